@@ -31,17 +31,38 @@ from common import BINARY, retake, source, tool_call
 TOOLS = ["read_file", "grep", "get_order", "run_tests", "list_dir"]
 CALLS = 9
 REPEATS = 9
-QUESTIONS = [
-    ["search", "ticket-000123"],
-    ["search", "a phrase that no run holds"],
-    ["search", "connection was reset"],
-    ["search", "tool:get_order result:null"],
-    ["search", "return", "--limit", "100"],
-    ["search", "/ticket-0+123\\b/"],
-    ["search", "kind:model", "--limit", "100"],
-    ["search", "/\\d{5}\\s\\w{5}$/", "--limit", "100"],
-    ["sql", "SELECT DISTINCT trace FROM tool_calls WHERE name = 'get_order' AND empty"],
-]
+SEARCHES = {
+    "phrases": [
+        "ticket-000123",
+        "a phrase that no run holds",
+        "connection was reset",
+        "return",
+        "self return self",
+        '"return" "import" "yield" "lambda"',
+        "qz",
+    ],
+    "filters": [
+        "tool:get_order result:null",
+        "kind:model",
+        "agent:nobody",
+        "-kind:model -kind:tool -kind:user",
+        "duration>2s",
+        "finding:tool-error",
+    ],
+    "both": ["kind:user return", "reply:return", "return -self", "kind:tool -result:e"],
+    "regular expressions": [
+        r"/ticket-0+123\b/",
+        r"/def\s+\w{40}\(/",
+        r"/\w+@\w+\.\w{9}/",
+        r"/\d{5}\s\w{5}$/",
+        r"/\b\d{3}-\d{2}-\d{5}\b/",
+        r"/\d+\s+\d+\s+\d+$/",
+        r"/[0-9a-f]{64}/",
+        r"/.{400}/",
+    ],
+    "made to defeat the index and find nothing": ["/[aeiou]{7}/", r"/(\w\s){9}/", '-"e"'],
+}
+SQL = "SELECT DISTINCT trace FROM tool_calls WHERE name = 'get_order' AND empty"
 
 
 def conversation(number: int, source: str) -> dict[str, Any]:
@@ -72,7 +93,7 @@ def fill(runs: int, env: dict[str, str]) -> None:
 def measure(args: list[str], env: dict[str, str]) -> tuple[float, int, float]:
     """Seconds, lines printed, and peak memory in MB."""
     start = time.perf_counter()
-    with subprocess.Popen([BINARY, *args, "--json"], env=env, stdout=subprocess.PIPE) as child:
+    with subprocess.Popen([BINARY, "--json", *args], env=env, stdout=subprocess.PIPE) as child:
         assert child.stdout
         lines = child.stdout.read().count(b"\n")
         _, status, usage = os.wait4(child.pid, 0)
@@ -104,6 +125,11 @@ def median_ms(timed: Callable[..., float], *args: Any) -> str:
     return f"{statistics.median(timed(*args) for _ in range(REPEATS)) * 1000:6.0f} ms"
 
 
+def report(args: list[str], env: dict[str, str]) -> None:
+    taken = median_ms(lambda: measure(args, env)[0])
+    print(f"{taken}  {args[0]} {args[-1]}  ({measure(args, env)[1]} rows)", flush=True)
+
+
 def main() -> None:
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
     with tempfile.TemporaryDirectory() as home:
@@ -118,11 +144,17 @@ def main() -> None:
             f"indexing: {seconds:.1f} s, {peak:.0f} MB of memory at most, {catalog:.0f} MB on disk"
         )
         print(f"{median_ms(open_picker, env)}  the picker shows its runs")
-        for args in QUESTIONS:
-            taken = median_ms(lambda args: measure(args, env)[0], args)
-            print(f"{taken}  {' '.join(args)}  ({measure(args, env)[1]} rows)")
+        for kind, queries in SEARCHES.items():
+            print(f"the first 100 hits: {kind}")
+            for query in queries:
+                report(["search", "--limit", "100", "--", query], env)
+        print("every hit")
+        report(["search", "connection was reset"], env)
+        report(["runs", "tool:get_order result:null"], env)
+        report(["sql", SQL], env)
         fill(1, env)
-        print(f"{measure(QUESTIONS[0], env)[0] * 1000:6.0f} ms  a search after one new run")
+        seconds, _, _ = measure(["search", "ticket-000123"], env)
+        print(f"{seconds * 1000:6.0f} ms  a search after one new run")
 
 
 if __name__ == "__main__":

@@ -7,13 +7,14 @@ use std::time::UNIX_EPOCH;
 
 use crate::analysis::notes;
 use crate::base::error::{Error, Result};
+use crate::base::parallel::share_out;
 use crate::base::{clock, config, home};
 use crate::store::{Trace, is_encrypted};
 use crate::trace::{Branch, Remark};
 
 const DEFAULT_NAME: &str = "default";
 const KEPT: &str = "kept-from";
-const FILES_A_THREAD: usize = 1000;
+const FILES_A_SHARE: usize = 250;
 const LONGEST_NAME: usize = 64;
 const LONGEST_STEM: usize = 40;
 
@@ -69,24 +70,25 @@ impl Workspace {
     }
 
     /// The traces that were recorded or imported into it.
-    pub fn own_files(&self) -> Vec<(PathBuf, Metadata)> {
+    pub fn own_files(&self) -> Vec<(PathBuf, Version)> {
         self.traces_dir().canonicalize().map(traces_under).unwrap_or_default()
     }
 
     /// Its own traces, then the traces and logs in the folders that were added.
-    pub fn files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
+    pub fn files(&self) -> Result<Vec<(PathBuf, Version)>> {
         let (mut added, workspaces) = (Vec::new(), root().canonicalize().unwrap_or(root()));
         for folder in self.folders()? {
             let logs = crate::import::logs_under(&folder).into_iter();
             added.extend(
-                logs.filter_map(|path| log_metadata(&path).ok().map(|found| (path, found))),
+                logs.filter_map(|path| log_metadata(&path).ok().map(|it| (path, Version::of(&it)))),
             );
             added.extend(traces_under(folder));
         }
         // An added folder can hold Retake's own.
         added.retain(|(path, _)| !path.starts_with(&workspaces));
-        added.splice(..0, self.own_files());
-        Ok(added)
+        let mut files = self.own_files();
+        files.append(&mut added);
+        Ok(files)
     }
 
     /// Whether `path` lies in some other workspace.
@@ -162,38 +164,34 @@ pub fn has_trace_name(path: &Path) -> bool {
 }
 
 /// Links to files count. Links to folders are not followed, and hidden folders are left out.
-fn traces_under(folder: PathBuf) -> Vec<(PathBuf, Metadata)> {
-    let (mut folders, mut traces) = (vec![folder], Vec::new());
-    while let Some(folder) = folders.pop() {
-        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-            let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-            if entry.file_name().as_encoded_bytes().starts_with(b".") {
-                continue;
-            }
-            if kind.is_dir() {
-                folders.push(path);
-            } else if has_trace_name(&path) {
-                traces.push((path, entry, kind.is_symlink()));
+fn traces_under(folder: PathBuf) -> Vec<(PathBuf, Version)> {
+    let list = |give: &mut dyn FnMut(Vec<(PathBuf, DirEntry)>)| {
+        let (mut folders, mut share) = (vec![folder], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+                if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                    continue;
+                }
+                let path = entry.path();
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    folders.push(path);
+                } else if has_trace_name(&path) {
+                    share.push((path, entry));
+                }
+                if share.len() == FILES_A_SHARE {
+                    give(std::mem::take(&mut share));
+                }
             }
         }
-    }
-    let examine = |share: &[(PathBuf, DirEntry, bool)]| -> Vec<_> {
-        let found = share.iter().filter_map(|(path, entry, is_link)| {
-            let found = if *is_link { path.metadata() } else { entry.metadata() };
-            Some((path.clone(), found.ok().filter(Metadata::is_file)?))
-        });
-        found.collect()
+        give(share);
+    };
+    let examine = |(path, entry): (PathBuf, DirEntry)| {
+        let found = entry.metadata().ok()?;
+        let found = if found.is_symlink() { path.metadata().ok()? } else { found };
+        found.is_file().then(|| (path, Version::of(&found)))
     };
     // Every command looks at every file, which in a large workspace is most of its time.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut shares = traces.chunks(traces.len().div_ceil(cores).max(FILES_A_THREAD));
-    std::thread::scope(|scope| {
-        let own = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(|| examine(share))).collect();
-        let mut found = examine(own);
-        others.into_iter().for_each(|other| found.extend(other.join().unwrap_or_default()));
-        found
-    })
+    share_out(list, |share| share.into_iter().filter_map(examine).collect()).1
 }
 
 /// A free path, named after `stem`, in the workspace that `flag`, the environment or the project picks.
@@ -248,7 +246,7 @@ pub fn keep(trace: &Trace, flag: Option<&str>) -> Result<Trace> {
 
 /// What tells a file from an earlier state of itself.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Version {
+pub struct Version {
     pub size: i64,
     /// In nanoseconds.
     pub modified: i64,

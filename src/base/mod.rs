@@ -8,6 +8,7 @@ pub mod home;
 pub mod limits;
 pub mod log;
 pub mod os;
+pub mod parallel;
 pub mod text;
 
 use std::hash::{BuildHasher, Hash};

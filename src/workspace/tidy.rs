@@ -1,7 +1,7 @@
 //! Deleting traces. Only a workspace's own are ever deleted, and never one that is being recorded.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::catalog::{Catalog, known_as};
 use crate::base::error::{Error, Result};
@@ -70,12 +70,13 @@ fn refuse_recording(path: &Path) -> Result<()> {
 impl Workspace {
     /// What `rule` would delete. Nothing is deleted yet.
     pub fn pruning(&self, rule: Rule) -> Pruning {
-        let changed = |found: &std::fs::Metadata| found.modified().unwrap_or(SystemTime::now());
         let mut files = self.own_files();
-        files.sort_by_key(|(_, found)| std::cmp::Reverse(changed(found)));
+        files.sort_by_key(|(_, found)| std::cmp::Reverse(found.modified));
         let mut pruning = Pruning::default();
         for (path, found) in files.into_iter().skip(rule.keep.unwrap_or(0)) {
-            let age = changed(&found).elapsed().unwrap_or_default();
+            let age = (UNIX_EPOCH + Duration::from_nanos(found.modified as u64))
+                .elapsed()
+                .unwrap_or_default();
             if rule.older_than.is_some_and(|least| age < least) || is_recording(&path) {
                 continue;
             }

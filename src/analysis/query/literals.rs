@@ -1,27 +1,49 @@
 //! The plain text that every match of a regular expression holds.
 
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind};
 
+/// Stands for one digit or more. It is a code point that Unicode keeps free for such a use.
+pub const NUMBER: char = '\u{ffff}';
 /// With more ways to match than this, looking each up would cost more than it rules out.
 const MOST_CHOICES: usize = 16;
+const MOST_REPEATS: u32 = 4;
+/// Unicode has fewer digits, spaces, and cases of one letter.
+const LARGEST_CLASS: usize = 2000;
 
 /// Every match holds all the texts of at least one choice. A choice with none says nothing.
 pub type Choices = Vec<Vec<String>>;
-
-pub fn of_regex(source: &str) -> Choices {
-    regex_syntax::parse(source).map_or_else(|_| anything(), |parsed| required(&parsed))
-}
 
 fn anything() -> Choices {
     vec![Vec::new()]
 }
 
-fn required(part: &Hir) -> Choices {
+fn only(text: String) -> Choices {
+    vec![Vec::from_iter((!text.is_empty()).then_some(text))]
+}
+
+pub fn required(part: &Hir) -> Choices {
+    if let Some(text) = spelled(part) {
+        return only(text);
+    }
     match part.kind() {
-        HirKind::Literal(literal) => vec![Vec::from_iter(String::from_utf8(literal.0.to_vec()))],
         HirKind::Capture(group) => required(&group.sub),
-        HirKind::Repetition(repeated) if repeated.min > 0 => required(&repeated.sub),
-        HirKind::Concat(parts) => parts.iter().map(required).fold(anything(), both),
+        HirKind::Repetition(repeated) if repeated.min > 0 => match spelled(&repeated.sub) {
+            Some(text) => only(text.repeat(repeated.min.min(MOST_REPEATS) as usize)),
+            None => required(&repeated.sub),
+        },
+        HirKind::Concat(parts) => {
+            let (mut choices, mut text) = (anything(), String::new());
+            for part in parts {
+                match spelled(part) {
+                    Some(next) => text += &next,
+                    None => {
+                        choices = both(choices, only(std::mem::take(&mut text)));
+                        choices = both(choices, required(part));
+                    }
+                }
+            }
+            both(choices, only(text))
+        }
         HirKind::Alternation(ways) => {
             let choices: Choices = ways.iter().flat_map(required).collect();
             let is_telling = choices.len() <= MOST_CHOICES && !choices.iter().any(Vec::is_empty);
@@ -29,6 +51,39 @@ fn required(part: &Hir) -> Choices {
         }
         _ => anything(),
     }
+}
+
+/// The one text that `part` matches, apart from case, spacing and the digits of a `NUMBER`.
+fn spelled(part: &Hir) -> Option<String> {
+    match part.kind() {
+        HirKind::Empty | HirKind::Look(_) => Some(String::new()),
+        HirKind::Literal(literal) => String::from_utf8(literal.0.to_vec()).ok(),
+        HirKind::Class(Class::Unicode(class)) => symbol(class).map(String::from),
+        HirKind::Class(Class::Bytes(class)) => symbol(&class.to_unicode_class()?).map(String::from),
+        HirKind::Capture(group) => spelled(&group.sub),
+        HirKind::Concat(parts) => parts.iter().map(spelled).collect(),
+        HirKind::Repetition(repeated) if repeated.min > 0 => {
+            spelled(&repeated.sub).filter(|text| text == " " || text.chars().eq([NUMBER]))
+        }
+        HirKind::Repetition(_) | HirKind::Alternation(_) => None,
+    }
+}
+
+fn symbol(class: &ClassUnicode) -> Option<char> {
+    let first = class.ranges().first()?.start();
+    let all = |is: fn(char) -> bool| class.iter().flat_map(|it| it.start()..=it.end()).all(is);
+    if class.iter().map(ClassUnicodeRange::len).sum::<usize>() > LARGEST_CLASS {
+        return None;
+    } else if all(char::is_whitespace) {
+        return Some(' ');
+    } else if all(char::is_numeric) {
+        return Some(NUMBER);
+    }
+    let mut cases = ClassUnicode::new([ClassUnicodeRange::new(first, first)]);
+    cases.try_case_fold_simple().ok()?;
+    let mut others = class.clone();
+    others.difference(&cases);
+    others.ranges().is_empty().then_some(first)
 }
 
 fn both(first: Choices, second: Choices) -> Choices {
@@ -42,14 +97,22 @@ fn both(first: Choices, second: Choices) -> Choices {
 mod tests {
     use super::*;
 
+    fn of_regex(source: &str) -> Choices {
+        let mut choices = required(&regex_syntax::parse(source).unwrap());
+        choices.iter_mut().flatten().for_each(|text| *text = text.replace(NUMBER, "#"));
+        choices
+    }
+
     #[test]
     fn only_what_every_match_holds_is_required() {
-        assert_eq!(of_regex(r"ticket-\d+(ab)+c?\.x"), [["ticket-", "ab", ".x"]]);
+        assert_eq!(of_regex(r"ticket-\d+(ab)+c?\.x"), [["ticket-#", "ab", ".x"]]);
         assert_eq!(
             of_regex("(refund|chargeback) due"),
             [["refund", " due"], ["chargeback", " due"]]
         );
-        for source in [r"\d{5}", "(abc)*", "abc|", r"abc|\d", "(?i)abc"] {
+        assert_eq!(of_regex(r"(?i)\bno\s+task$"), [["NO TASK"]]);
+        assert_eq!(of_regex(r"([0-9]{1,3}\.){3}\d*x"), [["#.#.#.", "x"]]);
+        for source in [r"\w{5}", "(abc)*", "abc|", r"abc|\S", "[ab]", r"\d*"] {
             assert_eq!(of_regex(source), anything(), "{source}");
         }
     }

@@ -4,10 +4,14 @@ mod literals;
 mod parse;
 mod pattern;
 #[cfg(test)]
+pub mod samples;
+mod sketch;
+#[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
+pub use literals::NUMBER;
 pub use pattern::{Pattern, Sieve};
 
 use super::notes::{Marks, verdict_word};
@@ -225,6 +229,11 @@ impl Query {
         self.literal.as_ref().filter(|_| self.has_free_text())
     }
 
+    /// A step matches if all the terms of any one of these hold.
+    pub fn ways(&self) -> impl Iterator<Item = &[Term]> {
+        [self.terms.as_slice()].into_iter().chain(self.literal().map(std::slice::from_ref))
+    }
+
     /// Whether only a step that holds some text of the query can match.
     pub fn requires_text(&self) -> bool {
         self.terms.iter().any(|term| !term.negated && matches!(term.test, Test::Text(..)))
@@ -279,7 +288,7 @@ impl Query {
 }
 
 impl Term {
-    fn reads_text(&self) -> bool {
+    pub fn reads_text(&self) -> bool {
         matches!(self.test, Test::Text(..) | Test::NoResult)
     }
 
@@ -295,7 +304,7 @@ impl Term {
         })
     }
 
-    fn holds(&self, subject: &Subject) -> bool {
+    pub fn holds(&self, subject: &Subject) -> bool {
         let step = subject.step;
         let holds = match &self.test {
             Test::Tool(names) => step.kind == Kind::Tool && is_among(&step.name, names),

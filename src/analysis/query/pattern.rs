@@ -2,10 +2,14 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use regex::{Regex, RegexBuilder, bytes};
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::Hir;
 
 use super::literals::{self, Choices};
+use super::sketch::Sketch;
 use crate::analysis::texts::readings;
 use crate::base::error::{Error, Result};
 
@@ -15,9 +19,17 @@ const SIEVE_WORDS: usize = 3;
 /// Case counts only if the pattern has a capital letter.
 #[derive(Debug, Clone)]
 pub struct Pattern {
-    regex: Regex,
-    is_phrase: bool,
+    pub(super) regex: Regex,
+    /// Absent for a phrase.
+    parsed: Option<Arc<Parsed>>,
     literals: Choices,
+}
+
+#[derive(Debug)]
+struct Parsed {
+    syntax: Hir,
+    /// Drawn when it is first needed.
+    sketch: OnceLock<Option<Sketch>>,
 }
 
 impl Pattern {
@@ -25,7 +37,7 @@ impl Pattern {
     pub fn phrase(text: &str) -> Result<Self> {
         let source = text.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
         let regex = compile(&source, text.chars().any(char::is_uppercase))?;
-        Ok(Self { regex, is_phrase: true, literals: vec![vec![text.into()]] })
+        Ok(Self { regex, parsed: None, literals: vec![vec![text.trim().into()]] })
     }
 
     pub fn regex(source: &str) -> Result<Self> {
@@ -34,14 +46,24 @@ impl Pattern {
         let capital =
             before.zip(source.chars()).any(|(before, c)| before != '\\' && c.is_uppercase());
         let regex = compile(source, capital)?;
-        Ok(Self { regex, is_phrase: false, literals: literals::of_regex(source) })
+        let mut parser = ParserBuilder::new().case_insensitive(!capital).multi_line(true).build();
+        let syntax = parser.parse(source).map_err(invalid)?;
+        let literals = literals::required(&syntax);
+        let parsed = Some(Arc::new(Parsed { syntax, sketch: OnceLock::new() }));
+        Ok(Self { regex, parsed, literals })
     }
 
     pub fn is_phrase(&self, text: &str) -> bool {
-        self.is_phrase && self.literals == [[text]]
+        self.parsed.is_none() && self.literals == [[text]]
     }
 
-    /// A match holds all the texts of one of these, though maybe in another case and spacing.
+    /// The syntax of a regular expression. A phrase has none.
+    pub fn parsed(&self) -> Option<&Hir> {
+        self.parsed.as_ref().map(|parsed| &parsed.syntax)
+    }
+
+    /// A match holds all the texts of one of these, though maybe in another case and spacing, and
+    /// with digits for each `NUMBER`.
     pub fn literals(&self) -> &[Vec<String>] {
         &self.literals
     }
@@ -54,21 +76,40 @@ impl Pattern {
     /// The first reading of `text` that matches, and where.
     pub fn find<'a>(&self, text: &'a str) -> Option<(Cow<'a, str>, Range<usize>)> {
         readings(text).into_iter().find_map(|reading| {
-            let range = self.regex.find(&reading)?.range();
+            let range = self.may_match(&reading).then(|| self.regex.find(&reading))??.range();
             Some((reading, range))
         })
+    }
+
+    /// Whether `find` would.
+    pub fn is_in(&self, text: &str) -> bool {
+        let matches = |reading: &str| self.may_match(reading) && self.regex.is_match(reading);
+        matches(text)
+            || memchr::memchr(b'\\', text.as_bytes()).is_some()
+                && readings(text).iter().any(|it| matches!(it, Cow::Owned(it) if matches(it)))
+    }
+
+    /// A phrase needs no sketch, since its regex skips ahead to its first letters.
+    fn may_match(&self, reading: &str) -> bool {
+        let sketch =
+            self.parsed.as_ref().map(|it| it.sketch.get_or_init(|| Sketch::of(&it.syntax)));
+        sketch.and_then(Option::as_ref).is_none_or(|sketch| sketch.passes(reading))
     }
 }
 
 fn compile(source: &str, exact_case: bool) -> Result<Regex> {
-    RegexBuilder::new(source).case_insensitive(!exact_case).multi_line(true).build().map_err(
-        |cause| {
-            let cause = cause.to_string();
-            let reason = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Error::new(format!("the pattern is not valid: {reason}"))
-                .hint("shorten it, or put a backslash before a character that is meant literally")
-        },
-    )
+    RegexBuilder::new(source)
+        .case_insensitive(!exact_case)
+        .multi_line(true)
+        .build()
+        .map_err(invalid)
+}
+
+fn invalid(cause: impl ToString) -> Error {
+    let cause = cause.to_string();
+    let reason = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    Error::new(format!("the pattern is not valid: {reason}"))
+        .hint("shorten it, or put a backslash before a character that is meant literally")
 }
 
 /// Rules out JSON that cannot hold a match, without decoding it. It rests on ASCII letters, digits

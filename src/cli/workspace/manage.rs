@@ -105,7 +105,7 @@ fn list(current: &Workspace, global: &Global) -> Result<()> {
     let mut rows = Vec::new();
     for workspace in &all {
         let (files, folders) = (workspace.own_files(), workspace.folders()?);
-        let size: u64 = files.iter().map(|(_, found)| found.len()).sum();
+        let size: u64 = files.iter().map(|(_, found)| found.size as u64).sum();
         let (name, path) = (&workspace.name, workspace.dir.display().to_string());
         if global.json {
             output::json(&json!({

@@ -1,4 +1,5 @@
-//! What the full-text index holds of a text: its runs of three characters.
+//! What the full-text index holds of a text: its runs of a few characters, the same with every
+//! number made one, its characters, and its streaks.
 //!
 //! A search finds any part of a word, so whole words would not do. The index only rules texts out.
 //! The query itself then decides, just as it does on a trace.
@@ -6,12 +7,28 @@
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 
-use crate::analysis::query::Pattern;
+use super::streaks::{self, Streak};
+use crate::analysis::query::{NUMBER, Pattern};
 use crate::analysis::texts::readings;
 
 /// More of a phrase's grams would cost more to look up than they rule out.
 const MOST_ASKED: usize = 16;
+/// Single characters are common, and asked for only where there are fewer grams than this.
+const ENOUGH_GRAMS: usize = 3;
 const DIGITS: &[u8; 32] = b"0123456789abcdefghijklmnopqrstuv";
+const CHAR_BITS: u32 = 21;
+
+/// Twenty bits of a hash. Two that collide only rule less out.
+type Gram = u32;
+
+fn hashed(value: u128) -> Gram {
+    let mixed = value as u64 ^ ((value >> 64) as u64).wrapping_mul(0xff51_afd7_ed55_8ccd);
+    (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 44) as Gram
+}
+
+fn of_streak((kind, length): Streak) -> Gram {
+    hashed(1 << 127 | (kind as u128) << 32 | length as u128)
+}
 
 fn folded(c: char) -> char {
     if c.is_ascii() {
@@ -20,93 +37,137 @@ fn folded(c: char) -> char {
     c.to_lowercase().flat_map(char::to_uppercase).next().unwrap_or(c)
 }
 
-/// None spans white space, whose length does not count, or a character that JSON escapes.
-fn add_grams(text: &str, grams: &mut Vec<u32>) {
-    let (mut window, mut length) = (0u64, 0);
-    for c in text.chars() {
-        if c.is_whitespace() || matches!(c, '"' | '\\' | '/') {
-            length = 0;
+/// Three characters of a word, or five around a gap or around a word of one character. Those tell a
+/// phrase of common words from the same words apart. The length of a gap does not count.
+fn each_gram(text: impl Iterator<Item = char>, mut found: impl FnMut(Gram)) {
+    const GAP: u128 = ' ' as u128;
+    let last = |window: u128, length: u32| window & ((1 << (CHAR_BITS * length)) - 1);
+    let (mut window, mut length, mut in_word) = (0u128, 0usize, 0usize);
+    for c in text {
+        let is_gap = c.is_whitespace();
+        if is_gap && in_word == 0 && length > 0 {
             continue;
         }
-        window = (window << 21 | u64::from(folded(c))) & (u64::MAX >> 1);
-        length += 1;
-        if length >= 3 {
-            grams.push((window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 44) as u32);
-        }
-        if grams.len() == grams.capacity() && grams.len() >= 1 << 21 {
-            tidy(grams);
+        window = window << CHAR_BITS | if is_gap { GAP } else { folded(c).into() };
+        (length, in_word) = (length + 1, if is_gap { 0 } else { in_word + 1 });
+        let gap_before = |back: u32| last(window >> (CHAR_BITS * back), 1) == GAP;
+        if in_word >= 3 {
+            found(hashed(last(window, 3)));
+        } else if length >= 5 && (gap_before(2) || gap_before(1) && gap_before(3)) {
+            found(hashed(last(window, 5)));
         }
     }
 }
 
-fn tidy(grams: &mut Vec<u32>) {
-    grams.sort_unstable();
-    grams.dedup();
+fn is_digit(c: char) -> bool {
+    c.is_numeric() || c == NUMBER
 }
 
-fn tokens<'a>(grams: impl Iterator<Item = &'a u32>) -> String {
-    let digit = |gram: u32, shift: u32| char::from(DIGITS[(gram >> shift & 31) as usize]);
-    grams.flat_map(|&it| [digit(it, 15), digit(it, 10), digit(it, 5), digit(it, 0), ' ']).collect()
+fn numbers_made_one(text: &str) -> impl Iterator<Item = char> {
+    let mut in_number = false;
+    text.chars().filter_map(move |c| match std::mem::replace(&mut in_number, is_digit(c)) {
+        _ if !in_number => Some(c),
+        was_in_number => (!was_in_number).then_some(NUMBER),
+    })
 }
 
-fn of_text(text: &str) -> Vec<u32> {
+fn characters(text: &str) -> impl Iterator<Item = Gram> {
+    text.chars().filter(|&c| !c.is_whitespace() && c != NUMBER).map(|c| hashed(folded(c).into()))
+}
+
+fn tokens(grams: impl IntoIterator<Item = Gram>) -> String {
+    let digit = |gram: Gram, shift: u32| char::from(DIGITS[(gram >> shift & 31) as usize]);
+    let token = |it| [digit(it, 15), digit(it, 10), digit(it, 5), digit(it, 0), ' '];
+    grams.into_iter().flat_map(token).collect()
+}
+
+/// Each once. `seen` has a bit for every gram, and is left as it was found: clear.
+fn of_text(text: &str, seen: &mut [u64]) -> Vec<Gram> {
     let mut grams = Vec::new();
-    if text.contains("\\u") {
-        readings(text).iter().for_each(|reading| add_grams(reading, &mut grams));
-    } else {
-        add_grams(text, &mut grams);
+    let mut add = |gram: Gram| {
+        let (word, bit) = (&mut seen[gram as usize / 64], 1 << (gram % 64));
+        if std::mem::replace(word, *word | bit) & bit == 0 {
+            grams.push(gram);
+        }
+    };
+    for reading in readings(text) {
+        each_gram(reading.chars(), &mut add);
+        if reading.contains(is_digit) {
+            each_gram(numbers_made_one(&reading), &mut add);
+        }
+        characters(&reading).chain(streaks::of_text(&reading).map(of_streak)).for_each(&mut add);
     }
-    tidy(&mut grams);
+    grams.iter().for_each(|gram| seen[*gram as usize / 64] = 0);
     grams
 }
 
-/// An index query for the texts that may match, unless the pattern has too little plain text.
+/// What a text has if it holds all of these.
+fn of_literals(texts: &[String]) -> Vec<Gram> {
+    let mut grams = Vec::new();
+    for text in texts {
+        text.split(NUMBER).for_each(|plain| each_gram(plain.chars(), |gram| grams.push(gram)));
+        if text.contains(NUMBER) {
+            each_gram(numbers_made_one(text), |gram| grams.push(gram));
+        }
+    }
+    if grams.len() < ENOUGH_GRAMS {
+        grams.extend(texts.iter().flat_map(|text| characters(text)));
+    }
+    grams.sort_unstable();
+    grams.dedup();
+    grams.truncate(MOST_ASKED);
+    grams
+}
+
+/// An index query for the texts that may match, unless any may.
 pub fn of_pattern(pattern: &Pattern) -> Option<String> {
-    let all_of = |texts: &Vec<String>| {
-        let mut grams = Vec::new();
-        texts.iter().for_each(|text| add_grams(text, &mut grams));
-        let stride = grams.len().div_ceil(MOST_ASKED);
-        (stride > 0).then(|| format!("({})", tokens(grams.iter().step_by(stride))))
-    };
-    Some(pattern.literals().iter().map(all_of).collect::<Option<Vec<_>>>()?.join(" OR "))
+    let all_of = |grams: Vec<Gram>| (!grams.is_empty()).then(|| format!("({})", tokens(grams)));
+    let choices = pattern.literals().iter().map(|texts| all_of(of_literals(texts)));
+    let plain = choices.collect::<Option<Vec<_>>>().map(|it| format!("({})", it.join(" OR ")));
+    let streaks = pattern.parsed().into_iter().flat_map(streaks::of_pattern);
+    let both = Vec::from_iter(plain.into_iter().chain(all_of(streaks.map(of_streak).collect())));
+    (!both.is_empty()).then(|| both.join(" AND "))
 }
 
 /// Gives SQL the function `grams(text)`.
 pub fn register(db: &Connection) -> rusqlite::Result<()> {
-    db.create_scalar_function("grams", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
-        Ok(tokens(of_text(call.get_raw(0).as_str().unwrap_or_default()).iter()))
+    let seen = std::cell::RefCell::new(vec![0; (1 << 20) / 64]);
+    db.create_scalar_function("grams", 1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
+        Ok(tokens(of_text(call.get_raw(0).as_str().unwrap_or_default(), &mut seen.borrow_mut())))
     })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::query::samples::Samples;
 
     #[test]
-    fn no_text_that_holds_a_phrase_is_ruled_out() {
-        let bits =
-            ["ab", "É", "ς", "Σ", "日本", " ", "\n", "\"", "/", "\\", "n", "<", "😀", "ß", "x"];
-        let mut random = fastrand::Rng::with_seed(8);
-        let mut checked = 0;
-        for _ in 0..300 {
-            let mut some = |most| -> String {
-                (0..random.usize(1..most)).map(|_| bits[random.usize(..bits.len())]).collect()
-            };
-            let phrase = some(7);
-            let plain = format!("{}{phrase}{}", some(3), some(3));
-            let json = serde_json::json!([plain]).to_string();
-            let ascii = json.replace('É', "\\u00c9").replace('<', "\\u003c");
-            let phrase = phrase.to_lowercase();
-            let pattern = Pattern::phrase(&phrase).unwrap();
-            for text in [plain, json, ascii].iter().filter(|text| pattern.find(text).is_some()) {
-                let held = tokens(of_text(text).iter());
-                let asked = of_pattern(&pattern).unwrap_or_default();
-                for token in asked.trim_matches(['(', ')']).split_whitespace() {
-                    assert!(held.contains(token), "{phrase:?} in {text:?}");
-                    checked += 1;
+    fn no_text_that_matches_is_ruled_out_and_most_others_are() {
+        let db = Connection::open_in_memory().unwrap();
+        register(&db).unwrap();
+        db.execute_batch(include_str!("schema.sql")).unwrap();
+        let mut samples = Samples::new(8);
+        let texts = Vec::from_iter((0..300).map(|_| samples.text(8)));
+        for text in texts.iter().enumerate() {
+            db.execute("INSERT INTO text_index (rowid, grams) VALUES (?, grams(?))", text).unwrap();
+        }
+        let mut ask = db.prepare("SELECT rowid FROM text_index WHERE text_index MATCH ?").unwrap();
+        let (mut matches, mut others, mut ruled_out) = (0, 0, 0);
+        for (source, pattern) in (0..300).map(|_| samples.pattern()) {
+            let Some(asked) = of_pattern(&pattern) else { continue };
+            let found = ask.query_map([asked], |row| row.get(0)).unwrap();
+            let found: Vec<usize> = found.collect::<Result<_, _>>().unwrap();
+            for (number, text) in texts.iter().enumerate() {
+                if pattern.is_in(text) {
+                    assert!(found.contains(&number), "{source:?} in {text:?}");
+                    matches += 1;
+                } else {
+                    others += 1;
+                    ruled_out += usize::from(!found.contains(&number));
                 }
             }
         }
-        assert!(checked > 300);
+        assert!(matches > 2000 && ruled_out > others / 2, "{matches}, {ruled_out} of {others}");
     }
 }

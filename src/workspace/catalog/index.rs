@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde_json::json;
 
+use super::outline::Outline;
 use super::{Catalog, word};
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::notes::{Marks, Notes};
@@ -38,6 +39,7 @@ struct Placed {
     /// For each step, its cost and the running total.
     spending: Vec<(Option<f64>, Spent)>,
     findings: Vec<Finding>,
+    outline: Outline,
 }
 
 /// SQLite's integers are signed, and a trace can claim any count.
@@ -115,6 +117,7 @@ impl<'a> Batch<'a> {
         }
         self.run(&format!("DELETE FROM finding WHERE {steps}"), [run])?;
         self.run("DELETE FROM step WHERE run = ?", [run])?;
+        self.run("DELETE FROM outline WHERE run = ?", [run])?;
         self.run("DELETE FROM mark WHERE run = ?", [run])?;
         self.run("DELETE FROM run WHERE id = ?", [run]).map(drop)
     }
@@ -152,11 +155,14 @@ impl<'a> Batch<'a> {
                 |visit| {
                     unread = unread.take().or(visit.texts.as_ref().err().cloned());
                     written =
-                        runs.get(&visit.branch.id).map_or(Ok(()), |run| self.step(run, visit));
+                        runs.get_mut(&visit.branch.id).map_or(Ok(()), |run| self.step(run, visit));
                     if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
                 },
             );
             written?;
+            for run in family.iter().filter_map(|branch| runs.get(&branch.id)) {
+                self.run("INSERT INTO outline VALUES (?, ?)", (run.row, &run.outline.0))?;
+            }
         }
         self.marks(file, trace)?;
         Ok(unread)
@@ -228,10 +234,10 @@ impl<'a> Batch<'a> {
                 word(trace.state(branch)),
             ],
         )?;
-        Ok(Placed { row, spending, findings: found })
+        Ok(Placed { row, spending, findings: found, outline: Outline::default() })
     }
 
-    fn step(&self, run: &Placed, Visit { number, step, texts, .. }: Visit) -> Result<()> {
+    fn step(&self, run: &mut Placed, Visit { number, step, texts, .. }: Visit) -> Result<()> {
         let mut texts = texts.unwrap_or_else(|_| {
             step.error.iter().map(|error| Text::new(Source::Error, "", error)).collect()
         });
@@ -239,6 +245,7 @@ impl<'a> Batch<'a> {
             texts.push(Text::new(Source::Name, "", &step.name));
         }
         let (cost, spent) = run.spending.get(number - 1).copied().unwrap_or_default();
+        let empty = texts.iter().any(|it| it.source == Source::Result && is_nothing(&it.text));
         let row = self.insert(
             "INSERT INTO step VALUES (NULL, ?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             params![
@@ -249,7 +256,7 @@ impl<'a> Batch<'a> {
                 step.name,
                 step.agent,
                 step.status.as_str(),
-                texts.iter().any(|text| text.source == Source::Result && is_nothing(&text.text)),
+                empty,
                 step.started,
                 step.duration_ms.map(signed),
                 step.usage.map(|usage| signed(usage.input)),
@@ -264,11 +271,15 @@ impl<'a> Batch<'a> {
                 step.summary,
             ],
         )?;
+        let found = findings::at_step(&run.findings, number);
+        run.outline.add_step(row, &step, empty, &Vec::from_iter(found.iter().map(|it| it.kind)));
         for (position, Text { source, label, text }) in texts.iter().enumerate() {
-            let place = params![row, position, word(source), label, self.text(text)?];
+            let text = self.text(text)?;
+            run.outline.add_text(*source, text);
+            let place = params![row, position, word(source), label, text];
             self.run("INSERT INTO place VALUES (?, ?, ?, ?, ?)", place)?;
         }
-        for finding in findings::at_step(&run.findings, number) {
+        for finding in found {
             let finding = params![row, finding.kind, finding.severity.as_str(), finding.message];
             self.run("INSERT INTO finding VALUES (?, ?, ?, ?)", finding)?;
         }

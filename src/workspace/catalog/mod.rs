@@ -1,16 +1,21 @@
 //! A SQLite cache of what a workspace's traces hold. It can be deleted at any time.
 //!
 //! `refresh` finds the files that changed and `index` writes their rows. `runs`, `search` and
-//! `sql` read them, and `candidates` and `grams` narrow a search.
+//! `sql` read them. `candidates` tells how a search is narrowed.
 
 mod candidates;
 mod grams;
+mod ids;
 mod index;
+mod outline;
 mod refresh;
 mod runs;
 mod search;
+mod sift;
 mod sql;
+mod streaks;
 pub mod tables;
+mod way;
 
 use std::cell::Cell;
 use std::fs::{File, TryLockError};
@@ -199,10 +204,11 @@ impl Catalog {
             // It may hold an encrypted trace's text, which a large sort must not put on disk.
             db.execute_batch("PRAGMA temp_store = MEMORY")?;
         }
+        // For a new file. All its text is read in half the time that the usual size takes.
+        db.execute_batch("PRAGMA page_size = 16384")?;
         db.busy_timeout(Duration::from_secs(60))?;
         db.set_prepared_statement_cache_capacity(48);
         grams::register(&db)?;
-        candidates::register(&db)?;
         let (prices, cancel) = (Prices::load()?, cancel.clone());
         Ok(Self { db, path, prices, cancel, streamed: Cell::new(false) })
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use rusqlite::{OptionalExtension, params};
 
+use super::ids::Ids;
 use super::index::Batch;
 use super::{Catalog, Watch, cancelled, known_as};
 use crate::base::error::{Error, Result};
@@ -33,10 +34,15 @@ mod state {
     pub const OTHER: &str = "other";
 }
 
-#[derive(Default)]
 struct Changes {
     gone: Vec<i64>,
     fresh: Vec<(String, Version)>,
+}
+
+/// Comparing these takes a fraction of the time that reading every known path does.
+fn fingerprint(path: &str, Version { size, modified }: Version) -> i64 {
+    let facts = [&size.to_le_bytes(), &modified.to_le_bytes(), path.as_bytes()].concat();
+    blake3::hash(&facts).as_bytes().first_chunk().copied().map_or(0, i64::from_le_bytes)
 }
 
 fn tail(path: &Path, size: i64) -> Option<[u8; 32]> {
@@ -73,7 +79,7 @@ impl Catalog {
             changes = self.changes(workspace)?;
         }
         let Changes { gone, mut fresh } = changes;
-        fresh.sort_by_key(|(_, version)| std::cmp::Reverse(version.modified));
+        fresh.sort_by(|(a, of_a), (b, of_b)| (of_b.modified, a).cmp(&(of_a.modified, b)));
         let (mut batch, mut began) = (Batch::begin(self)?, Instant::now());
         let mut forgot = !gone.is_empty();
         for file in gone {
@@ -97,31 +103,28 @@ impl Catalog {
     }
 
     fn changes(&self, workspace: &Workspace) -> Result<Changes> {
-        let files = workspace.files()?.into_iter().filter_map(|(path, found)| {
-            Some((path.into_os_string().into_string().ok()?, Version::of(&found)))
-        });
-        let mut files: HashMap<_, _> = files.collect();
-        let (kept, mut changes) = (self.kept_logs()?, Changes::default());
-        files.retain(|path, version| {
-            kept.is_empty()
-                || has_trace_name(path.as_ref())
-                || kept.binary_search(&log_digest(path, version)).is_err()
-        });
-        let mut known =
-            self.db.prepare_cached("SELECT id, path, size, modified, state FROM file")?;
-        let mut known = known.query([])?;
-        while let Some(row) = known.next()? {
-            let text = |column| row.get_ref(column).map(|it| it.as_str().unwrap_or_default());
-            let stored = Version { size: row.get(2)?, modified: row.get(3)? };
-            let settled = ![state::RECORDING, state::UNREADABLE].contains(&text(4)?);
-            match files.remove_entry(text(1)?) {
-                None => changes.gone.push(row.get(0)?),
-                Some((_, version)) if settled && version == stored => {}
-                Some(changed) => changes.fresh.push(changed),
+        let sql = "SELECT fingerprint, id FROM file INDEXED BY file_fingerprint";
+        let known: Vec<(Option<i64>, i64)> = self.rows(sql, [], |row| row.try_into())?;
+        let settled: HashMap<i64, i64> =
+            known.iter().filter_map(|&(fingerprint, id)| Some((fingerprint?, id))).collect();
+        let (kept, mut present, mut fresh) =
+            (self.kept_logs()?, Ids::default(), HashMap::default());
+        let mut named = self.db.prepare_cached("SELECT id FROM file WHERE path = ?")?;
+        for (path, version) in workspace.files()? {
+            let Ok(path) = path.into_os_string().into_string() else { continue };
+            let is_log = !kept.is_empty() && !has_trace_name(path.as_ref());
+            if is_log && kept.binary_search(&log_digest(&path, &version)).is_ok() {
+                continue;
+            }
+            if let Some(&id) = settled.get(&fingerprint(&path, version)) {
+                present.extend([id]);
+            } else {
+                present.extend(named.query_row([&path], |row| row.get(0)).optional()?);
+                fresh.insert(path, version);
             }
         }
-        changes.fresh.extend(files);
-        Ok(changes)
+        let gone = known.into_iter().map(|(_, id)| id).filter(|&id| !present.contains(id));
+        Ok(Changes { gone: gone.collect(), fresh: Vec::from_iter(fresh) })
     }
 
     /// Says whether rows were dropped because the file no longer holds what it held.
@@ -162,9 +165,12 @@ impl Catalog {
         problem: Option<Error>,
     ) -> Result<i64> {
         let (tail, problem) = (tail(name.as_ref(), version.size), problem.map(|it| it.message));
+        let is_settled = ![state::RECORDING, state::UNREADABLE].contains(&state);
+        let fingerprint = is_settled.then(|| fingerprint(name, version));
+        let Version { size, modified } = version;
         let mut put =
-            self.db.prepare_cached("REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?, ?, NULL)")?;
-        Ok(put.insert(params![id, name, version.size, version.modified, tail, state, problem])?)
+            self.db.prepare_cached("REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)")?;
+        Ok(put.insert(params![id, name, size, modified, fingerprint, tail, state, problem])?)
     }
 
     pub(super) fn take_in(&self, traces: &[Trace]) -> Result<()> {

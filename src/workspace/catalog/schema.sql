@@ -8,6 +8,8 @@ CREATE TABLE file (
   size INTEGER NOT NULL,
   -- In nanoseconds.
   modified INTEGER NOT NULL,
+  -- A digest of those three. A file that has to be read each time has none.
+  fingerprint INTEGER,
   -- A digest of the last bytes, which tells a file that grew from one that was replaced.
   tail BLOB,
   state TEXT NOT NULL,
@@ -16,6 +18,7 @@ CREATE TABLE file (
   kept_from TEXT
 );
 CREATE INDEX file_kept ON file (kept_from) WHERE kept_from IS NOT NULL;
+CREATE INDEX file_fingerprint ON file (fingerprint);
 CREATE INDEX file_state ON file (state);
 
 CREATE TABLE run (
@@ -70,6 +73,9 @@ CREATE TABLE place (
   PRIMARY KEY (step, position)
 ) WITHOUT ROWID;
 CREATE INDEX place_text ON place (text);
+
+-- See outline.rs.
+CREATE TABLE outline (run INTEGER PRIMARY KEY, steps BLOB NOT NULL);
 
 CREATE TABLE finding (
   step INTEGER NOT NULL, kind TEXT NOT NULL, severity TEXT NOT NULL, message TEXT NOT NULL

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use rusqlite::{OptionalExtension, Row};
 use serde::{Serialize, Serializer};
 
+use super::way::Candidate;
 use super::{Catalog, Run, cancelled, from_word, list};
 use crate::analysis::findings;
 use crate::analysis::notes::Marks;
-use crate::analysis::query::{Query, Spent, Subject, Test};
+use crate::analysis::query::{Query, Spent, Subject, Term, Test};
 use crate::analysis::search::Hit;
 use crate::analysis::texts::{Source, Text};
 use crate::base::error::Result;
@@ -87,13 +88,12 @@ impl Catalog {
         let mut hits = 0;
         let mut current: Option<(Arc<Run>, Marks)> = None;
         let mut answered = None;
-        for candidate in self.candidates(query)? {
-            let (row, step) = candidate?;
+        self.candidates(query, |Candidate { run: row, row: step, .. }| {
             if self.cancel.is_cancelled() {
                 return Err(cancelled());
             }
             if once_a_run && answered == Some(row) {
-                continue;
+                return Ok(ControlFlow::Continue(()));
             }
             let (run, marks) = match &mut current {
                 Some(known) if known.0.row == row => known,
@@ -103,13 +103,12 @@ impl Catalog {
                     other.insert((Arc::new(run), marks))
                 }
             };
-            if let Some(hit) = self.judge(query, run, marks, step)? {
-                (hits, answered) = (hits + 1, Some(row));
-                if found(Found { run: run.clone(), hit }).is_break() {
-                    break;
-                }
-            }
-        }
+            let Some(hit) = self.judge(query, run, marks, step)? else {
+                return Ok(ControlFlow::Continue(()));
+            };
+            (hits, answered) = (hits + 1, Some(row));
+            Ok(found(Found { run: run.clone(), hit }))
+        })?;
         match query.fallback() {
             Some(phrase) if hits == 0 => self.matches(&phrase, once_a_run, found),
             _ => Ok(hits),
@@ -137,31 +136,45 @@ impl Catalog {
         })
     }
 
-    fn judge(&self, query: &Query, run: &Run, of_run: &Marks, row: i64) -> Result<Option<Hit>> {
+    /// Lets `ask` see a step, without marks, and with as much of it read as `terms` need.
+    fn with_subject<'a, T>(
+        &self,
+        row: i64,
+        terms: impl Iterator<Item = &'a Term> + Clone,
+        ask: impl FnOnce(Subject) -> Result<T>,
+    ) -> Result<T> {
         let Stored { step, number, cost, spent } =
             self.db.prepare_cached(Stored::SELECT)?.query_row([row], Stored::read)?;
-        let reads = query.has(|test| matches!(test, Test::Text(..) | Test::NoResult));
-        let texts = if reads { self.texts(row)? } else { Vec::new() };
+        let texts = if terms.clone().any(Term::reads_text) { self.texts(row)? } else { Vec::new() };
         let mut kinds = Vec::new();
-        if query.has(|test| matches!(test, Test::Finding(_))) {
+        if terms.clone().any(|term| matches!(term.test, Test::Finding(_))) {
             let stored: Vec<String> =
                 self.rows("SELECT kind FROM finding WHERE step = ?", [row], |row| row.get(0))?;
-            kinds.extend(
-                findings::KINDS
-                    .iter()
-                    .map(|kind| kind.name)
-                    .filter(|kind| stored.iter().any(|it| it == kind)),
-            );
+            let all = findings::KINDS.iter().map(|kind| kind.name);
+            kinds.extend(all.filter(|kind| stored.iter().any(|it| it == kind)));
         }
-        let marks = self.marks(run.row, Some(number))?;
-        let subject = Subject {
-            cost,
-            spent,
-            marks: &marks,
-            run: of_run,
-            findings: &kinds,
-            ..Subject::new(&step, number, &texts)
-        };
-        Ok(query.test(&subject).map(|matched| Hit::new(&run.branch, number, &step, matched)))
+        ask(Subject { cost, spent, findings: &kinds, ..Subject::new(&step, number, &texts) })
+    }
+
+    fn judge(&self, query: &Query, run: &Run, of_run: &Marks, row: i64) -> Result<Option<Hit>> {
+        self.with_subject(row, query.terms().iter(), |subject| {
+            let Subject { step, number, .. } = subject;
+            let marks = self.marks(run.row, Some(number))?;
+            let matched = query.test(&Subject { marks: &marks, run: of_run, ..subject });
+            Ok(matched.map(|matched| Hit::new(&run.branch, number, step, matched)))
+        })
+    }
+
+    /// Whether all of `terms` would hold for a step with no marks, in a run with that verdict.
+    pub(super) fn holds_unmarked(
+        &self,
+        terms: &[&Term],
+        row: i64,
+        verdict: Option<bool>,
+    ) -> Result<bool> {
+        let run = Marks { verdict, ..Marks::default() };
+        self.with_subject(row, terms.iter().copied(), |subject| {
+            Ok(terms.iter().all(|term| term.holds(&Subject { run: &run, ..subject })))
+        })
     }
 }

@@ -5,6 +5,7 @@ mod exports;
 mod mcp;
 mod questions;
 mod screens;
+mod search;
 mod upkeep;
 
 use std::path::PathBuf;

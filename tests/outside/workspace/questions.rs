@@ -1,4 +1,4 @@
-//! SQL, search, similar failures and the taxonomy.
+//! SQL, similar failures and the taxonomy.
 
 use super::*;
 
@@ -14,84 +14,6 @@ fn the_runs_where_a_tool_gave_null_take_one_line_either_way() {
     assert_eq!(found, [json!(["2", 3]), json!(["6", 3])]);
     let roles = "SELECT role FROM messages JOIN sessions ON id = session_id WHERE task = '2' ORDER BY step, position";
     assert_eq!(column(&sandbox, roles), ["user", "system", "assistant", "tool", "assistant"]);
-}
-
-#[test]
-fn a_search_of_the_workspace_finds_what_a_search_of_its_files_does() {
-    let Shop { sandbox, monday, tuesday } = shop();
-    sandbox.run(&["note", &monday, "2", "asked the wrong desk"]).expect(0);
-    sandbox.run(&["tag", &tuesday, "run", "billing"]).expect(0);
-    let queries = [
-        "order",
-        "ORDER",
-        "rder 2",
-        "in a shop",
-        "café",
-        "CAFÉ",
-        "é",
-        "12",
-        "/bal.nce \\d\\d/",
-        "/(expired|balance) ?\\d*/",
-        "/(?i)EXPIRED|^null/",
-        "exchange",
-        "tool:ref* -result:expired",
-        "tool:get_order result:null",
-        "result:/\\d{3}/",
-        "kind:user",
-        "verdict:fail kind:tool",
-        "verdict:none",
-        "-verdict:fail",
-        "step>3",
-        "step<=1",
-        "wrong desk",
-        "note:desk",
-        "tag:billing",
-        "finding:tool-error",
-        "status:error",
-        "\"order\" \"all\"",
-        "system:shop",
-        "\"status\": \"shipped\"",
-        "=cmd() \u{1b}[2J",
-        "tool:get_order shipped",
-        "' OR 1=1 --",
-        "tool:x'); DROP TABLE step; --",
-        "NEAR(a b) OR *",
-        "tool:%",
-        "name:get_orde_",
-    ];
-    let mut answered = 0;
-    for query in queries {
-        let hits = |files: &[&str]| {
-            let ran = sandbox.run(&[&["search", "--json", "--", query], files].concat());
-            let mut hits: Vec<_> = ran.text().lines().map(String::from).collect();
-            hits.sort();
-            (ran.code, hits)
-        };
-        let wanted = hits(&[&monday, &tuesday]);
-        assert_eq!(hits(&[]), wanted, "{query}");
-        answered += usize::from(wanted.0 == 0);
-    }
-    assert!(answered >= 25, "{answered}");
-}
-
-#[test]
-fn a_broad_search_lists_every_run_once_and_the_newest_first() {
-    let sandbox = Sandbox::new();
-    let episodes = |tasks: std::ops::Range<usize>| {
-        let found = |task| episode(task, true, "Hello.", "lookup", &format!("found {task}"));
-        Vec::from_iter(tasks.map(found))
-    };
-    import(&sandbox, "older", &episodes(0..1000));
-    import(&sandbox, "newer", &episodes(1000..2100));
-    let runs = |rows: Vec<Value>| {
-        Vec::from_iter(rows.iter().map(|row| (row["trace"].clone(), row["branch"].clone())))
-    };
-    let all = runs(sandbox.rows(&["runs"]));
-    assert_eq!(all.len(), 2100);
-    for query in ["kind:user", "/^\\w{5}\\.$/", "found"] {
-        assert_eq!(runs(sandbox.rows(&["search", query])), all, "{query}");
-        assert_eq!(runs(sandbox.rows(&["search", query, "--limit", "260"])), all[..260]);
-    }
 }
 
 #[test]
