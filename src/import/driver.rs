@@ -13,7 +13,7 @@ use super::input::{Event, Input, Item, POLL, is_stdin};
 use super::report::Report;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result, describe};
-use crate::base::text::{bytes, plural};
+use crate::base::text::{bytes, one_line, plural};
 use crate::store::keys::Protection;
 use crate::store::{Options, Writer, is_trace};
 use crate::trace::Ending;
@@ -163,6 +163,7 @@ impl Driver {
         if self.sink.steps() == 0 {
             return Err(self.nothing_found(source));
         }
+        self.report.unread_time = self.sink.clock.unread.as_deref().map(|it| one_line(it, 40));
         self.report.steps = self.sink.steps();
         let ending = if self.report.interrupted { Ending::Cancelled } else { Ending::Finished };
         self.report.branches = self.sink.finish(&ending)?;

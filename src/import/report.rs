@@ -20,6 +20,8 @@ pub struct Report {
     pub problems: Vec<Problem>,
     /// Files of a folder that are in no known format.
     pub skipped_files: usize,
+    /// The first date in a form that is not known.
+    pub unread_time: Option<String>,
     pub interrupted: bool,
 }
 
@@ -61,6 +63,11 @@ impl Report {
         if self.skipped_files > 0 {
             let count = plural(self.skipped_files, "file");
             warnings.push(Error::new(format!("skipped {count} in no known format")));
+        }
+        if let Some(time) = &self.unread_time {
+            let message = format!("cannot read the time `{time}`, so steps with such have none");
+            let hint = "write times as ISO 8601, such as 2025-06-15T15:06:40Z, or as Unix time";
+            warnings.push(Error::new(message).hint(hint));
         }
         let beside: Option<PathBuf> = super::input::files::sub_agent_folder(source);
         if let Some(folder) = beside.filter(|_| source.is_file()) {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::content::Content;
 use super::episode::{At, Episode, Names, store_reply};
 use crate::base::error::Result;
+use crate::import::read::Clock;
 use crate::store::Writer;
 use crate::trace::{Branch, Ending, Kind, Label, Message, PieceId, Role, Step, value_text};
 
@@ -19,6 +20,7 @@ pub struct Sink {
     pub format: &'static str,
     /// A name for an episode that has none of its own.
     pub file_stem: String,
+    pub clock: Clock,
     /// The steps of the episodes before this one.
     earlier_steps: usize,
 }
@@ -31,6 +33,7 @@ impl Sink {
             names: Names::default(),
             format: "",
             file_stem: String::new(),
+            clock: Clock::default(),
             earlier_steps: 0,
         }
     }

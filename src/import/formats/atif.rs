@@ -36,7 +36,7 @@ fn trajectory(sink: &mut Sink, mut agent: Conversation, mut record: Value) {
     let has_metrics = steps.iter().any(|step| step["metrics"].is_object());
     let (mut after_agent, mut typed) = (false, None);
     for (index, mut step) in steps.into_iter().enumerate() {
-        let time = read::time(&step["timestamp"]);
+        let time = sink.clock.time(&step["timestamp"]);
         let source = step.pull_text("source");
         let said = read::message(json!({
             "role": if source == "agent" { "assistant" } else { &source },

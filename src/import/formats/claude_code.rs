@@ -98,7 +98,7 @@ impl Importer for ClaudeCode {
             self.new_file = false;
         } else if speaks || !session(&record).is_empty() {
             self.enter_session(sink, &record);
-            if let Some(now) = read::time(&record["timestamp"]) {
+            if let Some(now) = sink.clock.time(&record["timestamp"]) {
                 self.play_agents(sink, now);
             }
             if let Some(session) = &mut self.session {
@@ -157,8 +157,8 @@ impl ClaudeCode {
     fn play_agents(&mut self, sink: &mut Sink, now: i64) {
         let Some(session) = &mut self.session else { return };
         let Some(mut files) = self.waiting.remove(&session.id) else { return };
-        let start = |records: &Vec<Value>| read::time(&records.first()?["timestamp"]);
-        files.sort_by_cached_key(start);
+        let mut start = |records: &Vec<Value>| sink.clock.time(&records.first()?["timestamp"]);
+        files.sort_by_cached_key(&mut start);
         let later = files.split_off(files.partition_point(|file| start(file) <= Some(now)));
         files.into_iter().flatten().for_each(|record| session.record(sink, record));
         if !later.is_empty() {
@@ -176,7 +176,7 @@ impl Session {
         let parent = self.marks.get(record.str_at("parentUuid")).cloned();
         let kind = record.pull_text("type");
         let index = self.thread_of(&record, parent.as_ref());
-        let time = read::time(&record["timestamp"]);
+        let time = sink.clock.time(&record["timestamp"]);
         match kind.as_str() {
             "assistant" => self.assistant(sink, index, &mut record, time),
             "user" => self.user(sink, index, &mut record, parent.as_ref(), time),

@@ -50,7 +50,7 @@ impl Importer for Codex {
     }
 
     fn record(&mut self, sink: &mut Sink, mut record: Value) -> bool {
-        let time = read::time(&record["timestamp"]);
+        let time = sink.clock.time(&record["timestamp"]);
         let (kind, mut payload) = if record["payload"].is_object() {
             (record.pull_text("type"), record.pull("payload"))
         } else if is_early_header(&record) {

@@ -36,7 +36,7 @@ impl Importer for CrewAi {
 
     fn record(&mut self, sink: &mut Sink, mut event: Value) -> bool {
         let Some(kind) = non_empty(event.pull_text("type")) else { return false };
-        let time = read::time(&event["timestamp"]);
+        let time = sink.clock.time(&event["timestamp"]);
         if kind == "crew_kickoff_started" {
             self.calls = None;
         }

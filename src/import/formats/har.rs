@@ -23,7 +23,7 @@ pub const FORMAT: Format = Format {
 fn archive(sink: &mut Sink, mut record: Value) {
     sink.begin("");
     let mut entries = record.pull("log").pull_list("entries");
-    entries.sort_by_cached_key(|entry| read::nanos(&entry["startedDateTime"]));
+    entries.sort_by_cached_key(|entry| sink.clock.nanos(&entry["startedDateTime"]));
     let mut calls = Calls::default();
     for mut entry in entries {
         let (mut request, mut response) = (entry.pull("request"), entry.pull("response"));
@@ -35,7 +35,7 @@ fn archive(sink: &mut Sink, mut record: Value) {
         if !request.str_at("method").eq_ignore_ascii_case("POST") {
             continue;
         }
-        let start = read::time(&entry["startedDateTime"]);
+        let start = sink.clock.time(&entry["startedDateTime"]);
         let end =
             start.zip(entry["time"].as_f64()).map(|(at, took)| at.saturating_add(took as i64));
         let exchange = Exchange {

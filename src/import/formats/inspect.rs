@@ -119,8 +119,8 @@ impl Run {
             let span = event.str_at(if is_span { "parent_id" } else { "span_id" });
             let scope = self.spans.get(span).unwrap_or(&unspanned).clone();
             let times = Times {
-                start: read::time(&event["timestamp"]),
-                end: read::time(&event["completed"]),
+                start: sink.clock.time(&event["timestamp"]),
+                end: sink.clock.time(&event["completed"]),
             };
             let scorer = || Scope { scoring: true, ..scope.within("scorer") };
             match (event.pull_text("event").as_str(), event.str_at("type")) {

@@ -30,7 +30,7 @@ fn batch(mut record: Value, batch: &mut Batch) -> bool {
         return false;
     }
     if is_observation(&record) {
-        batch.spans.push(span(record));
+        batch.spans.push(span(record, &mut batch.clock));
         return true;
     }
     let mut inner = into_list(take(&mut record, &["observations", "data", "traces"]));
@@ -51,7 +51,7 @@ fn batch(mut record: Value, batch: &mut Batch) -> bool {
     true
 }
 
-fn span(mut fields: Value) -> Span {
+fn span(mut fields: Value, clock: &mut read::Clock) -> Span {
     let mut metadata = decoded(fields.pull("metadata"));
     // What came in through OpenTelemetry keeps its attributes.
     let original = Some(decoded(metadata.pull("attributes"))).filter(Value::is_object);
@@ -80,8 +80,8 @@ fn span(mut fields: Value) -> Span {
         id: fields.pull_text("id"),
         parent: take_text(&mut fields, &["parentObservationId", "parent_observation_id"]),
         name: fields.pull_text("name"),
-        start: read::nanos(&take(&mut fields, &["startTime", "start_time"])),
-        end: read::nanos(&take(&mut fields, &["endTime", "end_time"])),
+        start: clock.nanos(&take(&mut fields, &["startTime", "start_time"])),
+        end: clock.nanos(&take(&mut fields, &["endTime", "end_time"])),
         error: (fields["level"] == "ERROR").then(|| why.unwrap_or_default()),
         attributes,
         events: Vec::new(),

@@ -32,7 +32,7 @@ fn batch(mut record: Value, batch: &mut Batch) -> bool {
     let inner: Vec<_> = LISTS.iter().flat_map(|key| record.pull_list(key)).collect();
     let mut within = None;
     if is_run(&record) {
-        let span = span(record);
+        let span = span(record, &mut batch.clock);
         within = Some((span.trace.clone(), span.id.clone()));
         batch.spans.push(span);
     }
@@ -52,7 +52,7 @@ fn unboxed(mut value: Value, key: &str) -> Value {
     if alone { value.pull(key) } else { value }
 }
 
-fn span(mut run: Value) -> Span {
+fn span(mut run: Value, clock: &mut read::Clock) -> Span {
     let mut extra = run.pull("extra");
     let mut metadata = extra.pull("metadata");
     let counts = ["prompt_tokens", "completion_tokens"].map(|key| (key.to_owned(), run.pull(key)));
@@ -81,8 +81,8 @@ fn span(mut run: Value) -> Span {
         id,
         parent: run.pull_text("parent_run_id"),
         name: run.pull_text("name"),
-        start: read::nanos(&run["start_time"]),
-        end: read::nanos(&run["end_time"]),
+        start: clock.nanos(&run["start_time"]),
+        end: clock.nanos(&run["end_time"]),
         error: non_empty(run.pull_text("error")),
         attributes,
         events: Vec::new(),

@@ -99,7 +99,8 @@ impl Importer for Messages {
                 *self = Self::Log(Calls::counting_history().into());
             }
             if let Self::Log(calls) = self {
-                calls.call(sink, logged_call(record));
+                let call = logged_call(sink, record);
+                calls.call(sink, call);
             }
         } else {
             *self = Self::Between;
@@ -140,7 +141,7 @@ pub fn transcript(sink: &mut Sink, mut record: Value) {
 
 /// Adds one message, with the time, usage and model that it carries.
 pub fn say(sink: &mut Sink, conversation: &mut Conversation, mut message: Value) {
-    let time = read::time(&take(&mut message, &["timestamp", "created_at", "created"]));
+    let time = sink.clock.time(&take(&mut message, &["timestamp", "created_at", "created"]));
     // The Responses API splits a reply into items.
     let is_item =
         message["type"].is_string() && !matches!(message.str_at("type"), "ai" | "constructor");
@@ -161,10 +162,11 @@ fn body(mut envelope: Value) -> Value {
     if envelope.get("body").is_some() { envelope.pull("body") } else { envelope }
 }
 
-fn logged_call(mut record: Value) -> Call {
-    let time = read::time(&take(&mut record, &["timestamp", "startTime", "start_time", "time"]));
+fn logged_call(sink: &mut Sink, mut record: Value) -> Call {
+    let time =
+        sink.clock.time(&take(&mut record, &["timestamp", "startTime", "start_time", "time"]));
     let times =
-        Times { start: time, end: read::time(&take(&mut record, &["endTime", "end_time"])) };
+        Times { start: time, end: sink.clock.time(&take(&mut record, &["endTime", "end_time"])) };
     let (response, error) = (take(&mut record, &RESPONSES), take(&mut record, &["error"]));
     let status = [&record["status"], &response["status"], &response["status_code"]];
     let status = status.into_iter().find_map(read::integer).unwrap_or(200);

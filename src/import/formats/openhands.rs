@@ -87,7 +87,7 @@ impl Run {
     }
 
     fn event(&mut self, sink: &mut Sink, mut event: Value) {
-        let (id, time) = (event.pull("id"), read::time(&event["timestamp"]));
+        let (id, time) = (event.pull("id"), sink.clock.time(&event["timestamp"]));
         match event.pull_text("kind").as_str() {
             "" if event["action"].is_string() => self.action(sink, id, event, time),
             "" => self.observation(sink, id, event, time),

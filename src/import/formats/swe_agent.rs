@@ -130,7 +130,7 @@ fn mini_trajectory(sink: &mut Sink, mut record: Value) {
     let mut run = Run::begin(sink, &record, model.str_at("model_name"), &model["model_kwargs"]);
     for mut message in record.pull_list("messages") {
         let mut extra = message.pull("extra");
-        let time = read::time(extra.get("timestamp").unwrap_or(&message["timestamp"]));
+        let time = sink.clock.time(extra.get("timestamp").unwrap_or(&message["timestamp"]));
         if read::is_reply(&message) || message["object"] == "response" {
             let (facts, said) =
                 (read::reply(take(&mut extra, &["response"])), read::reply(message));

@@ -56,7 +56,7 @@ fn simulation(sink: &mut Sink, mut run: Value, info: &Value) {
         if is_set(&turn["tool_messages"]) { turn.pull_list("tool_messages") } else { vec![turn] }
     });
     for (index, mut turn) in turns.enumerate() {
-        let time = read::time(&turn["timestamp"]);
+        let time = sink.clock.time(&turn["timestamp"]);
         let is_user_call = turn["role"] == "user" && is_set(&turn["tool_calls"]);
         if is_user_call || turn["role"] == "tool" && turn["requestor"] == "user" {
             // The simulated user has tools of its own, which the agent does not see.

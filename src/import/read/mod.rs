@@ -1,12 +1,14 @@
 //! The things that every log holds, in each of the dialects that logs write them in.
 
 mod call;
+mod clock;
 mod message;
 mod usage;
 
 use serde_json::Value;
 
 pub use self::call::{params, reply, request, system_text, tools};
+pub use self::clock::Clock;
 pub use self::message::{is_message, is_reply, message, messages, tool_call, tool_output};
 pub use self::usage::usage;
 use crate::protocol::json::{self, Fields};
@@ -43,31 +45,6 @@ pub fn integer(value: &Value) -> Option<i64> {
     (number.fract() == 0.0).then_some(number as i64)
 }
 
-/// Nanoseconds since the Unix epoch, from a date or from a count in any usual unit. A date that
-/// names no zone is taken as UTC.
-pub fn nanos(value: &Value) -> Option<i64> {
-    let text = value.as_str().unwrap_or_default();
-    if let Some(count) = value.as_f64().or_else(|| text.parse().ok()) {
-        let exact = value.as_i64().or_else(|| text.parse().ok());
-        let unit = [1_000_000_000_i64, 1_000_000, 1_000, 1]
-            .into_iter()
-            .find(|unit| count * (*unit as f64) < i64::MAX as f64 && count > 0.0)?;
-        return Some(
-            exact.map_or((count * unit as f64) as i64, |exact| exact.saturating_mul(unit)),
-        );
-    }
-    let instant = text
-        .parse::<jiff::Timestamp>()
-        .ok()
-        .or_else(|| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok());
-    instant?.as_nanosecond().try_into().ok()
-}
-
-/// The same in milliseconds.
-pub fn time(value: &Value) -> Option<i64> {
-    nanos(value).map(|nanos| nanos / 1_000_000)
-}
-
 /// Whether a score or a reward means success, if it says either way.
 pub fn passed(score: &Value) -> Option<bool> {
     match score {
@@ -94,31 +71,4 @@ pub fn code_blocks(text: &str, wanted: impl Fn(&str) -> bool) -> Vec<&str> {
         }
     }
     blocks
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn one_instant_is_read_from_every_spelling() {
-        let spellings = json!([
-            1_750_000_000.25,
-            1_750_000_000_250_u64,
-            1_750_000_000_250_000_u64,
-            "1750000000250000000",
-            "2025-06-15T15:06:40.250Z",
-            "2025-06-15 17:06:40.250000+02:00",
-            "2025-06-15T15:06:40.25",
-        ]);
-        for spelling in json::elements(&spellings) {
-            let millis = time(spelling).unwrap();
-            assert!(millis.abs_diff(1_750_000_000_250) <= 1, "{spelling}: {millis}");
-        }
-        for nonsense in json::elements(&json!([0, -5, 1e300, "soon", "NaN", null, []])) {
-            assert_eq!(time(nonsense), None, "{nonsense}");
-        }
-    }
 }

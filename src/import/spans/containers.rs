@@ -69,7 +69,7 @@ fn gather(mut record: Value, batch: &mut Batch) {
         items.into_iter().for_each(|item| gather(item, batch));
     } else if is_span(&record) {
         let children = take(&mut record, &["child_spans", "children"]);
-        batch.spans.push(span(record));
+        batch.spans.push(span(record, &mut batch.clock));
         gather(children, batch);
     } else if is_log(&record) {
         batch.logs.push(log(record));
@@ -147,7 +147,7 @@ fn log(mut record: Value) -> (String, Event) {
     (id(take(&mut record, &IDS)), event(record))
 }
 
-fn span(mut fields: Value) -> Span {
+fn span(mut fields: Value, clock: &mut read::Clock) -> Span {
     let mut context = fields.pull("context");
     let mut own = |keys: &[&str]| {
         non_empty(id(take(&mut fields, keys))).unwrap_or_else(|| id(take(&mut context, keys)))
@@ -179,8 +179,8 @@ fn span(mut fields: Value) -> Span {
 
     let starts =
         ["startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp"];
-    let start = read::nanos(&take(&mut fields, &starts));
-    let end = read::nanos(&take(
+    let start = clock.nanos(&take(&mut fields, &starts));
+    let end = clock.nanos(&take(
         &mut fields,
         &["endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"],
     ));

@@ -14,7 +14,7 @@ use serde_json::Value;
 use self::tree::Tree;
 use super::build::Sink;
 use super::formats::{Format, Importer, Reader};
-use super::read::is_set;
+use super::read::{Clock, is_set};
 use crate::protocol::json::Fields;
 
 pub const FORMAT: Format = Format {
@@ -77,6 +77,7 @@ pub struct Batch {
     pub spans: Vec<Span>,
     /// Log records, each with the id of its span.
     pub logs: Vec<(String, Event)>,
+    pub clock: Clock,
 }
 
 /// Gathers spans, which come in any order, until there is a pause or an end.
@@ -114,9 +115,10 @@ impl Spans {
 }
 
 impl Importer for Spans {
-    fn record(&mut self, _sink: &mut Sink, record: Value) -> bool {
-        let mut batch = Batch::default();
+    fn record(&mut self, sink: &mut Sink, record: Value) -> bool {
+        let mut batch = Batch { clock: std::mem::take(&mut sink.clock), ..Batch::default() };
         let known = (self.read)(record, &mut batch);
+        sink.clock = batch.clock;
         batch.spans.into_iter().for_each(|span| self.add(span));
         for (span, event) in batch.logs {
             self.logs.entry(span).or_default().push(event);

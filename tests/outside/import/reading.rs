@@ -66,3 +66,14 @@ fn results_whose_calls_were_not_logged_are_pointed_out() {
     let log = Log::new(exchange(json!([chat[0], chat[2]]), chat[3].clone()));
     assert_eq!(log.request(2)["missing"], json!(["the tool calls that these results answer"]));
 }
+
+#[test]
+fn a_time_that_cannot_be_read_is_named() {
+    let chat = json!([{"role": "user", "content": "Rain?", "timestamp": "06/07/25 3pm"}]);
+    let run = json!({"id": "r", "run_type": "tool", "name": "sky", "inputs": {}, "start_time": "06/07/25 3pm"});
+    for log in [chat, run].map(Log::new) {
+        log.0.run(&["steps", "log"]).expect(0).says("cannot read the time `06/07/25 3pm`");
+        assert_eq!(log.0.json(&["import", "log"])["unread_time"], "06/07/25 3pm");
+    }
+    assert!(!Log::new(weather_chat()).0.run(&["steps", "log"]).stderr.contains("time"));
+}
