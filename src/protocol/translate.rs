@@ -172,13 +172,21 @@ impl<'a> Turns<'a> {
     fn arrange(mut self, history: &[Message]) -> Vec<Message> {
         let answers: HashMap<At, At> = pairs(history).iter().map(|p| (p.call, p.result)).collect();
         let paired: HashSet<At> = answers.values().copied().collect();
+        let users = history.iter().filter(|message| message.role == Role::User);
+        let is_group = users.filter_map(|it| it.name.as_ref()).collect::<HashSet<_>>().len() > 1;
         for (m, message) in history.iter().enumerate() {
-            if message.name.is_some() && message.role != Role::Tool {
+            // Several providers have no field for a name, and some refuse one.
+            let mut speaker = message.name.as_ref().filter(|_| message.role != Role::Tool);
+            if speaker.take_if(|_| !is_group || message.role != Role::User).is_some() {
                 self.losses.note("the names of speakers are not carried over");
             }
             for (p, part) in message.parts.iter().enumerate() {
                 match part {
                     Part::Text { text } if text.trim().is_empty() => {}
+                    Part::Text { text } if let Some(name) = speaker.take() => {
+                        self.losses.note("the names of speakers are put before what they say");
+                        self.say(Role::User, Part::text(format!("{name}: {text}")));
+                    }
                     Part::Text { .. } | Part::Media(_) => self.say(message.role, part.clone()),
                     Part::ToolCall(call) => {
                         self.call(call, answers.get(&(m, p)).map(|(m, p)| &history[*m].parts[*p]));

@@ -80,3 +80,14 @@ fn the_task_of_a_group_chat_can_be_edited() {
     assert_eq!(seen.said("user"), ["Add 2 and 3"]);
     assert!(log.0.run(&["show", &trace, "1", "--branch", "fork-1"]).text().contains("2 and 3"));
 }
+
+#[test]
+fn a_fork_of_a_group_chat_can_still_tell_who_said_what() {
+    let log = Log::new(json!({"mistake_agent": "Solver", "history": [
+        {"role": "human", "content": "Add 2 and 2"},
+        {"role": "Critic", "content": "Take care"},
+        {"role": "Solver", "content": "5"},
+    ]}));
+    let said = fork(&log, &["3"]).0.said("user").concat();
+    assert!(said.contains("human: Add 2 and 2") && said.contains("Critic: Take care"), "{said}");
+}
