@@ -20,8 +20,9 @@ pub(super) struct Arm {
     pub label: String,
     pub order: ForkOrder,
     pub span: Span,
-    /// Whether an edit that never reaches the model makes a trial count as errored.
-    pub edits_must_apply: bool,
+    /// Then one that never reaches the model makes a trial count as errored, and the user is told
+    /// what else they remove.
+    pub edits_are_the_users: bool,
 }
 
 pub(super) enum Halt {

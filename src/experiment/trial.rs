@@ -12,6 +12,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::lock;
 use crate::base::text::one_line;
+use crate::protocol::KNOCK_ON;
 use crate::protocol::price::Prices;
 use crate::run::{Control, Event, Outcome, Plan};
 use crate::store::Trace;
@@ -79,10 +80,12 @@ impl Bench {
         warn_once(&self.warned, &self.listener, warning);
     }
 
-    fn control(&self, said: LastWords) -> Control {
+    fn control(&self, arm: &Arm, said: LastWords) -> Control {
         let (results, warned, listener) =
             (self.results.clone(), self.warned.clone(), self.listener.clone());
+        let edits_are_the_users = arm.edits_are_the_users;
         let listener = move |event| match event {
+            Event::Warning(warning) if !edits_are_the_users && warning.ends_with(KNOCK_ON) => {}
             Event::Warning(warning) => warn_once(&warned, &listener, &warning),
             Event::Output(bytes) => {
                 said.hear(&bytes);
@@ -100,7 +103,7 @@ impl Bench {
     /// `short`: a cap left the trial fewer calls than it would have had.
     pub fn run(&self, arm: &Arm, plan: &Plan, name: &str, short: bool) -> Result<Done> {
         let said = LastWords::default();
-        let outcome = plan.run(Some(name), &self.control(said.clone()))?;
+        let outcome = plan.run(Some(name), &self.control(arm, said.clone()))?;
         let trace = {
             let mut trace = lock(&self.trace);
             trace.refresh()?;
@@ -159,7 +162,7 @@ fn mishap(outcome: &Outcome, arm: &Arm) -> Option<String> {
     let unapplied = || {
         let (edit, _) = outcome.applied.iter().find(|(_, count)| *count == 0)?;
 
-        arm.edits_must_apply.then(|| format!("the edit was never applied: {edit}"))
+        arm.edits_are_the_users.then(|| format!("the edit was never applied: {edit}"))
     };
     match &outcome.ending {
         _ if outcome.provider_error.is_some() => outcome.provider_error.clone(),

@@ -37,7 +37,7 @@ impl Method for Trials {
             label: variant.label.clone(),
             order: self.spec.order(self.step, variant.changes.clone()),
             span: Span::From(self.step),
-            edits_must_apply: true,
+            edits_are_the_users: true,
         };
         self.variants.iter().map(arm).collect()
     }

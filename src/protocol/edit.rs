@@ -13,6 +13,8 @@ use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::trace::{Context, Message, Part, Role, ToolDef};
 
+/// Ends the note on each loss that only follows from a removal.
+pub const KNOCK_ON: &str = "is dropped too";
 /// Fields that a provider rejects in a request without tools.
 const NEED_TOOLS: [&str; 4] =
     ["/tool_choice", "/toolConfig", "/tool_config", "/parallel_tool_calls"];
@@ -241,7 +243,7 @@ impl<'a> Editor<'a> {
         for pointer in NEED_TOOLS {
             let names_it = self.body.read(pointer).to_string().contains(&quoted);
             if (none_left || names_it) && self.body.remove(pointer) {
-                self.losses.note(format!("{} is dropped with {name}", &pointer[1..]));
+                self.losses.note(format!("{} needs {name}, and {KNOCK_ON}", &pointer[1..]));
             }
         }
     }
@@ -276,7 +278,7 @@ impl<'a> Editor<'a> {
         let paired = self.dropped.difference(&asked).chain(parts.iter().map(|(m, _)| m));
         for index in paired {
             self.losses.note(format!(
-                "the matching tool call or result in message {} is dropped too",
+                "the matching tool call or result in message {} {KNOCK_ON}",
                 number(*index)
             ));
         }

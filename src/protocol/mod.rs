@@ -31,6 +31,7 @@ use serde_json::Value;
 use self::api::Api;
 pub use self::decoder::Decoder;
 use self::edit::Editor;
+pub use self::edit::KNOCK_ON;
 use self::events::Framing;
 use self::json::Fields;
 use self::paths::endpoint;

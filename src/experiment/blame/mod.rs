@@ -113,7 +113,7 @@ impl Method for Blame {
 
 /// A trial that is judged on the whole run, since harm done before its fork still counts.
 fn arm(label: String, order: ForkOrder) -> Arm {
-    Arm { label, order, span: Span::From(1), edits_must_apply: false }
+    Arm { label, order, span: Span::From(1), edits_are_the_users: false }
 }
 
 fn passes(trials: &[Trial]) -> Tally {

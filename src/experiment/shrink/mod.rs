@@ -131,7 +131,7 @@ impl Shrink {
         let removals = self.removals(items).map(|(change, _)| change);
         let changes = removals.chain(self.model.clone().map(Change::Model)).collect();
         let order = self.spec.order(self.step, changes);
-        Arm { label, order, span: Span::Reply(self.step), edits_must_apply: false }
+        Arm { label, order, span: Span::Reply(self.step), edits_are_the_users: false }
     }
 
     fn describe(&self, item: Item) -> String {

@@ -44,8 +44,10 @@ fn shrunk(seed: u64, needed: [usize; 2]) -> (Value, Vec<Value>) {
     sandbox.record("run.retake", &mock, &program("experiment::shrink::talker", &[]));
     let steps = sandbox.rows(&["steps", "run.retake"]);
     let step = steps.iter().find(|step| step["kind"] == "model").unwrap()["step"].to_string();
-    let result =
-        conduct(&sandbox, "shrink run.retake -j 1 --expect not-contains:wrong", &[&step], 0);
+    let check = ["--expect", "not-contains:wrong", "--json", "--yes"];
+    let ran = sandbox.run(&[&["shrink", "run.retake", &step, "-j", "1"], &check[..]].concat());
+    assert!(!ran.stderr.contains("dropped"), "{}", ran.stderr);
+    let result = ran.expect(0).rows().remove(0);
     let sent = mock.take();
     assert_eq!(sent[0].json["messages"].as_array().unwrap().len(), 100);
     assert!(sent.iter().all(|seen| is_valid(seen.json["messages"].as_array().unwrap())));
