@@ -98,7 +98,7 @@ fn write(json: &str, unfold: bool, mut depth: usize, out: &mut String) {
                     write(&text, unfold, depth, out);
                     out.push('`');
                 }
-                Ok(text) if text.contains(['\n', '"']) => {
+                Ok(text) if text.contains('\n') => {
                     out.push_str("\"\"\"");
                     for line in text.lines() {
                         new_line(out, depth + 1);
@@ -107,6 +107,7 @@ fn write(json: &str, unfold: bool, mut depth: usize, out: &mut String) {
                     new_line(out, depth);
                     out.push_str("\"\"\"");
                 }
+                Ok(text) if text.contains('"') => out.extend(["`", &text, "`"]),
                 Ok(text) => out.extend(["\"", &text, "\""]),
                 Err(_) => out.push_str(token),
             },
@@ -133,5 +134,6 @@ mod tests {
             unfolded,
             "{\n  \"code\": \"\"\"\n    a\n    b\n  \"\"\",\n  \"inner\": `{\"x\": 1}`\n}"
         );
+        assert_eq!(pretty(r#"["grep \"x\" f"]"#, true), "[\n  `grep \"x\" f`\n]");
     }
 }
