@@ -11,7 +11,7 @@ use super::{Global, consent, exit_code, output};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, plural};
-use crate::run::{Console, Control, Divergence, Event, ForkOrder, OnDiverge, Outcome, Plan};
+use crate::run::{Console, Control, Divergence, Event, Fault, ForkOrder, OnDiverge, Outcome, Plan};
 use crate::store::Trace;
 use crate::trace::{EditFlags, Ending, Mode};
 
@@ -140,18 +140,14 @@ pub(super) fn call_failed(reason: &str) -> Error {
         .hint("check the server and its key; --upstream names another")
 }
 
-fn problem(outcome: &Outcome) -> Option<Error> {
-    let unapplied = outcome.applied.iter().find(|(_, count)| *count == 0);
-    match (&outcome.divergence, &outcome.ending, &outcome.provider_error, unapplied) {
-        (Some(divergence), ..) => Some(diverged(divergence)),
-        (_, Ending::Cancelled, ..) => Some(Error::new("it was cancelled")),
-        (_, _, Some(reason), _) => Some(call_failed(reason)),
-        (_, Ending::Failed { reason }, ..) => Some(Error::new(reason)),
-        (.., Some((edit, _))) => Some(
-            Error::new(format!("the edit was never applied: {edit}"))
-                .hint("no later request carried it; fork at a step that the model sees"),
-        ),
-        _ => None,
+fn explain(fault: Fault) -> Error {
+    match fault {
+        Fault::Diverged(divergence) => diverged(divergence),
+        Fault::Cancelled => Error::new("it was cancelled"),
+        Fault::Provider(reason) => call_failed(reason),
+        Fault::Failed(reason) => Error::new(reason),
+        Fault::Unapplied(edit) => Error::new(format!("the edit was never applied: {edit}"))
+            .hint("no later request carried it; fork at a step that the model sees"),
     }
 }
 
@@ -164,7 +160,7 @@ fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<E
         .transpose()?
         .flatten()
         .map(|(_, text)| text);
-    let problem = problem(outcome);
+    let problem = outcome.fault().map(explain);
     if json {
         let applied: Vec<_> = outcome
             .applied

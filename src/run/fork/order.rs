@@ -120,3 +120,28 @@ pub struct Outcome {
     /// Where the command ran. In `model` mode none does.
     pub site: Option<Site>,
 }
+
+/// Why a fork or a replay did not do what was asked.
+pub enum Fault<'a> {
+    Diverged(&'a Divergence),
+    Cancelled,
+    /// What the provider said to the last call.
+    Provider(&'a str),
+    Failed(&'a str),
+    /// An edit that no request carried.
+    Unapplied(&'a str),
+}
+
+impl Outcome {
+    /// Of several, the one that caused the others.
+    pub fn fault(&self) -> Option<Fault<'_>> {
+        let unapplied = self.applied.iter().find(|(_, count)| *count == 0);
+        match (&self.divergence, &self.ending, &self.provider_error) {
+            (Some(divergence), ..) => Some(Fault::Diverged(divergence)),
+            (_, Ending::Cancelled, _) => Some(Fault::Cancelled),
+            (.., Some(reason)) => Some(Fault::Provider(reason)),
+            (_, Ending::Failed { reason }, _) => Some(Fault::Failed(reason)),
+            _ => unapplied.map(|(edit, _)| Fault::Unapplied(edit)),
+        }
+    }
+}

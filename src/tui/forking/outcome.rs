@@ -1,8 +1,7 @@
 //! What the user is told when a fork or a replay has ended.
 
 use crate::base::text::plural;
-use crate::run::Outcome;
-use crate::trace::Ending;
+use crate::run::{Divergence, Fault, Outcome};
 use crate::tui::kit::*;
 
 pub fn report(app: &mut App, outcome: &Outcome) -> Result<()> {
@@ -17,35 +16,40 @@ pub fn report(app: &mut App, outcome: &Outcome) -> Result<()> {
     if outcome.inexact_calls > 0 {
         text += &format!(", {} matched inexactly", outcome.inexact_calls);
     }
-    if let Some(divergence) = &outcome.divergence {
-        let step = divergence.step.map(|step| format!(" at step {step}")).unwrap_or_default();
-        let advice = format!(
-            "The agent no longer sends what it sent then, so it was stopped. If you changed it on \
-             purpose, press {} in a fork's preview to go live from there.",
-            app.keymap.label("preview-divergence")
-        );
-        let items = vec![
-            Item::line(vec![dim("request field "), divergence.path.clone().into()]),
-            Item::line(vec![dim("recorded      "), span(&divergence.recorded, theme().removed)]),
-            Item::line(vec![dim("now           "), span(&divergence.actual, theme().added)]),
-            Item::blank(),
-            Item::text(advice),
-        ];
-        app.push(Viewer::popup(format!("Diverged{step}"), items));
-        return Ok(());
+    match outcome.fault() {
+        Some(Fault::Diverged(divergence)) => show_divergence(app, divergence),
+        Some(Fault::Provider(error)) => {
+            let hint = "your edit is kept on the parent branch, to fork again";
+            return Err(Error::new(format!("{text}. The provider said: {error}")).hint(hint));
+        }
+        Some(Fault::Failed(_)) => return Err(Error::new(text)),
+        Some(Fault::Unapplied(edit)) => {
+            let hint = "the agent never sent what was edited; its output may say why";
+            return Err(Error::new(format!("{text}. Never applied: {edit}")).hint(hint));
+        }
+        Some(Fault::Cancelled) | None => {
+            if outcome.branch.is_some() {
+                text += &format!(". {} compares it with its parent.", app.keymap.label("diff"));
+            }
+            app.say(text);
+        }
     }
-    if let Some(error) = &outcome.provider_error {
-        let hint = "your edit is kept on the parent branch, to fork again";
-        return Err(Error::new(format!("{text}. The provider said: {error}")).hint(hint));
-    }
-    let unapplied = outcome.applied.iter().find(|(_, times)| *times == 0);
-    if let Some((edit, _)) = unapplied.filter(|_| outcome.ending != Ending::Cancelled) {
-        let hint = "the agent never sent what was edited; its output may say why";
-        return Err(Error::new(format!("{text}. Never applied: {edit}")).hint(hint));
-    }
-    if outcome.branch.is_some() {
-        text += &format!(". {} compares it with its parent.", app.keymap.label("diff"));
-    }
-    app.say(text);
     Ok(())
+}
+
+fn show_divergence(app: &mut App, divergence: &Divergence) {
+    let step = divergence.step.map(|step| format!(" at step {step}")).unwrap_or_default();
+    let advice = format!(
+        "The agent no longer sends what it sent then, so it was stopped. If you changed it on \
+             purpose, press {} in a fork's preview to go live from there.",
+        app.keymap.label("preview-divergence")
+    );
+    let items = vec![
+        Item::line(vec![dim("request field "), divergence.path.clone().into()]),
+        Item::line(vec![dim("recorded      "), span(&divergence.recorded, theme().removed)]),
+        Item::line(vec![dim("now           "), span(&divergence.actual, theme().added)]),
+        Item::blank(),
+        Item::text(advice),
+    ];
+    app.push(Viewer::popup(format!("Diverged{step}"), items));
 }

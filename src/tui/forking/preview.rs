@@ -5,9 +5,9 @@ use super::outcome::report;
 use crate::analysis::texts::excerpt;
 
 use crate::base::text::shared_start;
-use crate::run::{Control, ForkOrder, OnDiverge, Plan, ToolPolicy};
+use crate::run::{Control, Fault, ForkOrder, OnDiverge, Plan, ToolPolicy};
 use crate::store::Trace;
-use crate::trace::{Change, Ending, Mode};
+use crate::trace::{Change, Mode};
 use crate::tui::kit::*;
 
 const PLANNING: &str = "plan of a fork";
@@ -184,12 +184,9 @@ impl ForkPreview {
             let plan = if is_log { Plan::fork(&trace, &order)? } else { plan };
             plan.run(None, control)
         };
-        app.watch("fork", work, move |app, mut outcome| {
-            // A call that was cut short is no fault of the provider.
-            outcome.provider_error.take_if(|_| outcome.ending == Ending::Cancelled);
-            if !matches!(outcome.ending, Ending::Diverged { .. })
-                && outcome.provider_error.is_none()
-            {
+        app.watch("fork", work, move |app, outcome| {
+            // The edits stay where the fork has to be tried again.
+            if matches!(outcome.fault(), None | Some(Fault::Cancelled | Fault::Unapplied(_))) {
                 app.session_mut()?.pending.retain(|edit| edit.branch != parent);
             }
             app.watched.forks += 1;

@@ -268,3 +268,16 @@ fn the_keys_of_the_editor_and_the_preview_can_be_rebound() {
     tui.sees("fork-1 exited").quit();
     assert_eq!(mock.take()[0].said("tool"), ["MSFT"]);
 }
+
+#[test]
+fn an_edit_outlives_a_fork_that_the_provider_refuses() {
+    let sandbox = Sandbox::new();
+    let mock = Mock::new(|seen| match seen.said("user")[..] {
+        ["refused"] => Answer::Status(400),
+        _ => Answer::text("at once"),
+    });
+    sandbox.record(TRACE, &mock, &agent(&[]));
+    let mut tui = Tui::start(&sandbox, &[TRACE]);
+    tui.press("e ctrl-l").type_text("refused").press("ctrl-s").run_fork();
+    tui.sees("The provider said").press("{").sees("run › main").sees("±");
+}
