@@ -10,6 +10,7 @@ use rusqlite::params_from_iter;
 use serde_json::json;
 
 use super::ids::Ids;
+use super::sift::Sifter;
 use super::way::{Candidate, Way};
 use super::{Catalog, outline};
 use crate::analysis::query::{Query, Test};
@@ -40,6 +41,7 @@ impl Catalog {
         ))?;
         let mut outlines =
             outlines.query(params_from_iter(runs.map(|it| json!(it).to_string())))?;
+        let sifter = Sifter::of(self)?;
         let (mut wave, mut size, mut order) = (Vec::new(), FIRST_WAVE, 0);
         while let Some(row) = outlines.next()? {
             let (run, verdict) = (row.get(0)?, row.get(1)?);
@@ -54,32 +56,14 @@ impl Catalog {
                     way.offer(self, candidate, &step, verdict)?;
                 }
                 if ways.iter().any(|way| way.waiting() >= size) {
-                    if self.release(&mut ways, &mut wave, &mut judge)?.is_break() {
+                    if release(&sifter, &mut ways, &mut wave, &mut judge)?.is_break() {
                         return Ok(());
                     }
                     size = LARGEST_WAVE.min(2 * size);
                 }
             }
         }
-        self.release(&mut ways, &mut wave, &mut judge).map(drop)
-    }
-
-    /// Adds to `wave` the waiting steps that any way confirms, and empties it into `judge`.
-    fn release(
-        &self,
-        ways: &mut [Way],
-        wave: &mut Vec<Candidate>,
-        judge: &mut impl FnMut(Candidate) -> Result<ControlFlow<()>>,
-    ) -> Result<ControlFlow<()>> {
-        ways.iter_mut().try_for_each(|way| way.confirm(self, wave))?;
-        wave.sort_unstable();
-        wave.dedup();
-        for candidate in wave.drain(..) {
-            if judge(candidate)?.is_break() {
-                return Ok(ControlFlow::Break(()));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
+        release(&sifter, &mut ways, &mut wave, &mut judge).map(drop)
     }
 
     /// The run and the row of each step whose marks the query reads. Marks are few and change often,
@@ -96,4 +80,22 @@ impl Catalog {
         );
         self.rows(sql, reads, |row| row.try_into())
     }
+}
+
+/// Adds to `wave` the waiting steps that any way confirms, and empties it into `judge`.
+fn release(
+    sifter: &Sifter,
+    ways: &mut [Way],
+    wave: &mut Vec<Candidate>,
+    judge: &mut impl FnMut(Candidate) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    ways.iter_mut().try_for_each(|way| way.confirm(sifter, wave))?;
+    wave.sort_unstable();
+    wave.dedup();
+    for candidate in wave.drain(..) {
+        if judge(candidate)?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(ControlFlow::Continue(()))
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use foldhash::HashMap;
-use rusqlite::Row;
+use rusqlite::{Connection, Row};
 
 use super::Catalog;
 use crate::base::error::Result;
@@ -56,7 +56,15 @@ impl Ids {
 
 impl Extend<i64> for Ids {
     fn extend<T: IntoIterator<Item = i64>>(&mut self, ids: T) {
-        ids.into_iter().for_each(|id| self.add_word(id >> 6, 1 << (id & 63)));
+        let mut latest = (0, 0);
+        for id in ids {
+            if latest.0 != id >> 6 {
+                let (place, word) = std::mem::replace(&mut latest, (id >> 6, 0));
+                self.add_word(place, word);
+            }
+            latest.1 |= 1 << (id & 63);
+        }
+        self.add_word(latest.0, latest.1);
     }
 }
 
@@ -74,28 +82,30 @@ impl Catalog {
         let mut statement = self.db.prepare_cached(sql)?;
         Ok(statement.query_map(parameters, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
+}
 
-    /// Visits the rows that `sql` gives of `ids`, in the order in which they are stored. It selects
-    /// the id first, and takes those from `?1` to `?2` and then `value`.
-    pub(super) fn each_of(
-        &self,
-        ids: &Ids,
-        (sql, value): (&str, Option<f64>),
-        mut visit: impl FnMut(i64, &Row) -> rusqlite::Result<()>,
-    ) -> Result<()> {
-        let mut statement = self.db.prepare_cached(sql)?;
-        for stretch in ids.listed().chunk_by(|id, next| next - id <= WIDEST_GAP) {
-            let mut rows = match value {
-                Some(value) => statement.query((stretch.first(), stretch.last(), value))?,
-                None => statement.query((stretch.first(), stretch.last()))?,
-            };
-            while let Some(row) = rows.next()? {
-                let id = row.get(0)?;
-                if ids.contains(id) {
-                    visit(id, row)?;
-                }
+/// Visits the rows that `sql` gives of `ids`, which are sorted. It selects the id first, and takes
+/// the ids from `?1` to `?2`, and then `value`.
+pub fn each_of(
+    db: &Connection,
+    ids: &[i64],
+    (sql, value): (&str, Option<f64>),
+    mut visit: impl FnMut(i64, &Row) -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
+    let mut statement = db.prepare_cached(sql)?;
+    for stretch in ids.chunk_by(|id, next| next - id <= WIDEST_GAP) {
+        let mut rows = match value {
+            Some(value) => statement.query((stretch.first(), stretch.last(), value))?,
+            None => statement.query((stretch.first(), stretch.last()))?,
+        };
+        let mut wanted = stretch.iter().peekable();
+        while let Some(row) = rows.next()? {
+            let id = row.get(0)?;
+            while wanted.next_if(|&&wanted| wanted < id).is_some() {}
+            if wanted.peek() == Some(&&id) {
+                visit(id, row)?;
             }
         }
-        Ok(())
     }
+    Ok(())
 }

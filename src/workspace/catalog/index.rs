@@ -78,7 +78,7 @@ impl<'a> Batch<'a> {
         if self.run(&format!("DELETE {unused}"), released)? > 0 && scrub {
             self.run("INSERT INTO text_index (text_index) VALUES ('optimize')", [])?;
         }
-        self.db.execute_batch("COMMIT")?;
+        self.db.execute_batch("UPDATE generation SET commits = commits + 1; COMMIT")?;
         if scrub {
             // A reader in another process is not waited for: the last to leave removes the log.
             self.db.execute_batch(

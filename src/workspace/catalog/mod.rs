@@ -245,7 +245,7 @@ impl Catalog {
     fn create(&self) -> Result<()> {
         let views = tables::views();
         self.db.execute_batch(&format!("PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} {views}"))?;
-        self.db.execute("INSERT INTO generation VALUES (random(), ?)", [self.signature()])?;
+        self.db.execute("INSERT INTO generation VALUES (random(), ?, 0)", [self.signature()])?;
         Ok(self.db.execute_batch("COMMIT")?)
     }
 

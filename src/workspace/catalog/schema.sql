@@ -1,6 +1,6 @@
 -- What the catalog stores. Users query the views that tables.rs lays over it.
 
-CREATE TABLE generation (number INTEGER NOT NULL, signature TEXT NOT NULL);
+CREATE TABLE generation (number INTEGER NOT NULL, signature TEXT NOT NULL, commits INTEGER NOT NULL);
 
 CREATE TABLE file (
   id INTEGER PRIMARY KEY,

@@ -6,8 +6,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use serde_json::json;
 
-use super::ids::Ids;
+use super::ids::{Ids, each_of};
 use super::outline::{Entry, Outlined};
+use super::sift::Sifter;
 use super::{Catalog, grams};
 use crate::analysis::query::{Measure, Pattern, Term, Test};
 use crate::analysis::texts::Source;
@@ -146,11 +147,11 @@ impl<'a> Way<'a> {
     }
 
     /// Takes the waiting steps, and adds those for which every term holds.
-    pub fn confirm(&mut self, catalog: &Catalog, confirmed: &mut Vec<Candidate>) -> Result<()> {
+    pub fn confirm(&mut self, sifter: &Sifter, confirmed: &mut Vec<Candidate>) -> Result<()> {
         for (sql, limit) in &self.measured {
-            let (rows, mut fit) =
-                (self.waiting.iter().map(|it| it.0.row).collect(), Ids::default());
-            catalog.each_of(&rows, (sql, Some(*limit)), |id, _| {
+            let rows = Ids::from_iter(self.waiting.iter().map(|it| it.0.row)).listed();
+            let mut fit = Ids::default();
+            each_of(&sifter.catalog.db, &rows, (sql, Some(*limit)), |id, _| {
                 fit.extend([id]);
                 Ok(())
             })?;
@@ -160,7 +161,7 @@ impl<'a> Way<'a> {
         for sought in &mut self.sought {
             let wanted = self.waiting.iter().flat_map(|(_, at)| sought.among(texts(at)));
             let unread = wanted.filter(|&text| !sought.read.contains(text)).collect();
-            sought.matching.extend(catalog.sift(&unread, sought.pattern)?);
+            sought.matching.absorb(sifter.sift(&unread, sought.pattern)?);
             sought.read.absorb(unread);
             self.waiting.retain(|(_, at)| {
                 sought.among(texts(at)).any(|it| sought.matching.contains(it)) != sought.negated
