@@ -22,34 +22,42 @@ fn only(text: String) -> Choices {
 }
 
 pub fn required(part: &Hir) -> Choices {
+    required_after("", part)
+}
+
+/// The same, where `before` comes right before `part`. The parser takes what alternatives start
+/// with out of them, and so it is put back.
+fn required_after(before: &str, part: &Hir) -> Choices {
     if let Some(text) = spelled(part) {
-        return only(text);
+        return only(format!("{before}{text}"));
     }
     match part.kind() {
-        HirKind::Capture(group) => required(&group.sub),
+        HirKind::Capture(group) => required_after(before, &group.sub),
         HirKind::Repetition(repeated) if repeated.min > 0 => match spelled(&repeated.sub) {
-            Some(text) => only(text.repeat(repeated.min.min(MOST_REPEATS) as usize)),
-            None => required(&repeated.sub),
+            Some(text) => {
+                only(format!("{before}{}", text.repeat(repeated.min.min(MOST_REPEATS) as usize)))
+            }
+            None => required_after(before, &repeated.sub),
         },
         HirKind::Concat(parts) => {
-            let (mut choices, mut text) = (anything(), String::new());
+            let (mut choices, mut text) = (anything(), before.to_owned());
             for part in parts {
                 match spelled(part) {
                     Some(next) => text += &next,
                     None => {
-                        choices = both(choices, only(std::mem::take(&mut text)));
-                        choices = both(choices, required(part));
+                        choices = both(choices, required_after(&std::mem::take(&mut text), part))
                     }
                 }
             }
             both(choices, only(text))
         }
         HirKind::Alternation(ways) => {
-            let choices: Choices = ways.iter().flat_map(required).collect();
+            let choices: Choices =
+                ways.iter().flat_map(|way| required_after(before, way)).collect();
             let is_telling = choices.len() <= MOST_CHOICES && !choices.iter().any(Vec::is_empty);
-            if is_telling { choices } else { anything() }
+            if is_telling { choices } else { only(before.into()) }
         }
-        _ => anything(),
+        _ => only(before.into()),
     }
 }
 
@@ -105,7 +113,8 @@ mod tests {
 
     #[test]
     fn only_what_every_match_holds_is_required() {
-        assert_eq!(of_regex(r"ticket-\d+(ab)+c?\.x"), [["ticket-#", "ab", ".x"]]);
+        assert_eq!(of_regex(r"ticket-\d+(ab)+c?\.x"), [["ticket-#ab", ".x"]]);
+        assert_eq!(of_regex(r"(?i)stop|start\w*"), [["STOP"], ["START"]]);
         assert_eq!(
             of_regex("(refund|chargeback) due"),
             [["refund", " due"], ["chargeback", " due"]]

@@ -16,7 +16,7 @@ use super::{Catalog, outline};
 use crate::analysis::query::{Query, Test};
 use crate::base::error::Result;
 
-const FIRST_WAVE: usize = 256;
+const FIRST_WAVE: usize = 2;
 const LARGEST_WAVE: usize = 16_384;
 
 impl Catalog {

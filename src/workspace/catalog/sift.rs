@@ -30,10 +30,14 @@ fn twin(path: &Path, seen: State) -> Option<Connection> {
     (state(&db).ok()? == seen).then_some(db)
 }
 
-fn matching(db: &Connection, texts: &[i64], pattern: &Pattern) -> rusqlite::Result<Vec<i64>> {
+fn matching(
+    db: &Connection,
+    texts: &[i64],
+    holds: impl Fn(&str) -> bool,
+) -> rusqlite::Result<Vec<i64>> {
     let (sql, mut found) = ("SELECT id, text FROM text WHERE id BETWEEN ?1 AND ?2", Vec::new());
     each_of(db, texts, (sql, None), |id, row| {
-        found.extend(pattern.is_in(row.get_ref(1)?.as_str()?).then_some(id));
+        found.extend(holds(row.get_ref(1)?.as_str()?).then_some(id));
         Ok(())
     })?;
     Ok(found)
@@ -56,23 +60,20 @@ impl<'a> Sifter<'a> {
         let (Self { state, twins, .. }, Catalog { db, path, cancel, .. }) = (self, self.catalog);
         let texts = texts.listed();
         let path = path.as_deref().filter(|_| texts.len() > TEXTS_A_SHARE);
+        let holds = |text: &str| !cancel.is_cancelled() && pattern.is_in(text);
         let on_a_twin = |share: &[i64]| {
-            let path = path.filter(|_| !cancel.is_cancelled())?;
-            let idle = lock(twins).pop();
-            let twin = idle.or_else(|| twin(path, *state))?;
-            let found = matching(&twin, share, pattern).ok()?;
+            let idle = path.and_then(|_| lock(twins).pop());
+            let twin = idle.or_else(|| twin(path?, *state))?;
+            let found = matching(&twin, share, holds).ok()?;
             lock(twins).push(twin);
             Some(found)
         };
         let shares = |give: &mut dyn FnMut(_)| texts.chunks(TEXTS_A_SHARE).for_each(give);
         let mut all = Ids::default();
         for (share, found) in share_out(shares, |share| vec![(share, on_a_twin(share))]).1 {
-            if cancel.is_cancelled() {
-                return Err(cancelled());
-            }
-            all.extend(found.map_or_else(|| matching(db, share, pattern), Ok)?);
+            all.extend(found.map_or_else(|| matching(db, share, holds), Ok)?);
         }
-        Ok(all)
+        if cancel.is_cancelled() { Err(cancelled()) } else { Ok(all) }
     }
 }
 
