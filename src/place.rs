@@ -165,8 +165,13 @@ pub fn has_trace_name(path: &Path) -> bool {
 
 /// Links to files count. Links to folders are not followed, and hidden folders are left out.
 fn traces_under(folder: PathBuf) -> Vec<(PathBuf, Version)> {
+    let examine = |(path, entry): (PathBuf, DirEntry)| {
+        let found = entry.metadata().ok()?;
+        let found = if found.is_symlink() { path.metadata().ok()? } else { found };
+        found.is_file().then(|| (path, Version::of(&found)))
+    };
     let list = |give: &mut dyn FnMut(Vec<(PathBuf, DirEntry)>)| {
-        let (mut folders, mut share) = (vec![folder], Vec::new());
+        let (mut folders, mut share, mut rest) = (vec![folder], Vec::new(), Vec::new());
         while let Some(folder) = folders.pop() {
             for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
                 if entry.file_name().as_encoded_bytes().starts_with(b".") {
@@ -182,16 +187,15 @@ fn traces_under(folder: PathBuf) -> Vec<(PathBuf, Version)> {
                     give(std::mem::take(&mut share));
                 }
             }
+            // An entry keeps its folder open, and a process may have only so many.
+            rest.extend(share.drain(..).filter_map(examine));
         }
-        give(share);
-    };
-    let examine = |(path, entry): (PathBuf, DirEntry)| {
-        let found = entry.metadata().ok()?;
-        let found = if found.is_symlink() { path.metadata().ok()? } else { found };
-        found.is_file().then(|| (path, Version::of(&found)))
+        rest
     };
     // Every command looks at every file, which in a large workspace is most of its time.
-    share_out(list, |share| share.into_iter().filter_map(examine).collect()).1
+    let (rest, mut all) = share_out(list, |share| share.into_iter().filter_map(examine).collect());
+    all.extend(rest);
+    all
 }
 
 /// A free path, named after `stem`, in the workspace that `flag`, the environment or the project picks.
@@ -255,7 +259,8 @@ pub struct Version {
 impl Version {
     pub fn of(found: &Metadata) -> Self {
         let since = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        Self { size: found.len() as i64, modified: since.map_or(0, |it| it.as_nanos() as i64) }
+        let modified = since.map_or(0, |it| it.as_nanos().try_into().unwrap_or(i64::MAX));
+        Self { size: found.len() as i64, modified }
     }
 }
 

@@ -6,8 +6,12 @@ use std::sync::{LazyLock, Mutex};
 
 use super::lock;
 
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+/// Each may hold files open.
+const MOST_THREADS: usize = 16;
+
+static CORES: LazyLock<usize> = LazyLock::new(|| {
+    std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS)
+});
 
 /// Lets `find` hand out jobs. Gives what it returns, and all that `work` made, in no fixed order.
 /// The finder works too when the others are busy, so few jobs wait, and a lone one starts no thread.

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::support::wait_for;
+use crate::support::{BINARY, wait_for};
 
 #[test]
 fn two_workspaces_never_see_each_other() {
@@ -68,6 +68,9 @@ fn pruning_asks_first_and_spares_what_has_notes() {
         .expect(0)
         .says("kept 1 trace");
     assert_eq!(tasks(&sandbox), ["4", "5", "6", "7"]);
+    // Too far ahead for 63 bits of nanoseconds.
+    let ahead = SystemTime::now() + Duration::from_secs(300 * 365 * 86_400);
+    std::fs::File::options().append(true).open(&new).unwrap().set_modified(ahead).unwrap();
     sandbox.run(&["workspace", "prune", "--keep", "1", "--all", "--yes"]).expect(0);
     assert_eq!(tasks(&sandbox), ["7"]);
     sandbox.run(&["workspace", "remove", new.rsplit('/').next().unwrap(), "--yes"]).expect(0);
@@ -94,4 +97,17 @@ fn an_encrypted_trace_is_not_deleted_while_it_is_recorded() {
     recording.wait_with_output().unwrap();
     sandbox.run(&prune).expect(0);
     assert!(traces().is_empty());
+}
+
+#[test]
+fn more_folders_than_may_be_open_at_once_are_all_read() {
+    let Shop { sandbox, monday, .. } = shop();
+    for number in 0..80 {
+        sandbox.write(&format!("runs/{number}/run.retake"), std::fs::read(&monday).unwrap());
+    }
+    sandbox.run(&["workspace", "add", "runs"]).expect(0);
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -n 40 && exec "$@""#, "sh", BINARY, "runs", "--json"]);
+    let listed = limited.env_clear().envs(sandbox.env.clone()).output().unwrap().stdout;
+    assert_eq!(String::from_utf8(listed).unwrap().lines().count(), 6 + 80 * 3);
 }
