@@ -1,6 +1,12 @@
 //! Times, however a log spells them.
 
+use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::Value;
+
+use crate::trace::value_text;
+
+/// The parser takes any other name of a zone for UTC.
+const ZONES: &str = "UT UTC GMT Z EST EDT CST CDT MST MDT PST PDT";
 
 /// Reads times, and remembers if it met a date that it could not read.
 #[derive(Default)]
@@ -25,8 +31,9 @@ impl Clock {
         }
         let instant = date(text);
         // A word such as `NaT` says that there is no time.
-        if instant.is_none() && text.contains(|c: char| c.is_ascii_digit()) {
-            self.unread.get_or_insert_with(|| text.into());
+        let has_digit = |text: &String| text.contains(|c: char| c.is_ascii_digit());
+        if instant.is_none() && self.unread.is_none() {
+            self.unread = Some(value_text(value)).filter(has_digit);
         }
         instant?.as_nanosecond().try_into().ok()
     }
@@ -39,10 +46,15 @@ impl Clock {
 
 fn date(text: &str) -> Option<jiff::Timestamp> {
     let as_utc = || text.strip_suffix(" UTC").unwrap_or(text).parse().ok();
+    let as_mail = || {
+        let zone = text.split_whitespace().next_back()?;
+        let is_known = zone.starts_with(['+', '-']) || ZONES.split(' ').any(|it| it == zone);
+        DateTimeParser::new().parse_timestamp(text).ok().filter(|_| is_known)
+    };
     text.parse()
         .ok()
         .or_else(|| jiff::tz::Offset::UTC.to_timestamp(as_utc()?).ok())
-        .or_else(|| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok())
+        .or_else(as_mail)
 }
 
 #[cfg(test)]
@@ -74,5 +86,9 @@ mod tests {
             assert_eq!(clock.time(nonsense), None, "{nonsense}");
         }
         assert_eq!(clock.unread, None);
+        for unknown in elements(&json!(["Sun, 15 Jun 2025 15:06:40 CEST", {"seconds": 17}])) {
+            let mut clock = Clock::default();
+            assert!(clock.time(unknown).is_none() && clock.unread.is_some(), "{unknown}");
+        }
     }
 }
