@@ -184,8 +184,11 @@ impl<'a> Turns<'a> {
                 match part {
                     Part::Text { text } if text.trim().is_empty() => {}
                     Part::Text { text } if let Some(name) = speaker.take() => {
-                        self.losses.note("the names of speakers are put before what they say");
-                        self.say(Role::User, Part::text(format!("{name}: {text}")));
+                        self.introduce(name, text)
+                    }
+                    Part::Media(_) if let Some(name) = speaker.take() => {
+                        self.introduce(name, "");
+                        self.say(Role::User, part.clone());
                     }
                     Part::Text { .. } | Part::Media(_) => self.say(message.role, part.clone()),
                     Part::ToolCall(call) => {
@@ -204,6 +207,11 @@ impl<'a> Turns<'a> {
         }
         self.close_reply();
         self.arranged
+    }
+
+    fn introduce(&mut self, speaker: &str, text: &str) {
+        self.losses.note("the names of speakers are put before what they say");
+        self.say(Role::User, Part::text(format!("{speaker}: {text}")));
     }
 
     fn say(&mut self, role: Role, part: Part) {

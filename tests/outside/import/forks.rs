@@ -90,4 +90,12 @@ fn a_fork_of_a_group_chat_can_still_tell_who_said_what() {
     ]}));
     let said = fork(&log, &["3"]).0.said("user").concat();
     assert!(said.contains("human: Add 2 and 2") && said.contains("Critic: Take care"), "{said}");
+    let image = json!([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]);
+    let log = Log::new(json!([
+        {"role": "user", "name": "Ann", "content": "Look"},
+        {"role": "user", "name": "Bo", "content": image},
+        {"role": "assistant", "content": "Nice"},
+    ]));
+    let sent = fork(&log, &["2"]).0.json["messages"][0]["content"].take();
+    assert_eq!([&sent[0]["text"], &sent[1]["text"]], ["Ann: Look", "Bo: "], "{sent}");
 }
