@@ -60,7 +60,12 @@ SEARCHES = {
         r"/[0-9a-f]{64}/",
         r"/.{400}/",
     ],
-    "made to defeat the index and find nothing": ["/[aeiou]{7}/", r"/(\w\s){9}/", '-"e"'],
+    "little for the index to go by, and no hit": [
+        r"/\b(GET|POST) \//",
+        "/[aeiou]{7}/",
+        r"/(\w\s){9}/",
+        '-"e"',
+    ],
 }
 SQL = "SELECT DISTINCT trace FROM tool_calls WHERE name = 'get_order' AND empty"
 

@@ -83,11 +83,14 @@ impl Samples {
     }
 
     fn regex(&mut self, depth: usize) -> String {
-        let part = |_| match self.0.u8(..8) {
+        let part = |_| match self.0.u8(..9) {
             0 => self.one(EDGES).into(),
             1 if depth > 0 => format!("({}){}", self.regex(depth - 1), self.one(REPEATS)),
             2 if depth > 0 => format!("({}|{})", self.regex(depth - 1), self.regex(depth - 1)),
-            3 | 4 => regex::escape(self.one(BITS)),
+            3 => {
+                format!("{}+{}{}", self.one(CLASSES), self.one(&["-", "/", "<"]), self.one(CLASSES))
+            }
+            4 | 5 => regex::escape(self.one(BITS)),
             _ => format!("{}{}", self.one(CLASSES), self.one(REPEATS)),
         };
         (0..depth + 2).map(part).collect()

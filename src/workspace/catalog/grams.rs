@@ -1,5 +1,5 @@
 //! What the full-text index holds of a text: its runs of a few characters, the same with every
-//! number made one, its characters, and its streaks.
+//! number made one, its characters, its streaks and its joints.
 //!
 //! A search finds any part of a word, so whole words would not do. The index only rules texts out.
 //! The query itself then decides, just as it does on a trace.
@@ -13,7 +13,7 @@ use crate::analysis::texts::readings;
 
 /// More of a phrase's grams would cost more to look up than they rule out.
 const MOST_ASKED: usize = 16;
-/// Single characters are common, and asked for only where there are fewer grams than this.
+/// Short grams are common, and asked for only where there are fewer grams than this.
 const ENOUGH_GRAMS: usize = 3;
 const DIGITS: &[u8; 32] = b"0123456789abcdefghijklmnopqrstuv";
 const CHAR_BITS: u32 = 21;
@@ -28,6 +28,10 @@ fn hashed(value: u128) -> Gram {
 
 fn of_streak((kind, length): Streak) -> Gram {
     hashed(1 << 127 | (kind as u128) << 32 | length as u128)
+}
+
+fn of_joint(sign: u8) -> Gram {
+    hashed(1 << 126 | u128::from(sign))
 }
 
 fn folded(c: char) -> char {
@@ -71,8 +75,20 @@ fn numbers_made_one(text: &str) -> impl Iterator<Item = char> {
     })
 }
 
-fn characters(text: &str) -> impl Iterator<Item = Gram> {
-    text.chars().filter(|&c| !c.is_whitespace() && c != NUMBER).map(|c| hashed(folded(c).into()))
+/// Each character, and each pair of them but the commonest, which a search soon finds anyway.
+fn each_short_gram(text: &str, mut found: impl FnMut(Gram)) {
+    let is_common = |c: char| matches!(c, 'A' | 'C'..='E' | 'H' | 'I' | 'L'..='P' | 'R'..='U');
+    let mut before = None;
+    for c in text.chars().map(folded) {
+        let now = Some(c).filter(|&c| !c.is_whitespace() && c != NUMBER);
+        if now.is_some() {
+            found(hashed(c.into()));
+            if let Some(before) = before.filter(|&before| !is_common(before) || !is_common(c)) {
+                found(hashed(u128::from(before) << CHAR_BITS | u128::from(c)));
+            }
+        }
+        before = now;
+    }
 }
 
 fn tokens(grams: impl IntoIterator<Item = Gram>) -> String {
@@ -95,7 +111,9 @@ fn of_text(text: &str, seen: &mut [u64]) -> Vec<Gram> {
         if reading.contains(is_digit) {
             each_gram(numbers_made_one(&reading), &mut add);
         }
-        characters(&reading).chain(streaks::of_text(&reading).map(of_streak)).for_each(&mut add);
+        each_short_gram(&reading, &mut add);
+        streaks::of_text(&reading).map(of_streak).for_each(&mut add);
+        streaks::joints_of_text(&reading).map(of_joint).for_each(&mut add);
     }
     grams.iter().for_each(|gram| seen[*gram as usize / 64] = 0);
     grams
@@ -111,7 +129,7 @@ fn of_literals(texts: &[String]) -> Vec<Gram> {
         }
     }
     if grams.len() < ENOUGH_GRAMS {
-        grams.extend(texts.iter().flat_map(|text| characters(text)));
+        texts.iter().for_each(|text| each_short_gram(text, |gram| grams.push(gram)));
     }
     grams.sort_unstable();
     grams.dedup();
@@ -124,8 +142,11 @@ pub fn of_pattern(pattern: &Pattern) -> Option<String> {
     let all_of = |grams: Vec<Gram>| (!grams.is_empty()).then(|| format!("({})", tokens(grams)));
     let choices = pattern.literals().iter().map(|texts| all_of(of_literals(texts)));
     let plain = choices.collect::<Option<Vec<_>>>().map(|it| format!("({})", it.join(" OR ")));
-    let streaks = pattern.parsed().into_iter().flat_map(streaks::of_pattern);
-    let both = Vec::from_iter(plain.into_iter().chain(all_of(streaks.map(of_streak).collect())));
+    let shape = pattern.parsed().into_iter().flat_map(|parsed| {
+        let joints = streaks::joints_of_pattern(parsed).into_iter().map(of_joint);
+        streaks::of_pattern(parsed).map(of_streak).chain(joints)
+    });
+    let both = Vec::from_iter(plain.into_iter().chain(all_of(shape.collect())));
     (!both.is_empty()).then(|| both.join(" AND "))
 }
 

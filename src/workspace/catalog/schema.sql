@@ -1,4 +1,6 @@
 -- What the catalog stores. Users query the views that tables.rs lays over it.
+--
+-- A change to this file has catalogs built again, so make one when grams or outlines change.
 
 CREATE TABLE generation (number INTEGER NOT NULL, signature TEXT NOT NULL, commits INTEGER NOT NULL);
 

@@ -20,6 +20,7 @@ const WIDE: Sorts = 1 << 10;
 
 const LETTER: Sorts = HEX_CAPITAL | HEX_SMALL | CAPITAL | SMALL | WIDE | WIDE_DIGIT;
 const WORD: Sorts = LETTER | DIGIT | UNDERSCORE;
+const SOLID: Sorts = WORD | SIGN;
 
 /// Each kind, and the shortest streak of it that is rare enough to be worth indexing.
 const KINDS: [(Sorts, usize); 10] = [
@@ -29,7 +30,7 @@ const KINDS: [(Sorts, usize); 10] = [
     (WIDE | WIDE_DIGIT, 1),
     (LETTER, 12),
     (WORD, 12),
-    (WORD | SIGN, 12),
+    (SOLID, 12),
     (WORD | SPACE | NEWLINE, 10),
     (SPACE | NEWLINE | WIDE, 4),
     (!NEWLINE, 64),
@@ -78,6 +79,29 @@ pub fn of_text(text: &str) -> impl Iterator<Item = Streak> + use<> {
 /// Every text that holds a match has these.
 pub fn of_pattern(pattern: &Hir) -> impl Iterator<Item = Streak> {
     (0..KINDS.len()).filter_map(|kind| rungs(kind, Sure::of(pattern, KINDS[kind].0).longest).last())
+}
+
+/// The signs that have no space on either side, as the `@` of an address has.
+pub fn joints_of_text(text: &str) -> impl Iterator<Item = u8> {
+    let is_solid = |byte: u8| !byte.is_ascii() || sort(byte.into()) & SOLID != 0;
+    let is_joint = move |it: &&[u8]| is_sign(it[1]) && is_solid(it[0]) && is_solid(it[2]);
+    text.as_bytes().windows(3).filter(is_joint).map(|it| it[1])
+}
+
+/// Every text that holds a match has these.
+pub fn joints_of_pattern(pattern: &Hir) -> Vec<u8> {
+    let HirKind::Concat(parts) = pattern.kind() else { return Vec::new() };
+    let joint = |three: &[Hir]| {
+        let HirKind::Literal(literal) = three[1].kind() else { return None };
+        let [sign] = *literal.0 else { return None };
+        let is_held = Sure::of(&three[0], SOLID).last > 0 && Sure::of(&three[2], SOLID).first > 0;
+        (is_sign(sign) && is_held).then_some(sign)
+    };
+    parts.windows(3).filter_map(joint).collect()
+}
+
+fn is_sign(byte: u8) -> bool {
+    byte.is_ascii() && sort(byte.into()) == SIGN
 }
 
 /// The streaks of one kind that every match of a part of a pattern has, at the least.

@@ -66,8 +66,10 @@ impl<'a> Way<'a> {
             match &term.test {
                 &Test::Text(sources, ref pattern) => {
                     let sql = "SELECT rowid FROM text_index WHERE text_index MATCH ?";
-                    let indexed = grams::of_pattern(pattern).map(|grams| catalog.ids(sql, [grams]));
-                    let (negated, indexed) = (term.negated, indexed.transpose()?);
+                    // The texts that it would spare a negation from reading are those of hits.
+                    let asked = grams::of_pattern(pattern).filter(|_| !term.negated);
+                    let indexed = asked.map(|grams| catalog.ids(sql, [grams])).transpose()?;
+                    let negated = term.negated;
                     let (read, matching) = Default::default();
                     way.sought.push(Sought { negated, sources, pattern, indexed, read, matching });
                 }
@@ -104,7 +106,7 @@ impl<'a> Way<'a> {
 
     /// The only runs in which it can hold, if they are few.
     pub fn runs(&self, catalog: &Catalog) -> Result<Option<Vec<i64>>> {
-        let rarest = self.sought.iter().find(|it| !it.negated).and_then(|it| it.indexed.as_ref());
+        let rarest = self.sought.first().and_then(|it| it.indexed.as_ref());
         let Some(texts) = rarest.filter(|texts| texts.len() < FEW_PLACES) else { return Ok(None) };
         let sql = "SELECT run FROM json_each(?) CROSS JOIN place ON text = value
             CROSS JOIN step ON step.id = place.step LIMIT ?";
