@@ -1,5 +1,6 @@
 //! The one syntax for search, filters and breakpoints: terms that must all hold for a step.
 
+mod bits;
 mod literals;
 mod parse;
 mod pattern;
@@ -11,6 +12,7 @@ mod tests;
 
 use std::ops::Range;
 
+pub use bits::END;
 pub use literals::NUMBER;
 pub use pattern::{Pattern, Sieve};
 

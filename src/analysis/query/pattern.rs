@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder, bytes};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;
 
+use super::bits::Bits;
 use super::literals::{self, Choices};
 use super::sketch::Sketch;
 use crate::analysis::texts::readings;
@@ -15,29 +16,26 @@ use crate::base::error::{Error, Result};
 
 /// A phrase's longest words rule out nearly all that its others would.
 const SIEVE_WORDS: usize = 3;
+/// A shorter text is matched sooner than it is sketched, and a longer one would take too much memory.
+const SKETCHED_LENGTHS: Range<usize> = 200..16 << 20;
 
 /// Case counts only if the pattern has a capital letter.
 #[derive(Debug, Clone)]
 pub struct Pattern {
     pub(super) regex: Regex,
     /// Absent for a phrase.
-    parsed: Option<Arc<Parsed>>,
+    parsed: Option<Arc<Hir>>,
+    sketch: Arc<Sketch>,
     literals: Choices,
-}
-
-#[derive(Debug)]
-struct Parsed {
-    syntax: Hir,
-    /// Drawn when it is first needed.
-    sketch: OnceLock<Option<Sketch>>,
 }
 
 impl Pattern {
     /// Any run of white space matches any other.
     pub fn phrase(text: &str) -> Result<Self> {
         let source = text.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
-        let regex = compile(&source, text.chars().any(char::is_uppercase))?;
-        Ok(Self { regex, parsed: None, literals: vec![vec![text.trim().into()]] })
+        let (regex, syntax) = compile(&source, text.chars().any(char::is_uppercase))?;
+        let sketch = Sketch::of(&syntax).into();
+        Ok(Self { regex, parsed: None, sketch, literals: vec![vec![text.trim().into()]] })
     }
 
     pub fn regex(source: &str) -> Result<Self> {
@@ -45,12 +43,9 @@ impl Pattern {
         let before = std::iter::once(' ').chain(source.chars());
         let capital =
             before.zip(source.chars()).any(|(before, c)| before != '\\' && c.is_uppercase());
-        let regex = compile(source, capital)?;
-        let mut parser = ParserBuilder::new().case_insensitive(!capital).multi_line(true).build();
-        let syntax = parser.parse(source).map_err(invalid)?;
-        let literals = literals::required(&syntax);
-        let parsed = Some(Arc::new(Parsed { syntax, sketch: OnceLock::new() }));
-        Ok(Self { regex, parsed, literals })
+        let (regex, syntax) = compile(source, capital)?;
+        let (literals, sketch) = (literals::required(&syntax), Sketch::of(&syntax).into());
+        Ok(Self { regex, parsed: Some(syntax.into()), sketch, literals })
     }
 
     pub fn is_phrase(&self, text: &str) -> bool {
@@ -59,7 +54,7 @@ impl Pattern {
 
     /// The syntax of a regular expression. A phrase has none.
     pub fn parsed(&self) -> Option<&Hir> {
-        self.parsed.as_ref().map(|parsed| &parsed.syntax)
+        self.parsed.as_deref()
     }
 
     /// A match holds all the texts of one of these, though maybe in another case and spacing, and
@@ -83,26 +78,31 @@ impl Pattern {
 
     /// Whether `find` would.
     pub fn is_in(&self, text: &str) -> bool {
-        let matches = |reading: &str| self.may_match(reading) && self.regex.is_match(reading);
-        matches(text)
-            || memchr::memchr(b'\\', text.as_bytes()).is_some()
-                && readings(text).iter().any(|it| matches!(it, Cow::Owned(it) if matches(it)))
+        readings(text).iter().any(|reading| self.may_match(reading) && self.matches(reading))
     }
 
-    /// A phrase needs no sketch, since its regex skips ahead to its first letters.
+    /// Whether it is in `reading` just as that is.
+    pub fn matches(&self, reading: &str) -> bool {
+        self.regex.is_match(reading)
+    }
+
+    /// Of readings that are parted by `END`, each that matches gets a mark, and few others do.
+    pub fn marks(&self, readings: &[u8]) -> Bits {
+        self.sketch.marks(readings)
+    }
+
+    /// On one text a phrase needs no sketch, since its regex skips ahead to its first letters.
     fn may_match(&self, reading: &str) -> bool {
-        let sketch =
-            self.parsed.as_ref().map(|it| it.sketch.get_or_init(|| Sketch::of(&it.syntax)));
-        sketch.and_then(Option::as_ref).is_none_or(|sketch| sketch.passes(reading))
+        self.parsed.is_none()
+            || !SKETCHED_LENGTHS.contains(&reading.len())
+            || !self.marks(reading.as_bytes()).is_empty()
     }
 }
 
-fn compile(source: &str, exact_case: bool) -> Result<Regex> {
-    RegexBuilder::new(source)
-        .case_insensitive(!exact_case)
-        .multi_line(true)
-        .build()
-        .map_err(invalid)
+fn compile(source: &str, exact_case: bool) -> Result<(Regex, Hir)> {
+    let regex = RegexBuilder::new(source).case_insensitive(!exact_case).multi_line(true).build();
+    let mut parser = ParserBuilder::new().case_insensitive(!exact_case).multi_line(true).build();
+    Ok((regex.map_err(invalid)?, parser.parse(source).map_err(invalid)?))
 }
 
 fn invalid(cause: impl ToString) -> Error {

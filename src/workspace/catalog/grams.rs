@@ -75,14 +75,16 @@ fn numbers_made_one(text: &str) -> impl Iterator<Item = char> {
     })
 }
 
-/// Each character, and each pair of them but the commonest, which a search soon finds anyway.
+/// Each character and each pair of them, but for the commonest, which a search soon finds anyway.
 fn each_short_gram(text: &str, mut found: impl FnMut(Gram)) {
     let is_common = |c: char| matches!(c, 'A' | 'C'..='E' | 'H' | 'I' | 'L'..='P' | 'R'..='U');
     let mut before = None;
     for c in text.chars().map(folded) {
         let now = Some(c).filter(|&c| !c.is_whitespace() && c != NUMBER);
         if now.is_some() {
-            found(hashed(c.into()));
+            if !is_common(c) {
+                found(hashed(c.into()));
+            }
             if let Some(before) = before.filter(|&before| !is_common(before) || !is_common(c)) {
                 found(hashed(u128::from(before) << CHAR_BITS | u128::from(c)));
             }

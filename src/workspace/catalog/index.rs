@@ -1,6 +1,6 @@
 //! Writing one trace's rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use foldhash::{HashMap, HashSet};
@@ -8,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde_json::json;
 
 use super::outline::Outline;
+use super::pack::Pack;
 use super::{Catalog, word};
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::notes::{Marks, Notes};
@@ -28,7 +29,9 @@ pub struct Batch<'a> {
     db: &'a Connection,
     prices: &'a Prices,
     /// The texts after this one are not in the full-text index yet.
+    last_indexed: i64,
     last_text: i64,
+    pack: Pack,
     /// Texts that lost a place, and may have no other.
     released: HashSet<i64>,
 }
@@ -58,24 +61,30 @@ impl<'a> Batch<'a> {
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -32000;
              BEGIN IMMEDIATE",
         )?;
-        let last_text =
-            db.query_row("SELECT ifnull(max(id), 0) FROM text", [], |row| row.get(0))?;
-        Ok(Self { db, prices: &catalog.prices, last_text, released: HashSet::default() })
+        let last_text = catalog.last_id("packed")?;
+        let (prices, pack, released) = (&catalog.prices, Pack::last(db)?, HashSet::default());
+        Ok(Self { db, prices, last_indexed: last_text, last_text, pack, released })
     }
 
     /// With `scrub`, nothing of the texts that were dropped stays in the files: their trace may
     /// have been removed or encrypted because of them.
-    pub fn commit(self, scrub: bool) -> Result<()> {
+    pub fn commit(mut self, scrub: bool) -> Result<()> {
+        self.pack.save(self.db)?;
         let new =
             "INSERT INTO text_index (rowid, grams) SELECT id, grams(text) FROM text WHERE id > ?";
-        self.run(new, [self.last_text])?;
-        let unused = "FROM text WHERE id IN (SELECT value FROM json_each(?))
-            AND NOT EXISTS (SELECT 1 FROM place WHERE place.text = text.id)";
+        self.run(new, [self.last_indexed])?;
+        let unused = "WHERE id IN (SELECT value FROM json_each(?)
+            WHERE NOT EXISTS (SELECT 1 FROM place WHERE place.text = value))";
         let released = [json!(Vec::from_iter(&self.released)).to_string()];
         let unindex =
             "INSERT INTO text_index (text_index, rowid, grams) SELECT 'delete', id, grams(text)";
-        self.run(&format!("{unindex} {unused}"), released.clone())?;
-        if self.run(&format!("DELETE {unused}"), released)? > 0 && scrub {
+        self.run(&format!("{unindex} FROM text {unused}"), released.clone())?;
+        let packs: BTreeSet<i64> = (self.db)
+            .prepare_cached(&format!("DELETE FROM packed {unused} RETURNING pack"))?
+            .query_map(released, |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        packs.iter().try_for_each(|&pack| Pack::trim(self.db, pack))?;
+        if scrub && !packs.is_empty() {
             self.run("INSERT INTO text_index (text_index) VALUES ('optimize')", [])?;
         }
         self.db.execute_batch("UPDATE generation SET commits = commits + 1; COMMIT")?;
@@ -237,7 +246,7 @@ impl<'a> Batch<'a> {
         Ok(Placed { row, spending, findings: found, outline: Outline::default() })
     }
 
-    fn step(&self, run: &mut Placed, Visit { number, step, texts, .. }: Visit) -> Result<()> {
+    fn step(&mut self, run: &mut Placed, Visit { number, step, texts, .. }: Visit) -> Result<()> {
         let mut texts = texts.unwrap_or_else(|_| {
             step.error.iter().map(|error| Text::new(Source::Error, "", error)).collect()
         });
@@ -286,14 +295,16 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn text(&self, text: &str) -> Result<i64> {
+    fn text(&mut self, text: &str) -> Result<i64> {
         let digest = blake3::hash(text.as_bytes());
         let digest = &digest.as_bytes()[..16];
-        let mut known = self.db.prepare_cached("SELECT id FROM text WHERE digest = ?")?;
-        match known.query_row([digest], |row| row.get(0)).optional()? {
-            Some(id) => Ok(id),
-            None => self.insert("INSERT INTO text VALUES (NULL, ?, ?)", params![digest, text]),
+        let mut known = self.db.prepare_cached("SELECT id FROM packed WHERE digest = ?")?;
+        if let Some(id) = known.query_row([digest], |row| row.get(0)).optional()? {
+            return Ok(id);
         }
+        self.last_text = self.last_text.saturating_add(1);
+        self.pack.add(self.db, self.last_text, digest, text)?;
+        Ok(self.last_text)
     }
 
     /// A step's marks go to the first run that has the step, as its row does.

@@ -8,10 +8,12 @@ mod grams;
 mod ids;
 mod index;
 mod outline;
+mod pack;
 mod refresh;
 mod runs;
 mod search;
 mod sift;
+mod sought;
 mod sql;
 mod streaks;
 pub mod tables;
@@ -291,6 +293,13 @@ impl Catalog {
         self.db.progress_handler(0, None::<fn() -> bool>);
         self.db.execute_batch("PRAGMA query_only = OFF")?;
         answer
+    }
+
+    /// About how many rows it has, or has had.
+    fn last_id(&self, table: &'static str) -> Result<i64> {
+        let mut last =
+            self.db.prepare_cached(&format!("SELECT ifnull(max(id), 0) FROM {table}"))?;
+        Ok(last.query_row([], |row| row.get(0))?)
     }
 
     /// Each row of a query of our own.

@@ -9,22 +9,20 @@ use crate::trace::Step;
 const ROW: u8 = u8::MAX;
 const LIKENESS: u8 = u8::MAX - 1;
 
-#[derive(Clone, Copy)]
-pub struct Entry([u8; 8]);
+pub type Entry = [u8; 8];
 
-impl Entry {
-    fn new(tag: u8, number: i64) -> Self {
-        Self((number << 8 | i64::from(tag)).to_le_bytes())
-    }
+fn entry(tag: u8, number: i64) -> Entry {
+    (number << 8 | i64::from(tag)).to_le_bytes()
+}
 
-    pub fn number(self) -> i64 {
-        i64::from_le_bytes(self.0) >> 8
-    }
+fn number(entry: &Entry) -> i64 {
+    i64::from_le_bytes(*entry) >> 8
+}
 
-    /// Whether it stands for a text in one of these places, or in any.
-    pub fn is_from(self, sources: Option<&[Source]>) -> bool {
-        sources.is_none_or(|sources| sources.iter().any(|&source| source as u8 == self.0[0]))
-    }
+/// The ids of those of `texts` that are in one of these places, or in any.
+pub fn texts_from(texts: &[Entry], sources: Option<&[Source]>) -> impl Iterator<Item = i64> {
+    let is_wanted = move |tag| sources.is_none_or(|all| all.iter().any(|&it| it as u8 == tag));
+    texts.iter().filter(move |text| is_wanted(text[0])).map(number)
 }
 
 #[derive(Default)]
@@ -36,13 +34,13 @@ impl Outline {
         let names = (step.kind, &step.name, &step.agent, step.model());
         let facts = format!("{:?}", (names, step.status, &step.labels, empty, findings));
         let [a, b, c, d, e, f, g, ..] = *blake3::hash(facts.as_bytes()).as_bytes();
-        self.0.extend(Entry::new(ROW, row).0);
+        self.0.extend(entry(ROW, row));
         self.0.extend([LIKENESS, a, b, c, d, e, f, g]);
     }
 
     /// To the step that was added last.
     pub fn add_text(&mut self, source: Source, text: i64) {
-        self.0.extend(Entry::new(source as u8, text).0);
+        self.0.extend(entry(source as u8, text));
     }
 }
 
@@ -50,18 +48,12 @@ pub struct Outlined<'a> {
     pub row: i64,
     /// The same for steps that only their texts, their numbers and their marks can tell apart.
     pub likeness: i64,
-    texts: &'a [[u8; 8]],
-}
-
-impl Outlined<'_> {
-    pub fn texts(&self) -> impl Iterator<Item = Entry> {
-        self.texts.iter().copied().map(Entry)
-    }
+    pub texts: &'a [Entry],
 }
 
 pub fn steps(outline: &[u8]) -> impl Iterator<Item = Outlined<'_>> {
     outline.as_chunks().0.chunk_by(|_, next| next[0] != ROW).filter_map(|entries| {
         let ([row, likeness], texts) = entries.split_first_chunk()?;
-        Some(Outlined { row: Entry(*row).number(), likeness: Entry(*likeness).number(), texts })
+        Some(Outlined { row: number(row), likeness: number(likeness), texts })
     })
 }

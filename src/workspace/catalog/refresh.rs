@@ -1,6 +1,7 @@
 //! Finding the files that are new, changed or gone, and bringing their rows up to date.
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -41,8 +42,8 @@ struct Changes {
 
 /// Comparing these takes a fraction of the time that reading every known path does.
 fn fingerprint(path: &str, Version { size, modified }: Version) -> i64 {
-    let facts = [&size.to_le_bytes(), &modified.to_le_bytes(), path.as_bytes()].concat();
-    blake3::hash(&facts).as_bytes().first_chunk().copied().map_or(0, i64::from_le_bytes)
+    // Should another build hash differently, it only looks into each file once more.
+    foldhash::quality::FixedState::default().hash_one((path, size, modified)).cast_signed()
 }
 
 fn tail(path: &Path, size: i64) -> Option<[u8; 32]> {
@@ -117,7 +118,7 @@ impl Catalog {
                 continue;
             }
             if let Some(&id) = settled.get(&fingerprint(&path, version)) {
-                present.extend([id]);
+                present.insert(id);
             } else {
                 present.extend(named.query_row([&path], |row| row.get(0)).optional()?);
                 fresh.insert(path, version);

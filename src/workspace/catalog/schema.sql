@@ -1,6 +1,6 @@
 -- What the catalog stores. Users query the views that tables.rs lays over it.
 --
--- A change to this file has catalogs built again, so make one when grams or outlines change.
+-- A change to this file has catalogs built again, so make one when grams, outlines or packs do.
 
 CREATE TABLE generation (number INTEGER NOT NULL, signature TEXT NOT NULL, commits INTEGER NOT NULL);
 
@@ -40,7 +40,7 @@ CREATE TABLE run (
   passed INTEGER
 );
 CREATE INDEX run_file ON run (file, branch_id);
-CREATE INDEX run_newest ON run (started DESC);
+CREATE INDEX run_newest ON run (started DESC, id, passed);
 CREATE INDEX run_uid ON run (uid);
 
 CREATE TABLE step (
@@ -61,7 +61,16 @@ CREATE INDEX step_empty ON step (run) WHERE empty;
 CREATE INDEX step_failed ON step (run) WHERE status = 'error';
 
 -- A text that many runs hold, such as a system prompt, is stored and indexed once.
-CREATE TABLE text (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, text TEXT NOT NULL);
+CREATE TABLE packed (
+  id INTEGER PRIMARY KEY,
+  digest BLOB NOT NULL UNIQUE,
+  pack INTEGER NOT NULL, start INTEGER NOT NULL, length INTEGER NOT NULL
+);
+-- See pack.rs.
+CREATE TABLE pack (id INTEGER PRIMARY KEY, directory BLOB NOT NULL, bytes BLOB NOT NULL);
+CREATE VIEW text AS SELECT id,
+  (SELECT CAST(substr(bytes, start + 1, length) AS TEXT) FROM pack WHERE pack.id = packed.pack) AS text
+  FROM packed;
 CREATE VIRTUAL TABLE text_index USING fts5 (
   grams, content = '', columnsize = 0, detail = none, tokenize = ascii
 );

@@ -5,14 +5,14 @@ use std::sync::Mutex;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::ids::{Ids, each_of};
+use super::pack::{Asked, Share, matching};
 use super::{Catalog, cancelled};
-use crate::analysis::query::Pattern;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::parallel::share_out;
 
 const TEXTS_A_SHARE: usize = 500;
+const MOST_SHARES: usize = 4096;
 
 /// Tells one state of a catalog from every other.
 type State = (i64, i64);
@@ -30,19 +30,6 @@ fn twin(path: &Path, seen: State) -> Option<Connection> {
     (state(&db).ok()? == seen).then_some(db)
 }
 
-fn matching(
-    db: &Connection,
-    texts: &[i64],
-    holds: impl Fn(&str) -> bool,
-) -> rusqlite::Result<Vec<i64>> {
-    let (sql, mut found) = ("SELECT id, text FROM text WHERE id BETWEEN ?1 AND ?2", Vec::new());
-    each_of(db, texts, (sql, None), |id, row| {
-        found.extend(holds(row.get_ref(1)?.as_str()?).then_some(id));
-        Ok(())
-    })?;
-    Ok(found)
-}
-
 pub struct Sifter<'a> {
     pub catalog: &'a Catalog,
     state: State,
@@ -55,23 +42,36 @@ impl<'a> Sifter<'a> {
         Ok(Self { catalog, state: state(&catalog.db)?, twins: Mutex::default() })
     }
 
-    /// Those of `texts` that hold the pattern.
-    pub fn sift(&self, texts: &Ids, pattern: &Pattern) -> Result<Ids> {
+    /// `texts` are sorted.
+    pub fn sift(&self, texts: &[i64], asked: Asked) -> Result<Vec<i64>> {
+        self.sift_shares(texts.chunks(TEXTS_A_SHARE).map(Share::Texts).collect(), asked)
+    }
+
+    pub fn sift_all(&self, asked: Asked) -> Result<Vec<i64>> {
+        let last = self.catalog.last_id("packed")?;
+        let width = TEXTS_A_SHARE.max(last as usize / MOST_SHARES);
+        let share = |first: i64| Share::Packs(first, first.saturating_add(width as i64 - 1));
+        self.sift_shares((0..=last).step_by(width).map(share).collect(), asked)
+    }
+
+    fn sift_shares(&self, shares: Vec<Share>, asked: Asked) -> Result<Vec<i64>> {
         let (Self { state, twins, .. }, Catalog { db, path, cancel, .. }) = (self, self.catalog);
-        let texts = texts.listed();
-        let path = path.as_deref().filter(|_| texts.len() > TEXTS_A_SHARE);
-        let holds = |text: &str| !cancel.is_cancelled() && pattern.is_in(text);
-        let on_a_twin = |share: &[i64]| {
+        let path = path.as_deref().filter(|_| shares.len() > 1);
+        let search = |db: &Connection, share: Share| match cancel.is_cancelled() {
+            true => Ok(Vec::new()),
+            false => matching(db, share, asked),
+        };
+        let on_a_twin = |share: Share| {
             let idle = path.and_then(|_| lock(twins).pop());
             let twin = idle.or_else(|| twin(path?, *state))?;
-            let found = matching(&twin, share, holds).ok()?;
+            let found = search(&twin, share).ok()?;
             lock(twins).push(twin);
             Some(found)
         };
-        let shares = |give: &mut dyn FnMut(_)| texts.chunks(TEXTS_A_SHARE).for_each(give);
-        let mut all = Ids::default();
-        for (share, found) in share_out(shares, |share| vec![(share, on_a_twin(share))]).1 {
-            all.extend(found.map_or_else(|| matching(db, share, holds), Ok)?);
+        let give_all = |give: &mut dyn FnMut(_)| shares.into_iter().for_each(give);
+        let mut all = Vec::new();
+        for (share, found) in share_out(give_all, |share| vec![(share, on_a_twin(share))]).1 {
+            all.extend(found.map_or_else(|| search(db, share), Ok)?);
         }
         if cancel.is_cancelled() { Err(cancelled()) } else { Ok(all) }
     }
@@ -79,9 +79,12 @@ impl<'a> Sifter<'a> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
+    use crate::analysis::query::Pattern;
     use crate::base::cancel::Cancel;
-    use crate::workspace::catalog::index::Batch;
+    use crate::workspace::catalog::{index::Batch, pack::Pack};
 
     #[test]
     fn what_another_process_writes_meanwhile_is_not_seen() {
@@ -89,21 +92,25 @@ mod tests {
         let connect = || Catalog::connect(Some(folder.path().join("db")), &Cancel::default());
         let (reader, writer) = (connect().unwrap(), connect().unwrap());
         writer.create().unwrap();
-        let fill = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 3000)
-            INSERT INTO text SELECT i, i, iif(i % 2, 'odd', 'even') FROM n";
-        writer.db.execute_batch(fill).unwrap();
+        let fill = |text: fn(i64) -> &'static str| {
+            let (batch, mut pack) = (Batch::begin(&writer).unwrap(), Pack::default());
+            writer.db.execute_batch("DELETE FROM pack; DELETE FROM packed").unwrap();
+            (1..=3000)
+                .for_each(|id| pack.add(&writer.db, id, &id.to_le_bytes(), text(id)).unwrap());
+            pack.save(&writer.db).unwrap();
+            batch.commit(false).unwrap();
+        };
+        fill(|id| if id % 2 == 1 { "odd" } else { "even" });
         reader.db.execute_batch("BEGIN").unwrap();
         let (early, late) = (Sifter::of(&reader).unwrap(), Sifter::of(&reader).unwrap());
-        let (all, odd) = (Ids::from_iter(1..=3000), Pattern::phrase("odd").unwrap());
-        let wanted = Vec::from_iter((1..=3000).step_by(2));
-        assert_eq!(early.sift(&all, &odd).unwrap().listed(), wanted);
+        let (all, odd) = (Vec::from_iter(1..=3000), Pattern::phrase("odd").unwrap());
+        let sifted =
+            |sifter: &Sifter| BTreeSet::from_iter(sifter.sift(&all, Asked::Holding(&odd)).unwrap());
+        let wanted = BTreeSet::from_iter((1..=3000).step_by(2));
+        assert_eq!(sifted(&early), wanted);
         assert!(!lock(&early.twins).is_empty());
 
-        let batch = Batch::begin(&writer).unwrap();
-        writer.db.execute_batch("UPDATE text SET text = 'odd'").unwrap();
-        batch.commit(false).unwrap();
-        for sifter in [early, late] {
-            assert_eq!(sifter.sift(&all, &odd).unwrap().listed(), wanted);
-        }
+        fill(|_| "odd");
+        assert_eq!((sifted(&early), sifted(&late)), (wanted.clone(), wanted));
     }
 }

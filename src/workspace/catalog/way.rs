@@ -6,16 +6,19 @@ use std::ops::Range;
 use foldhash::HashMap;
 use serde_json::json;
 
-use super::ids::{Ids, each_of};
+use super::Catalog;
+use super::ids::Ids;
 use super::outline::{Entry, Outlined};
 use super::sift::Sifter;
-use super::{Catalog, grams};
-use crate::analysis::query::{Measure, Pattern, Term, Test};
-use crate::analysis::texts::Source;
+use super::sought::Sought;
+use crate::analysis::query::{Measure, Term, Test};
 use crate::base::error::Result;
 
 /// So few places are traced to their runs sooner than all outlines are read.
 const FEW_PLACES: usize = 1000;
+const FEW_HITS: f64 = 200.0;
+/// Passing over this many rows costs less than looking the next one up.
+const WIDEST_GAP: u64 = 4;
 
 /// A step, by its place in the order of hits, its run and its row.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,25 +26,6 @@ pub struct Candidate {
     pub order: usize,
     pub run: i64,
     pub row: i64,
-}
-
-/// A term that looks for text, and what is known so far of which texts hold it.
-struct Sought<'a> {
-    negated: bool,
-    sources: Option<&'static [Source]>,
-    pattern: &'a Pattern,
-    /// No other text holds it, if the index can tell.
-    indexed: Option<Ids>,
-    read: Ids,
-    matching: Ids,
-}
-
-impl Sought<'_> {
-    /// Those of a step's texts that may hold it.
-    fn among(&self, texts: impl Iterator<Item = Entry>) -> impl Iterator<Item = i64> {
-        let texts = texts.filter(|text| text.is_from(self.sources)).map(Entry::number);
-        texts.filter(|&text| self.indexed.as_ref().is_none_or(|it| it.contains(text)))
-    }
 }
 
 /// One way in which a step can match: terms that must all hold.
@@ -57,6 +41,7 @@ pub struct Way<'a> {
     /// Each with where its texts are in `texts`.
     waiting: Vec<(Candidate, Range<usize>)>,
     texts: Vec<Entry>,
+    confirmed: usize,
 }
 
 impl<'a> Way<'a> {
@@ -65,13 +50,7 @@ impl<'a> Way<'a> {
         for term in terms {
             match &term.test {
                 &Test::Text(sources, ref pattern) => {
-                    let sql = "SELECT rowid FROM text_index WHERE text_index MATCH ?";
-                    // The texts that it would spare a negation from reading are those of hits.
-                    let asked = grams::of_pattern(pattern).filter(|_| !term.negated);
-                    let indexed = asked.map(|grams| catalog.ids(sql, [grams])).transpose()?;
-                    let negated = term.negated;
-                    let (read, matching) = Default::default();
-                    way.sought.push(Sought { negated, sources, pattern, indexed, read, matching });
+                    way.sought.push(Sought::of(catalog, term.negated, sources, pattern)?);
                 }
                 &Test::Compare { measure, limit, below, equal, above } => {
                     let signs = [(below, "<"), (equal, "="), (above, ">")].into_iter();
@@ -100,13 +79,13 @@ impl<'a> Way<'a> {
             }
         }
         // What the index narrows most leaves the least for the others to read.
-        way.sought.sort_by_cached_key(|it| it.indexed.as_ref().map_or(usize::MAX, Ids::len));
+        way.sought.sort_by_cached_key(|it| it.needed().map_or(usize::MAX, Ids::len));
         Ok(way)
     }
 
     /// The only runs in which it can hold, if they are few.
     pub fn runs(&self, catalog: &Catalog) -> Result<Option<Vec<i64>>> {
-        let rarest = self.sought.first().and_then(|it| it.indexed.as_ref());
+        let rarest = self.sought.iter().filter_map(Sought::needed).min_by_key(|texts| texts.len());
         let Some(texts) = rarest.filter(|texts| texts.len() < FEW_PLACES) else { return Ok(None) };
         let sql = "SELECT run FROM json_each(?) CROSS JOIN place ON text = value
             CROSS JOIN step ON step.id = place.step LIMIT ?";
@@ -123,12 +102,12 @@ impl<'a> Way<'a> {
         step: &Outlined,
         verdict: Option<bool>,
     ) -> Result<()> {
-        if self.sought.iter().any(|it| !it.negated && it.among(step.texts()).next().is_none()) {
+        if self.sought.iter().any(|it| it.rules_out(step.texts)) {
             return Ok(());
         }
         if self.others.is_empty() || self.fits(catalog, step, verdict)? {
             let first = self.texts.len();
-            self.texts.extend(step.texts());
+            self.texts.extend(step.texts);
             self.waiting.push((candidate, first..self.texts.len()));
         }
         Ok(())
@@ -152,26 +131,35 @@ impl<'a> Way<'a> {
     pub fn confirm(&mut self, sifter: &Sifter, confirmed: &mut Vec<Candidate>) -> Result<()> {
         for (sql, limit) in &self.measured {
             let rows = Ids::from_iter(self.waiting.iter().map(|it| it.0.row)).listed();
-            let mut fit = Ids::default();
-            each_of(&sifter.catalog.db, &rows, (sql, Some(*limit)), |id, _| {
-                fit.extend([id]);
-                Ok(())
-            })?;
+            let (mut meeting, mut fit) = (sifter.catalog.db.prepare_cached(sql)?, Ids::default());
+            for stretch in rows.chunk_by(|row, next| next.abs_diff(*row) <= WIDEST_GAP) {
+                let mut met = meeting.query((stretch.first(), stretch.last(), limit))?;
+                while let Some(row) = met.next()? {
+                    fit.insert(row.get(0)?);
+                }
+            }
             self.waiting.retain(|(step, _)| fit.contains(step.row));
         }
-        let texts = |at: &Range<usize>| self.texts[at.clone()].iter().copied();
         for sought in &mut self.sought {
-            let wanted = self.waiting.iter().flat_map(|(_, at)| sought.among(texts(at)));
-            let unread = wanted.filter(|&text| !sought.read.contains(text)).collect();
-            sought.matching.absorb(sifter.sift(&unread, sought.pattern)?);
-            sought.read.absorb(unread);
-            self.waiting.retain(|(_, at)| {
-                sought.among(texts(at)).any(|it| sought.matching.contains(it)) != sought.negated
-            });
+            sought.confirm(sifter, &mut self.waiting, |(_, at)| &self.texts[at.clone()])?;
         }
+        // The term that has let the fewest pass leaves the least for the others to read.
+        self.sought.sort_by_key(Sought::percent_passed);
+        self.confirmed += self.waiting.len();
         self.texts.clear();
         confirmed.extend(self.waiting.drain(..).map(|(step, _)| step));
         Ok(())
+    }
+
+    /// If the `share` of the steps that it has seen promises few hits, the search will go to the
+    /// end, and texts are then read sooner all at once. Says whether they were.
+    pub fn read_ahead(&mut self, sifter: &Sifter, share: f64) -> Result<bool> {
+        match self.sought.first_mut() {
+            Some(first) if (self.confirmed as f64) < FEW_HITS * share => {
+                first.read_ahead(sifter, share)
+            }
+            _ => Ok(false),
+        }
     }
 }
 

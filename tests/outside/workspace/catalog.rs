@@ -100,3 +100,26 @@ fn a_change_of_prices_changes_the_costs() {
     sandbox.write("../home/config.toml", price);
     assert_eq!(sandbox.json(&["runs"])["cost"].as_f64(), run["input_tokens"].as_f64());
 }
+
+#[test]
+fn a_deleted_trace_leaves_no_text_beside_those_that_stay() {
+    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(2));
+    let secret = |task: usize| format!("secret-of-{task:03}.");
+    let mut traces = Vec::from_iter((0..40).map(|task| {
+        let result = secret(task).repeat(random.usize(1..600));
+        (
+            task,
+            import(&sandbox, &format!("t{task}"), &[episode(task, true, "Hi.", "look", &result)]),
+        )
+    }));
+    let mut gone = Vec::new();
+    while let Some((task, path)) = traces.pop() {
+        std::fs::remove_file(path).unwrap();
+        gone.push(task);
+        let found = column(&sandbox, "SELECT substr(result, 1, 14) FROM tool_calls ORDER BY 1");
+        let kept = Vec::from_iter((0..40).filter(|task| !gone.contains(task)).map(secret));
+        assert_eq!(found, kept);
+        assert!(!catalog_holds(&sandbox, &secret(task)), "{task} after {gone:?}");
+        random.shuffle(&mut traces);
+    }
+}

@@ -149,3 +149,36 @@ fn any_mix_of_terms_finds_the_same_in_many_runs() {
     let answered = queries.iter().filter(|it| agree(&sandbox, it, &[&first, &second])).count();
     assert!(answered >= 45, "{answered}");
 }
+
+#[test]
+fn rare_hits_are_found_however_far_back_they_lie() {
+    let sandbox = Sandbox::new();
+    let episodes = |tasks: std::ops::Range<usize>| {
+        let one = |task| {
+            let result = match task {
+                7 | 1205 | 1900 => format!("queueing {task}"),
+                450 => r#"{"said": "qu\u0065ueing"}"#.into(),
+                30 => "✓".into(),
+                // Too many for their runs to be looked up one by one.
+                0..1200 => format!("strengths {task}"),
+                _ => format!("found {task}"),
+            };
+            episode(task, task % 2 == 0, &format!("Where is {task}?"), "✓", &result)
+        };
+        Vec::from_iter(tasks.map(one))
+    };
+    let older = import(&sandbox, "older", &episodes(0..1200));
+    let newer = import(&sandbox, "newer", &episodes(1200..2000));
+    sandbox.run(&["note", &older, "1", "still queueing"]).expect(0);
+    for (query, hits) in [
+        ("/[aeiou]{5}/", 5),
+        ("/[aeiou]{5}/ verdict:pass", 3),
+        ("/[aeiou]{6}/", 0),
+        (r"/[^aeiou\W\d]{5}/", 1197),
+        (r"kind:tool -result:/\w/", 1),
+    ] {
+        let found = sandbox.run(&["search", "--json", "--", query]);
+        assert_eq!(found.text().lines().count(), hits, "{query}");
+        agree(&sandbox, query, &[&older, &newer]);
+    }
+}
