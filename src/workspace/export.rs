@@ -98,7 +98,9 @@ impl Write for Counted<'_> {
 impl Order {
     pub fn to_path(&self, path: &Path, watch: Watch) -> Result<Exported> {
         let sources: Vec<PathBuf> = match &self.scope {
-            Scope::Workspace(workspace) => workspace.files()?.into_iter().map(|it| it.0).collect(),
+            Scope::Workspace(workspace) => {
+                workspace.listing()?.files.into_iter().map(|it| it.0).collect()
+            }
             Scope::Traces(traces) => traces.iter().map(|trace| trace.path().into()).collect(),
         };
         export::check_destination(path, &sources)?;

@@ -1,5 +1,6 @@
 //! Which files of a folder or an archive are read, and in what order.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 const EXTENSIONS: [&str; 14] = [
@@ -39,11 +40,13 @@ pub fn sub_agent_folder(transcript: &Path) -> Option<PathBuf> {
 /// a session that has some is given as its folder, which brings the transcript too.
 pub fn logs_under(folder: &Path) -> Vec<PathBuf> {
     let is_part = |path: &PathBuf| path.iter().any(|name| name == "subagents");
-    let logs = under(folder).into_iter().filter(|path| path.starts_with(folder) && !is_part(path));
+    let is_own = |path: &PathBuf| path.starts_with(folder) && !is_part(path) && path.is_file();
+    let logs = under(folder).into_iter().filter(is_own);
     logs.map(|path| sub_agent_folder(&path).unwrap_or(path)).collect()
 }
 
-/// The logs under `folder`. A Claude Code session's folder brings the transcript beside it.
+/// The logs under `folder`, and what cannot be looked into, so that reading it tells why. A Claude
+/// Code session's folder brings the transcript beside it.
 pub fn under(folder: &Path) -> Vec<PathBuf> {
     let walk = ignore::WalkBuilder::new(folder)
         .standard_filters(false)
@@ -52,7 +55,12 @@ pub fn under(folder: &Path) -> Vec<PathBuf> {
         })
         .build();
     let paths = walk.flatten().map(ignore::DirEntry::into_path);
-    let mut files: Vec<_> = paths.filter(|path| may_be_log(path) && path.is_file()).collect();
+    let is_wanted = |path: &PathBuf| match path.metadata() {
+        Ok(found) if found.is_dir() => path.read_dir().is_err(),
+        Ok(found) => found.is_file() && may_be_log(path),
+        Err(cause) => cause.kind() != ErrorKind::NotFound && may_be_log(path),
+    };
+    let mut files: Vec<_> = paths.filter(is_wanted).collect();
     files.sort_by_cached_key(|path| reading_order(path));
     let transcript = folder.canonicalize().map(|folder| folder.with_added_extension("jsonl"));
     files.extend(transcript.ok().filter(|path| path.is_file() && sub_agent_folder(path).is_some()));

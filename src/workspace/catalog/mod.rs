@@ -19,7 +19,7 @@ mod streaks;
 pub mod tables;
 mod way;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -97,6 +97,8 @@ pub struct Catalog {
     cancel: Cancel,
     /// Whether rows have gone to the caller, who would get them twice from a second try.
     streamed: Cell<bool>,
+    /// Why the last look at the folders may have missed some files.
+    unread: RefCell<Vec<Error>>,
 }
 
 impl Catalog {
@@ -212,7 +214,14 @@ impl Catalog {
         db.set_prepared_statement_cache_capacity(48);
         grams::register(&db)?;
         let (prices, cancel) = (Prices::load()?, cancel.clone());
-        Ok(Self { db, path, prices, cancel, streamed: Cell::new(false) })
+        Ok(Self {
+            db,
+            path,
+            prices,
+            cancel,
+            streamed: Cell::new(false),
+            unread: RefCell::default(),
+        })
     }
 
     /// Changes with whatever would make the same traces give other rows.

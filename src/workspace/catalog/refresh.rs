@@ -15,7 +15,7 @@ use super::{Catalog, Watch, cancelled, known_as};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::place::Workspace;
-use crate::place::{Version, has_trace_name, kept_from, log_digest};
+use crate::place::{Listing, Version, has_trace_name, kept_from, log_digest};
 use crate::store::{self, Trace};
 use crate::trace::BranchState;
 
@@ -111,7 +111,9 @@ impl Catalog {
         let (kept, mut present, mut fresh) =
             (self.kept_logs()?, Ids::default(), HashMap::default());
         let mut named = self.db.prepare_cached("SELECT id FROM file WHERE path = ?")?;
-        for (path, version) in workspace.files()? {
+        let Listing { files, unread } = workspace.listing()?;
+        self.unread.replace(unread);
+        for (path, version) in files {
             let Ok(path) = path.into_os_string().into_string() else { continue };
             let is_log = !kept.is_empty() && !has_trace_name(path.as_ref());
             if is_log && kept.binary_search(&log_digest(&path, &version)).is_ok() {
@@ -199,11 +201,23 @@ impl Catalog {
             self.rows(sql, [state::DAMAGED, state::ENCRYPTED, state::UNREADABLE], |row| {
                 Ok(plural(row.get(1)?, &format!("{} trace", row.get::<_, String>(0)?)))
             })?;
-        Ok((!counts.is_empty()).then(|| {
-            Error::new(format!("left out, in whole or in part: {}", counts.join(", "))).hint(
+        let (mut facts, mut hints) = (Vec::new(), Vec::new());
+        if !counts.is_empty() {
+            facts.push(format!("left out, in whole or in part: {}", counts.join(", ")));
+            hints.push(
                 "list them with: retake sql \"SELECT * FROM traces WHERE state != 'indexed'\"",
-            )
-        }))
+            );
+        }
+        if let [first, others @ ..] = &self.unread.borrow()[..] {
+            facts.push(match others.len() {
+                0 => first.message.clone(),
+                more => format!("{}, nor {}", first.message, plural(more, "other path")),
+            });
+            hints.push(
+                "make the path readable, or `retake workspace forget` the folder that was added",
+            );
+        }
+        Ok((!facts.is_empty()).then(|| Error::new(facts.join("; ")).hint(hints.join("; "))))
     }
 }
 

@@ -86,6 +86,15 @@ fn a_folder_gives_a_branch_for_each_log() {
 }
 
 #[test]
+fn a_folder_that_cannot_be_read_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("runs/run.json", weather_chat().to_string());
+    sandbox.bury("runs/deep");
+    sandbox.run(&["import", "runs", "-o", "t.retake"]).says("runs/deep/").says("too long");
+    assert_eq!(outline(&sandbox, "t.retake", "main"), OUTLINE);
+}
+
+#[test]
 fn secrets_are_masked_as_in_a_recording() {
     let key = format!("sk-ant-api03-{}", "aB3dE6gH9j".repeat(6));
     let log = Log::new(

@@ -64,6 +64,17 @@ impl Sandbox {
         std::fs::write(self.path(name), content).unwrap();
     }
 
+    /// Makes a folder that nobody can read, not even root: its innermost path is too long.
+    pub fn bury(&self, name: &str) {
+        let (folder, outer) = (self.path(name), self.path("outer"));
+        std::fs::create_dir_all(&folder).unwrap();
+        for _ in 0..20 {
+            std::fs::create_dir(&outer).unwrap();
+            std::fs::rename(&folder, outer.join("x".repeat(250))).unwrap();
+            std::fs::rename(&outer, &folder).unwrap();
+        }
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }

@@ -111,3 +111,19 @@ fn more_folders_than_may_be_open_at_once_are_all_read() {
     let listed = limited.env_clear().envs(sandbox.env.clone()).output().unwrap().stdout;
     assert_eq!(String::from_utf8(listed).unwrap().lines().count(), 6 + 80 * 3);
 }
+
+#[test]
+fn a_folder_that_cannot_be_read_is_named() {
+    let Shop { sandbox, monday, .. } = shop();
+    sandbox.write("runs/run.retake", std::fs::read(monday).unwrap());
+    sandbox.run(&["workspace", "add", "runs"]).expect(0);
+    sandbox.bury("runs/deep");
+    let listed = sandbox.run(&["runs", "--json"]).expect(0);
+    assert_eq!(listed.says("cannot read").says("runs/deep/").rows().len(), 9);
+
+    std::fs::rename(sandbox.path("runs"), sandbox.path("moved")).unwrap();
+    let listed = sandbox.run(&["runs", "--json"]).expect(0);
+    assert_eq!(listed.says("runs: no such file").says("workspace forget").rows().len(), 6);
+    sandbox.run(&["workspace", "forget", "runs"]).expect(0);
+    assert_eq!(sandbox.run(&["runs"]).expect(0).stderr, "");
+}

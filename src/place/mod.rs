@@ -1,20 +1,21 @@
 //! Where a workspace is, what it is called, and which other folders it takes in.
 
-use std::fs::{DirEntry, Metadata};
+mod listing;
+
+use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
+use self::listing::traces_under;
+pub use self::listing::{Listing, Version, has_trace_name};
 use crate::analysis::notes;
 use crate::base::error::{Error, Result};
-use crate::base::parallel::share_out;
 use crate::base::{clock, config, home};
 use crate::store::{Trace, is_encrypted};
 use crate::trace::{Branch, Remark};
 
 const DEFAULT_NAME: &str = "default";
 const KEPT: &str = "kept-from";
-const FILES_A_SHARE: usize = 250;
 const LONGEST_NAME: usize = 64;
 const LONGEST_STEM: usize = 40;
 
@@ -71,24 +72,33 @@ impl Workspace {
 
     /// The traces that were recorded or imported into it.
     pub fn own_files(&self) -> Vec<(PathBuf, Version)> {
-        self.traces_dir().canonicalize().map(traces_under).unwrap_or_default()
+        self.own_listing().files
+    }
+
+    fn own_listing(&self) -> Listing {
+        match self.traces_dir().canonicalize() {
+            Ok(folder) => traces_under(folder),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Listing::default(),
+            Err(_) => traces_under(self.traces_dir()),
+        }
     }
 
     /// Its own traces, then the traces and logs in the folders that were added.
-    pub fn files(&self) -> Result<Vec<(PathBuf, Version)>> {
-        let (mut added, workspaces) = (Vec::new(), root().canonicalize().unwrap_or(root()));
+    pub fn listing(&self) -> Result<Listing> {
+        let (mut all, mut added) = (self.own_listing(), Vec::new());
         for folder in self.folders()? {
             let logs = crate::import::logs_under(&folder).into_iter();
             added.extend(
                 logs.filter_map(|path| log_metadata(&path).ok().map(|it| (path, Version::of(&it)))),
             );
-            added.extend(traces_under(folder));
+            let Listing { files, unread } = traces_under(folder);
+            added.extend(files);
+            all.unread.extend(unread);
         }
         // An added folder can hold Retake's own.
-        added.retain(|(path, _)| !path.starts_with(&workspaces));
-        let mut files = self.own_files();
-        files.append(&mut added);
-        Ok(files)
+        let workspaces = root().canonicalize().unwrap_or(root());
+        all.files.extend(added.into_iter().filter(|(path, _)| !path.starts_with(&workspaces)));
+        Ok(all)
     }
 
     /// Whether `path` lies in some other workspace.
@@ -159,45 +169,6 @@ impl Workspace {
     }
 }
 
-pub fn has_trace_name(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "retake")
-}
-
-/// Links to files count. Links to folders are not followed, and hidden folders are left out.
-fn traces_under(folder: PathBuf) -> Vec<(PathBuf, Version)> {
-    let examine = |(path, entry): (PathBuf, DirEntry)| {
-        let found = entry.metadata().ok()?;
-        let found = if found.is_symlink() { path.metadata().ok()? } else { found };
-        found.is_file().then(|| (path, Version::of(&found)))
-    };
-    let list = |give: &mut dyn FnMut(Vec<(PathBuf, DirEntry)>)| {
-        let (mut folders, mut share, mut rest) = (vec![folder], Vec::new(), Vec::new());
-        while let Some(folder) = folders.pop() {
-            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-                if entry.file_name().as_encoded_bytes().starts_with(b".") {
-                    continue;
-                }
-                let path = entry.path();
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    folders.push(path);
-                } else if has_trace_name(&path) {
-                    share.push((path, entry));
-                }
-                if share.len() == FILES_A_SHARE {
-                    give(std::mem::take(&mut share));
-                }
-            }
-            // An entry keeps its folder open, and a process may have only so many.
-            rest.extend(share.drain(..).filter_map(examine));
-        }
-        rest
-    };
-    // Every command looks at every file, which in a large workspace is most of its time.
-    let (rest, mut all) = share_out(list, |share| share.into_iter().filter_map(examine).collect());
-    all.extend(rest);
-    all
-}
-
 /// A free path, named after `stem`, in the workspace that `flag`, the environment or the project picks.
 pub fn new_trace_path(flag: Option<&str>, stem: &str) -> Result<PathBuf> {
     let dir = Workspace::pick(flag)?.traces_dir();
@@ -246,22 +217,6 @@ pub fn keep(trace: &Trace, flag: Option<&str>) -> Result<Trace> {
     notes::annotate(&kept, first.id, None, vec![origin])?;
     kept.refresh()?;
     Ok(kept)
-}
-
-/// What tells a file from an earlier state of itself.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Version {
-    pub size: i64,
-    /// In nanoseconds.
-    pub modified: i64,
-}
-
-impl Version {
-    pub fn of(found: &Metadata) -> Self {
-        let since = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let modified = since.map_or(0, |it| it.as_nanos().try_into().unwrap_or(i64::MAX));
-        Self { size: found.len() as i64, modified }
-    }
 }
 
 /// A session's folder changes with the transcript beside it.
