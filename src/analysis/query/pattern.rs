@@ -16,8 +16,8 @@ use crate::base::error::{Error, Result};
 
 /// A phrase's longest words rule out nearly all that its others would.
 const SIEVE_WORDS: usize = 3;
-/// A shorter text is matched sooner than it is sketched, and a longer one would take too much memory.
-const SKETCHED_LENGTHS: Range<usize> = 200..16 << 20;
+/// A shorter text is matched sooner than it is sketched.
+const SHORTEST_SKETCHED: usize = 200;
 
 /// Case counts only if the pattern has a capital letter.
 #[derive(Debug, Clone)]
@@ -78,12 +78,12 @@ impl Pattern {
 
     /// Whether `find` would.
     pub fn is_in(&self, text: &str) -> bool {
-        readings(text).iter().any(|reading| self.may_match(reading) && self.matches(reading))
+        readings(text).iter().any(|reading| self.may_match(reading) && self.regex.is_match(reading))
     }
 
-    /// Whether it is in `reading` just as that is.
+    /// Whether it is in a reading that `marks` has marked.
     pub fn matches(&self, reading: &str) -> bool {
-        self.regex.is_match(reading)
+        !self.sketch.refutes(reading) && self.regex.is_match(reading)
     }
 
     /// Of readings that are parted by `END`, each that matches gets a mark, and few others do.
@@ -94,8 +94,8 @@ impl Pattern {
     /// On one text a phrase needs no sketch, since its regex skips ahead to its first letters.
     fn may_match(&self, reading: &str) -> bool {
         self.parsed.is_none()
-            || !SKETCHED_LENGTHS.contains(&reading.len())
-            || !self.marks(reading.as_bytes()).is_empty()
+            || reading.len() < SHORTEST_SKETCHED
+            || !self.marks(reading.as_bytes()).is_empty() && !self.sketch.refutes(reading)
     }
 }
 

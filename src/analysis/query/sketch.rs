@@ -14,10 +14,29 @@ use super::bits::{Bits, ByteSet, END};
 
 /// The bytes of a character after its first.
 const LATER_BYTES: RangeInclusive<u8> = 0x80..=0xbf;
-const MOST_COPIES: u32 = 32;
-const MOST_OPTIONAL: u32 = 8;
-/// By then the regular expression itself is as quick.
-const MOST_MOVES: usize = 400;
+/// A text that would take more is not examined, and keeps its marks.
+const MOST_MEMORY: usize = 512 << 20;
+
+/// How closely repetitions are followed.
+#[derive(Clone, Copy)]
+struct Effort {
+    copies: u32,
+    optional: u32,
+    /// Beyond one for each in the pattern. Repetitions within repetitions could take any number.
+    moves: usize,
+}
+
+/// For all texts, and then for those that it leaves.
+const ROUGH: Effort = Effort { copies: 32, optional: 8, moves: 400 };
+const FINE: Effort = Effort { copies: 500, optional: 500, moves: 4000 };
+
+impl Effort {
+    /// How many copies a repetition surely has, and how many more it may have if those are few.
+    fn counts(self, min: u32, max: Option<u32>) -> (u32, Option<u32>) {
+        let copies = min.min(self.copies);
+        (copies, max.map(|max| max.saturating_sub(copies)).filter(|&more| more <= self.optional))
+    }
+}
 
 /// An index into `Sketch::sets`.
 type Set = usize;
@@ -27,24 +46,27 @@ enum Move {
     Over(Set),
     /// To the end of the character.
     Finish,
-    /// Over any number of them.
-    Spread(Set),
     /// An index into `Sketch::edges`.
     Stay(usize),
     Either(Vec<Vec<Move>>),
     Repeat {
-        times: u32,
-        optional: u32,
+        min: u32,
+        max: Option<u32>,
         once: Vec<Move>,
+        /// All that `once` can pass over.
+        bytes: Set,
     },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Sketch {
     moves: Vec<Move>,
     /// The first is `LATER_BYTES`.
     sets: Vec<ByteSet>,
     edges: Vec<Edge>,
+    size: usize,
+    /// Whether `FINE` follows it more closely than `ROUGH`.
+    has_long_repeats: bool,
 }
 
 /// The places with a byte of one set before them and one of the other after, for any of these pairs.
@@ -52,19 +74,30 @@ type Edge = Vec<(Option<Set>, Option<Set>)>;
 
 impl Sketch {
     pub fn of(pattern: &Hir) -> Self {
-        let mut sketch =
-            Self { moves: Vec::new(), sets: vec![LATER_BYTES.collect()], edges: Vec::new() };
+        let mut sketch = Self { sets: vec![LATER_BYTES.collect()], ..Self::default() };
         sketch.moves = sketch.moves_of(pattern);
         sketch
     }
 
     /// `texts` are parted by `END`. Each that matches has a mark, maybe on the `END` after it.
     pub fn marks(&self, texts: &[u8]) -> Bits {
+        self.read(texts, ROUGH)
+    }
+
+    /// Whether a closer look rules out a text that got a mark.
+    pub fn refutes(&self, text: &str) -> bool {
+        self.has_long_repeats && self.read(text.as_bytes(), FINE).is_empty()
+    }
+
+    fn read(&self, texts: &[u8], effort: Effort) -> Bits {
         let cells = |count| vec![OnceCell::new(); count];
         let (bytes, edges) = (cells(self.sets.len()), cells(self.edges.len()));
         let mut marks = Bits::all(texts);
-        Reading { sketch: self, texts, bytes, edges, later_bytes: None, moves_left: MOST_MOVES }
-            .follow(&self.moves, &mut marks);
+        if (texts.len() / 8).saturating_mul(bytes.len() + edges.len()) <= MOST_MEMORY {
+            let effort = Effort { moves: effort.moves + self.size, ..effort };
+            Reading { sketch: self, texts, bytes, edges, later_bytes: None, effort }
+                .follow(&self.moves, &mut marks);
+        }
         marks
     }
 
@@ -73,7 +106,7 @@ impl Sketch {
     }
 
     fn moves_of(&mut self, part: &Hir) -> Vec<Move> {
-        match part.kind() {
+        let moves = match part.kind() {
             HirKind::Empty => Vec::new(),
             HirKind::Literal(literal) => {
                 literal.0.iter().map(|&byte| Move::Over(self.set([byte]))).collect()
@@ -86,24 +119,21 @@ impl Sketch {
                 let edge = self.edge(*look);
                 vec![Move::Stay(place_in(&mut self.edges, edge))]
             }
-            HirKind::Capture(group) => self.moves_of(&group.sub),
-            HirKind::Concat(parts) => parts.iter().flat_map(|part| self.moves_of(part)).collect(),
+            HirKind::Capture(group) => return self.moves_of(&group.sub),
+            HirKind::Concat(parts) => {
+                return parts.iter().flat_map(|part| self.moves_of(part)).collect();
+            }
             HirKind::Alternation(ways) => {
                 vec![Move::Either(ways.iter().map(|way| self.moves_of(way)).collect())]
             }
-            HirKind::Repetition(Repetition { min, max, sub, .. }) => {
-                let (times, once) = (MOST_COPIES.min(*min), self.moves_of(sub));
-                match max.map(|max| max.saturating_sub(times)) {
-                    Some(optional @ ..=MOST_OPTIONAL) => {
-                        vec![Move::Repeat { times, optional, once }]
-                    }
-                    _ => {
-                        let rest = Move::Spread(self.set(all_bytes(sub).bytes()));
-                        vec![Move::Repeat { times, optional: 0, once }, rest]
-                    }
-                }
+            &HirKind::Repetition(Repetition { min, max, ref sub, .. }) => {
+                self.has_long_repeats |= ROUGH.counts(min, max) != FINE.counts(min, max);
+                let (once, bytes) = (self.moves_of(sub), self.set(all_bytes(sub).bytes()));
+                vec![Move::Repeat { min, max, once, bytes }]
             }
-        }
+        };
+        self.size += moves.len();
+        moves
     }
 
     fn edge(&mut self, look: Look) -> Edge {
@@ -165,8 +195,8 @@ struct Reading<'a> {
     bytes: Vec<OnceCell<Bits>>,
     edges: Vec<OnceCell<Bits>>,
     later_bytes: Option<Vec<(usize, u64)>>,
-    /// With none left, the marks stay where they are, and so in their texts.
-    moves_left: usize,
+    /// With no moves left, the marks stay where they are, and so in their texts.
+    effort: Effort,
 }
 
 impl Reading<'_> {
@@ -190,12 +220,23 @@ impl Reading<'_> {
         })
     }
 
+    fn follow_up_to(&mut self, times: u32, once: &[Move], marks: &mut Bits) {
+        let mut further = marks.clone();
+        for _ in 0..times {
+            self.follow(once, &mut further);
+            marks.add(&further);
+            if further.is_empty() || self.effort.moves == 0 {
+                break;
+            }
+        }
+    }
+
     fn follow(&mut self, moves: &[Move], marks: &mut Bits) {
         for next in moves {
-            if self.moves_left == 0 || marks.is_empty() {
+            if self.effort.moves == 0 || marks.is_empty() {
                 return;
             }
-            self.moves_left -= 1;
+            self.effort.moves -= 1;
             match *next {
                 Move::Over(set) => marks.step_over(self.bytes(set)),
                 Move::Finish => {
@@ -203,16 +244,15 @@ impl Reading<'_> {
                         Bits::of(self.texts, &self.sketch.sets[0]).occupied()
                     }))
                 }
-                Move::Spread(set) => marks.spread_over(self.bytes(set)),
                 Move::Stay(edge) => marks.keep_on(self.edge(edge)),
-                Move::Repeat { times, optional, ref once } => {
-                    (0..times).for_each(|_| self.follow(once, marks));
-                    if optional > 0 {
-                        let mut further = marks.clone();
-                        for _ in 0..optional {
-                            self.follow(once, &mut further);
-                            marks.add(&further);
-                        }
+                Move::Repeat { min, max, ref once, bytes } => {
+                    let (copies, optional) = self.effort.counts(min, max);
+                    (0..copies).for_each(|_| self.follow(once, marks));
+                    match optional {
+                        Some(0) => {}
+                        Some(optional) => self.follow_up_to(optional, once, marks),
+                        None if marks.is_empty() => {}
+                        None => marks.spread_over(self.bytes(bytes)),
                     }
                 }
                 Move::Either(ref ways) => {
@@ -247,7 +287,8 @@ mod tests {
             for text in &texts {
                 let is_marked = marks.first_from(start).is_some_and(|at| at <= start + text.len());
                 start += text.len() + 1;
-                if pattern.matches(text) {
+                if pattern.regex.is_match(text) {
+                    assert!(pattern.matches(text), "{source:?} in {text:?}, on a closer look");
                     assert!(is_marked, "{source:?} in {text:?}, among others");
                     assert!(!pattern.marks(text.as_bytes()).is_empty(), "{source:?} in {text:?}");
                     matches += 1;
@@ -269,6 +310,7 @@ mod tests {
             (r"<\w{2,11}>", "é".repeat(11)),
             (r"<(a日){70,}>", "a日".repeat(90)),
             (r"<((a|bc){30}d){30}>", format!("{}d", "bc".repeat(30)).repeat(30)),
+            (r"<.{600,1200}>", "é".repeat(1200)),
             (&nested, "a".into()),
         ] {
             let pattern = Pattern::regex(source).unwrap();
@@ -277,6 +319,16 @@ mod tests {
                 assert!(!pattern.marks(text.as_bytes()).is_empty(), "{source:?} in {text:?}");
             }
             assert!(pattern.marks(b"no bracket").is_empty());
+        }
+    }
+
+    #[test]
+    fn long_repetitions_and_long_lists_still_rule_texts_out() {
+        let ways = Vec::from_iter((0..500).map(|it| format!(r"[ms][tu]\d{it}")));
+        let text = format!("The sum of the café's file is {}, not mt7", "ab".repeat(16));
+        for source in [r"\b[0-9a-f]{33}\b", r"^.{0,20}\b[0-9a-f]{32}\b", &ways.join("|")] {
+            let sketch = Sketch::of(Pattern::regex(source).unwrap().parsed().unwrap());
+            assert!(sketch.marks(text.as_bytes()).is_empty() || sketch.refutes(&text), "{source}");
         }
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! It goes through the runs' outlines, newest first. The full-text index and a step's likeness rule
 //! most steps out at once. The others wait to have their numbers and texts read together, in waves
-//! that grow, so that a search which soon has enough hits reads little. One that finds few reads the
-//! rest of the texts in one go, and then only the runs that have them.
+//! that grow, so that a search which soon has enough hits reads little. One that finds few reads all
+//! the texts in one go, and then only the runs that have them.
 
 use std::ops::{ControlFlow, Range};
 

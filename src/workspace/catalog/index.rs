@@ -66,9 +66,8 @@ impl<'a> Batch<'a> {
         Ok(Self { db, prices, last_indexed: last_text, last_text, pack, released })
     }
 
-    /// With `scrub`, nothing of the texts that were dropped stays in the files: their trace may
-    /// have been removed or encrypted because of them.
-    pub fn commit(mut self, scrub: bool) -> Result<()> {
+    /// With `soiled`, what was dropped is to be scrubbed.
+    pub fn commit(mut self, soiled: bool) -> Result<()> {
         self.pack.save(self.db)?;
         let new =
             "INSERT INTO text_index (rowid, grams) SELECT id, grams(text) FROM text WHERE id > ?";
@@ -84,17 +83,8 @@ impl<'a> Batch<'a> {
             .query_map(released, |row| row.get(0))?
             .collect::<Result<_, _>>()?;
         packs.iter().try_for_each(|&pack| Pack::trim(self.db, pack))?;
-        if scrub && !packs.is_empty() {
-            self.run("INSERT INTO text_index (text_index) VALUES ('optimize')", [])?;
-        }
-        self.db.execute_batch("UPDATE generation SET commits = commits + 1; COMMIT")?;
-        if scrub {
-            // A reader in another process is not waited for: the last to leave removes the log.
-            self.db.execute_batch(
-                "PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 60000",
-            )?;
-        }
-        Ok(())
+        self.run("UPDATE generation SET commits = commits + 1, soiled = soiled OR ?", [soiled])?;
+        Ok(self.db.execute_batch("COMMIT")?)
     }
 
     fn run(&self, sql: &str, parameters: impl Params) -> Result<usize> {

@@ -256,7 +256,8 @@ impl Catalog {
     fn create(&self) -> Result<()> {
         let views = tables::views();
         self.db.execute_batch(&format!("PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} {views}"))?;
-        self.db.execute("INSERT INTO generation VALUES (random(), ?, 0)", [self.signature()])?;
+        self.db
+            .execute("INSERT INTO generation VALUES (random(), ?, 0, false)", [self.signature()])?;
         Ok(self.db.execute_batch("COMMIT")?)
     }
 
@@ -304,7 +305,7 @@ impl Catalog {
         answer
     }
 
-    /// About how many rows it has, or has had.
+    /// The greatest id, which is also about how many rows there are.
     fn last_id(&self, table: &'static str) -> Result<i64> {
         let mut last =
             self.db.prepare_cached(&format!("SELECT ifnull(max(id), 0) FROM {table}"))?;

@@ -27,7 +27,7 @@ pub struct Pack {
 }
 
 impl Pack {
-    /// The last one, if it has room.
+    /// The last one, unless it is full.
     pub fn last(db: &Connection) -> Result<Self> {
         let sql = "SELECT * FROM pack WHERE id = (SELECT max(id) FROM pack) AND length(bytes) < ?";
         let last = db.query_row(sql, [PACK_BYTES], |row| row.try_into()).optional()?;
@@ -95,12 +95,16 @@ fn stored_readings(text: &str) -> Vec<Cow<'_, str>> {
 
 type Entry = [[u8; 4]; 2];
 
-/// A reading's text, and where it is, with its `END`.
+/// The id of a reading's text, and where the reading is, with its `END`.
 type Place = (i64, Range<usize>);
 
 fn entries<'a>(pack: &'a Row) -> Result<impl Iterator<Item = Place> + 'a> {
     let (first, directory): (i64, _) = (pack.get(0)?, pack.get_ref(1)?.as_blob()?);
     let entries: &[Entry] = directory.as_chunks().0.as_chunks().0;
+    let end = entries.last().map(|&[_, end]| u32::from_le_bytes(end) as usize);
+    if end != Some(pack.get_ref(2)?.as_blob()?.len()) {
+        return Err(damaged());
+    }
     Ok(entries.iter().scan(0, move |start, entry| {
         let [id, end] = entry.map(u32::from_le_bytes);
         Some((first.wrapping_add(id.into()), replace(start, end as usize)..end as usize))
@@ -139,10 +143,13 @@ pub fn matching(db: &Connection, share: Share, asked: Asked) -> Result<Vec<i64>>
             let mut packs = db.prepare_cached("SELECT * FROM pack WHERE id BETWEEN ? AND ?")?;
             let mut packs = packs.query([first, last])?;
             while let Some(pack) = packs.next()? {
-                search.readings(pack.get_ref(2)?.as_blob()?, entries(pack)?)?;
+                if !search.long_text(pack)? {
+                    search.readings(pack.get_ref(2)?.as_blob()?, entries(pack)?)?;
+                }
             }
         }
     }
+    search.found.sort_unstable();
     search.found.dedup();
     Ok(search.found)
 }
@@ -163,11 +170,12 @@ impl Search<'_> {
             let mut packs = holding.query([next])?;
             let pack = packs.next()?.ok_or_else(damaged)?;
             let (bytes, mut latest) = (pack.get_ref(2)?.as_blob()?, None);
+            let is_searched = self.long_text(pack)?;
             for (id, place) in entries(pack)? {
                 if let Some(rest) = wanted.strip_prefix(&[id]) {
                     (wanted, latest) = (rest, Some(id));
                 }
-                if latest == Some(id) {
+                if latest == Some(id) && !is_searched {
                     let start = gathered.len();
                     gathered.extend_from_slice(bytes.get(place).ok_or_else(damaged)?);
                     places.push((id, start..gathered.len()));
@@ -182,16 +190,17 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// Searches a pack if it is one text that may lack its other readings, and says whether it is.
+    fn long_text(&mut self, pack: &Row) -> Result<bool> {
+        let bytes = pack.get_ref(2)?.as_blob()?;
+        let is_long = |(_, place): &Place| place.len() > LONGEST_WITH_READINGS + 1;
+        let Some((id, _)) = entries(pack)?.next().filter(is_long) else { return Ok(false) };
+        self.found.extend(self.pattern.is_in(as_text(bytes)?).then_some(id));
+        Ok(true)
+    }
+
     fn readings(&mut self, bytes: &[u8], places: impl Iterator<Item = Place>) -> Result<()> {
         let reading = |place| bytes.get(place).ok_or_else(damaged).and_then(as_text);
-        if bytes.len() > LONGEST_WITH_READINGS {
-            // Each text comes first as it is, and all its readings are worked out from that.
-            let mut latest = None;
-            for (id, place) in places.filter(|&(id, _)| latest.replace(id) != Some(id)) {
-                self.found.extend(self.pattern.is_in(reading(place)?).then_some(id));
-            }
-            return Ok(());
-        }
         let (marks, mut places, mut start) = (self.pattern.marks(bytes), places, 0);
         while let Some(mark) = marks.first_from(start)
             && let Some((id, place)) = places.find(|(_, place)| mark < place.end)

@@ -42,7 +42,7 @@ struct Changes {
 
 /// Comparing these takes a fraction of the time that reading every known path does.
 fn fingerprint(path: &str, Version { size, modified }: Version) -> i64 {
-    // Should another build hash differently, it only looks into each file once more.
+    // Should another build hash differently, it opens each file once more, and no answer changes.
     foldhash::quality::FixedState::default().hash_one((path, size, modified)).cast_signed()
 }
 
@@ -71,7 +71,7 @@ impl Catalog {
     fn catch_up(&self, workspace: &Workspace, watch: Watch) -> Result<()> {
         let version = || self.db.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0));
         let (seen, mut changes) = (version()?, self.changes(workspace)?);
-        if changes.gone.is_empty() && changes.fresh.is_empty() {
+        if changes.gone.is_empty() && changes.fresh.is_empty() && !self.is_soiled()? {
             return Ok(());
         }
         let _turn = self.take_turn()?;
@@ -99,8 +99,27 @@ impl Catalog {
             }
         }
         batch.commit(forgot)?;
+        self.scrub()?;
         (watch.progress)(fresh.len(), fresh.len());
         if watch.cancel.is_cancelled() { Err(cancelled()) } else { Ok(()) }
+    }
+
+    fn is_soiled(&self) -> Result<bool> {
+        Ok(self.db.query_row("SELECT soiled FROM generation", [], |row| row.get(0))?)
+    }
+
+    /// Leaves nothing of dropped runs in the files: their trace may have been removed or encrypted
+    /// because of what they held. Deleting a row misses the copies left where SQLite once moved it.
+    fn scrub(&self) -> Result<()> {
+        if !self.is_soiled()? {
+            return Ok(());
+        }
+        // A reader in another process is not waited for: the last to leave removes the log.
+        Ok(self.db.execute_batch(
+            "INSERT INTO text_index (text_index) VALUES ('optimize'); VACUUM;
+             UPDATE generation SET soiled = false;
+             PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 60000",
+        )?)
     }
 
     fn changes(&self, workspace: &Workspace) -> Result<Changes> {

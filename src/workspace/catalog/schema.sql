@@ -1,8 +1,12 @@
 -- What the catalog stores. Users query the views that tables.rs lays over it.
 --
--- A change to this file has catalogs built again, so make one when grams, outlines or packs do.
+-- A change to this file has catalogs built again, so make one when grams, outlines or packs change.
 
-CREATE TABLE generation (number INTEGER NOT NULL, signature TEXT NOT NULL, commits INTEGER NOT NULL);
+CREATE TABLE generation (
+  number INTEGER NOT NULL, signature TEXT NOT NULL, commits INTEGER NOT NULL,
+  -- Whether the files may still hold something of a trace that is gone.
+  soiled INTEGER NOT NULL
+);
 
 CREATE TABLE file (
   id INTEGER PRIMARY KEY,
@@ -68,9 +72,8 @@ CREATE TABLE packed (
 );
 -- See pack.rs.
 CREATE TABLE pack (id INTEGER PRIMARY KEY, directory BLOB NOT NULL, bytes BLOB NOT NULL);
-CREATE VIEW text AS SELECT id,
-  (SELECT CAST(substr(bytes, start + 1, length) AS TEXT) FROM pack WHERE pack.id = packed.pack) AS text
-  FROM packed;
+CREATE VIEW text AS SELECT packed.id, CAST(substr(bytes, start + 1, length) AS TEXT) AS text
+  FROM packed LEFT JOIN pack ON pack.id = packed.pack;
 CREATE VIRTUAL TABLE text_index USING fts5 (
   grams, content = '', columnsize = 0, detail = none, tokenize = ascii
 );

@@ -14,6 +14,8 @@ use crate::base::error::Result;
 const SAMPLED: i64 = 16;
 const COMMON: u64 = 4;
 const SMALLEST_SAMPLE: i64 = 1000;
+/// Reading this share of the texts touches nearly every pack.
+const MUCH: f64 = 0.25;
 
 pub struct Sought<'a> {
     negated: bool,
@@ -105,7 +107,7 @@ impl<'a> Sought<'a> {
             Some(possible) => possible.len() as f64,
             None => sifter.catalog.last_id("packed")? as f64,
         };
-        let reads_much = (self.read.len() as u64 * COMMON) as f64 >= all * share;
+        let reads_much = self.read.len() as f64 >= MUCH * all * share;
         if self.has_read_ahead || self.percent_passed() > 0 || !reads_much {
             return Ok(false);
         }

@@ -123,3 +123,17 @@ fn a_deleted_trace_leaves_no_text_beside_those_that_stay() {
         random.shuffle(&mut traces);
     }
 }
+
+#[test]
+fn no_copy_that_sqlite_left_in_a_page_outlives_a_deletion() {
+    let Shop { sandbox, monday, .. } = shop();
+    // SQLite leaves such copies when it moves rows between pages, which a test cannot bring about.
+    let catalog = rusqlite::Connection::open(catalog_file(&sandbox)).unwrap();
+    let leave = "PRAGMA secure_delete = OFF; INSERT INTO finding VALUES (0, '', '', 'stale copy');
+        DELETE FROM finding WHERE step = 0";
+    catalog.execute_batch(leave).unwrap();
+    drop(catalog);
+    assert!(catalog_holds(&sandbox, "stale copy"));
+    sandbox.run(&["workspace", "remove", &monday, "--yes"]).expect(0);
+    assert!(!catalog_holds(&sandbox, "stale copy"));
+}
