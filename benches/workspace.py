@@ -60,14 +60,25 @@ SEARCHES = {
         r"/[0-9a-f]{64}/",
         r"/.{400}/",
     ],
-    "little for the index to go by, and no hit": [
+    "little for the index to go by, and few hits or none": [
         r"/\b(GET|POST) \//",
         "/[aeiou]{7}/",
         r"/(\w\s){9}/",
+        r"/\t+ +\t/",
+        r"/^.{0,3}\?$/",
+        r"/(\d+\s*[-+*\/]\s*){9}/",
+        "/if .* else .* if .* else .* if .* else/",
+        r"/(\w+\s){60}/",
+        r"/\w+ = \w+\(/ /[aeiou]{7}/",
+        r"reply:/\w+\s\w+\(/",
         '-"e"',
+        r"-/[a-z]+/ -/\d/",
     ],
 }
-SQL = "SELECT DISTINCT trace FROM tool_calls WHERE name = 'get_order' AND empty"
+SQL = [
+    "SELECT DISTINCT trace FROM tool_calls WHERE name = 'get_order' AND empty",
+    "SELECT DISTINCT trace FROM messages WHERE text LIKE '%connection was reset%'",
+]
 
 
 def conversation(number: int, source: str) -> dict[str, Any]:
@@ -156,10 +167,14 @@ def main() -> None:
         print("every hit")
         report(["search", "connection was reset"], env)
         report(["runs", "tool:get_order result:null"], env)
-        report(["sql", SQL], env)
+        for query in SQL:
+            report(["sql", query], env)
         fill(1, env)
         seconds, _, _ = measure(["search", "ticket-000123"], env)
         print(f"{seconds * 1000:6.0f} ms  a search after one new run")
+        next(Path(home).rglob("*.retake")).unlink()
+        seconds, _, _ = measure(["search", "ticket-000123"], env)
+        print(f"{seconds * 1000:6.0f} ms  a search after one run was deleted")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 mod bits;
 mod literals;
+mod matcher;
 mod parse;
 mod pattern;
 #[cfg(test)]

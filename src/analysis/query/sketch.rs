@@ -287,7 +287,7 @@ mod tests {
             for text in &texts {
                 let is_marked = marks.first_from(start).is_some_and(|at| at <= start + text.len());
                 start += text.len() + 1;
-                if pattern.regex.is_match(text) {
+                if pattern.matcher.regex().is_match(text) {
                     assert!(pattern.matches(text), "{source:?} in {text:?}, on a closer look");
                     assert!(is_marked, "{source:?} in {text:?}, among others");
                     assert!(!pattern.marks(text.as_bytes()).is_empty(), "{source:?} in {text:?}");
