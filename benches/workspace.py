@@ -60,7 +60,7 @@ SEARCHES = {
         r"/[0-9a-f]{64}/",
         r"/.{400}/",
     ],
-    "little for the index to go by, and few hits or none": [
+    "little for the index to go by": [
         r"/\b(GET|POST) \//",
         "/[aeiou]{7}/",
         r"/(\w\s){9}/",
@@ -71,6 +71,8 @@ SEARCHES = {
         r"/(\w+\s){60}/",
         r"/\w+ = \w+\(/ /[aeiou]{7}/",
         r"reply:/\w+\s\w+\(/",
+        r"/\b[A-Z]{2,5}-\d{3,6}\b/",
+        r"kind:model -/\d/",
         '-"e"',
         r"-/[a-z]+/ -/\d/",
     ],

@@ -11,11 +11,12 @@ use crate::base::error::Result;
 
 /// The index is given up on once it has named one in `SAMPLED` of all texts, if they were more than
 /// one in `COMMON` of those that it passed. Reading every text is then about as quick.
-const SAMPLED: i64 = 16;
-const COMMON: u64 = 4;
+const SAMPLED: i64 = 32;
+const COMMON: u64 = 8;
 const SMALLEST_SAMPLE: i64 = 1000;
 /// Reading this share of the texts touches nearly every pack.
 const MUCH: f64 = 0.25;
+const TEXTS_COMPARED: usize = 500;
 
 pub struct Sought<'a> {
     negated: bool,
@@ -108,7 +109,11 @@ impl<'a> Sought<'a> {
             None => sifter.catalog.last_id("packed")? as f64,
         };
         let reads_much = self.read.len() as f64 >= MUCH * all * share;
-        if self.has_read_ahead || self.percent_passed() > 0 || !reads_much {
+        if self.has_read_ahead
+            || self.percent_passed() > 0
+            || !reads_much
+            || self.reads_short_texts(sifter.catalog)?
+        {
             return Ok(false);
         }
         // Only a text that surely holds it rules a step out for a negation.
@@ -122,6 +127,20 @@ impl<'a> Sought<'a> {
         }
         (self.possible, self.has_read_ahead) = (Some(found), true);
         Ok(true)
+    }
+
+    /// Whether those read so far are under half as long as their neighbours, as a call's arguments
+    /// are beside its result. To go through all of them would then be mostly waste.
+    fn reads_short_texts(&self, catalog: &Catalog) -> Result<bool> {
+        let read = self.read.listed();
+        let sql = "SELECT id, length FROM packed WHERE id >= ? ORDER BY id LIMIT ?";
+        let near: Vec<(i64, f64)> =
+            catalog.rows(sql, (read.get(read.len() / 2), TEXTS_COMPARED), |row| row.try_into())?;
+        let mean = |wanted: Option<&Ids>| {
+            let those = near.iter().filter(|(id, _)| wanted.is_none_or(|it| it.contains(*id)));
+            those.clone().map(|(_, length)| length).sum::<f64>() / those.count().max(1) as f64
+        };
+        Ok(2.0 * mean(Some(&self.read)) < mean(self.possible.as_ref()))
     }
 }
 
