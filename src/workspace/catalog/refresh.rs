@@ -11,7 +11,7 @@ use rusqlite::{OptionalExtension, params};
 
 use super::ids::Ids;
 use super::index::Batch;
-use super::{Catalog, Watch, cancelled, known_as};
+use super::{Catalog, DAMAGED, Watch, cancelled, known_as};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::place::Workspace;
@@ -115,11 +115,13 @@ impl Catalog {
             return Ok(());
         }
         // A reader in another process is not waited for: the last to leave removes the log.
-        Ok(self.db.execute_batch(
+        let scrubbed = self.db.execute_batch(
             "INSERT INTO text_index (text_index) VALUES ('optimize'); VACUUM;
              UPDATE generation SET soiled = false;
              PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 60000",
-        )?)
+        );
+        // With no room for a second catalog, this one is thrown away instead.
+        scrubbed.map_err(|cause| Error::from(cause).hint(DAMAGED))
     }
 
     fn changes(&self, workspace: &Workspace) -> Result<Changes> {

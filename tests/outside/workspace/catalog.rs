@@ -126,14 +126,19 @@ fn a_deleted_trace_leaves_no_text_beside_those_that_stay() {
 
 #[test]
 fn no_copy_that_sqlite_left_in_a_page_outlives_a_deletion() {
-    let Shop { sandbox, monday, .. } = shop();
     // SQLite leaves such copies when it moves rows between pages, which a test cannot bring about.
-    let catalog = rusqlite::Connection::open(catalog_file(&sandbox)).unwrap();
-    let leave = "PRAGMA secure_delete = OFF; INSERT INTO finding VALUES (0, '', '', 'stale copy');
-        DELETE FROM finding WHERE step = 0";
-    catalog.execute_batch(leave).unwrap();
-    drop(catalog);
-    assert!(catalog_holds(&sandbox, "stale copy"));
-    sandbox.run(&["workspace", "remove", &monday, "--yes"]).expect(0);
-    assert!(!catalog_holds(&sandbox, "stale copy"));
+    let leave = "PRAGMA secure_delete = OFF; CREATE TABLE spare (text);
+        INSERT INTO spare VALUES ('stale copy'), ('kept'); DELETE FROM spare WHERE rowid = 1;";
+    let fail_to_scrub = "CREATE TRIGGER full BEFORE UPDATE ON generation WHEN old.soiled
+        BEGIN SELECT raise(FAIL, 'no room'); END";
+    for also in ["", fail_to_scrub] {
+        let Shop { sandbox, monday, .. } = shop();
+        let catalog = rusqlite::Connection::open(catalog_file(&sandbox)).unwrap();
+        catalog.execute_batch(&format!("{leave} {also}")).unwrap();
+        drop(catalog);
+        assert!(catalog_holds(&sandbox, "stale copy"));
+        sandbox.run(&["workspace", "remove", &monday, "--yes"]).expect(0);
+        assert!(!catalog_holds(&sandbox, "stale copy"));
+        assert_eq!(tasks(&sandbox).len(), 3);
+    }
 }
