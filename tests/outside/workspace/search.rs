@@ -156,7 +156,7 @@ fn rare_hits_are_found_however_far_back_they_lie() {
     let episodes = |tasks: std::ops::Range<usize>| {
         let one = |task| {
             let result = match task {
-                7 | 1205 | 1900 => format!("queueing {task}"),
+                7 | 1205 | 1998 => format!("queueing {task}"),
                 450 => r#"{"said": "qu\u0065ueing"}"#.into(),
                 30 => "✓".into(),
                 // Too many for their runs to be looked up one by one.
