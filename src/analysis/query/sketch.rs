@@ -64,6 +64,7 @@ pub struct Sketch {
     /// The first is `LATER_BYTES`.
     sets: Vec<ByteSet>,
     edges: Vec<Edge>,
+    /// How many moves it has in all.
     size: usize,
     /// Whether `FINE` follows it more closely than `ROUGH`.
     has_long_repeats: bool,
