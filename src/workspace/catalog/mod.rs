@@ -11,6 +11,7 @@ mod outline;
 mod pack;
 mod refresh;
 mod runs;
+mod scan;
 mod search;
 mod sift;
 mod sought;

@@ -9,13 +9,13 @@ use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
-use crate::analysis::query::{END, Pattern};
+use crate::analysis::query::END;
 use crate::analysis::texts::readings;
 
 /// With its directory, this much fits one page.
-const PACK_BYTES: usize = 16_300;
+pub const PACK_BYTES: usize = 16_300;
 /// A longer text is stored without its other readings, and a search works them out.
-const LONGEST_WITH_READINGS: usize = 1 << 20;
+pub const LONGEST_WITH_READINGS: usize = 1 << 20;
 
 /// One that is being filled. Its id is no greater than its texts', and greater than earlier packs'.
 #[derive(Default)]
@@ -96,9 +96,9 @@ fn stored_readings(text: &str) -> Vec<Cow<'_, str>> {
 type Entry = [[u8; 4]; 2];
 
 /// The id of a reading's text, and where the reading is, with its `END`.
-type Place = (i64, Range<usize>);
+pub type Place = (i64, Range<usize>);
 
-fn entries<'a>(pack: &'a Row) -> Result<impl Iterator<Item = Place> + 'a> {
+pub fn entries<'a>(pack: &'a Row) -> Result<impl Iterator<Item = Place> + 'a> {
     let (first, directory): (i64, _) = (pack.get(0)?, pack.get_ref(1)?.as_blob()?);
     let entries: &[Entry] = directory.as_chunks().0.as_chunks().0;
     let end = entries.last().map(|&[_, end]| u32::from_le_bytes(end) as usize);
@@ -111,110 +111,12 @@ fn entries<'a>(pack: &'a Row) -> Result<impl Iterator<Item = Place> + 'a> {
     }))
 }
 
-fn damaged() -> rusqlite::Error {
+pub fn damaged() -> rusqlite::Error {
     let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
     rusqlite::Error::SqliteFailure(code, Some("a pack of texts is damaged".into()))
 }
 
-/// A part of the texts.
-#[derive(Clone, Copy)]
-pub enum Share<'a> {
-    /// By their ids, which are sorted.
-    Texts(&'a [i64]),
-    /// All that are in the packs from one id to another.
-    Packs(i64, i64),
-}
-
-/// Which texts a search is to give.
-#[derive(Clone, Copy)]
-pub enum Asked<'a> {
-    Holding(&'a Pattern),
-    /// Those and a few more, which is sooner told.
-    MaybeHolding(&'a Pattern),
-}
-
-pub fn matching(db: &Connection, share: Share, asked: Asked) -> Result<Vec<i64>> {
-    let (Asked::Holding(pattern) | Asked::MaybeHolding(pattern)) = asked;
-    let is_exact = matches!(asked, Asked::Holding(_));
-    let mut search = Search { pattern, is_exact, found: Vec::new() };
-    match share {
-        Share::Texts(wanted) => search.texts(db, wanted)?,
-        Share::Packs(first, last) => {
-            let mut packs = db.prepare_cached("SELECT * FROM pack WHERE id BETWEEN ? AND ?")?;
-            let mut packs = packs.query([first, last])?;
-            while let Some(pack) = packs.next()? {
-                if !search.long_text(pack)? {
-                    search.readings(pack.get_ref(2)?.as_blob()?, entries(pack)?)?;
-                }
-            }
-        }
-    }
-    search.found.sort_unstable();
-    search.found.dedup();
-    Ok(search.found)
-}
-
-struct Search<'a> {
-    pattern: &'a Pattern,
-    is_exact: bool,
-    found: Vec<i64>,
-}
-
-impl Search<'_> {
-    /// Gathers their readings until there are enough to be sketched together.
-    fn texts(&mut self, db: &Connection, mut wanted: &[i64]) -> Result<()> {
-        let mut holding =
-            db.prepare_cached("SELECT * FROM pack WHERE id <= ? ORDER BY id DESC LIMIT 1")?;
-        let (mut gathered, mut places) = (Vec::new(), Vec::new());
-        while let Some(&next) = wanted.first() {
-            let mut packs = holding.query([next])?;
-            let pack = packs.next()?.ok_or_else(damaged)?;
-            let (bytes, mut latest) = (pack.get_ref(2)?.as_blob()?, None);
-            let is_searched = self.long_text(pack)?;
-            for (id, place) in entries(pack)? {
-                if let Some(rest) = wanted.strip_prefix(&[id]) {
-                    (wanted, latest) = (rest, Some(id));
-                }
-                if latest == Some(id) && !is_searched {
-                    let start = gathered.len();
-                    gathered.extend_from_slice(bytes.get(place).ok_or_else(damaged)?);
-                    places.push((id, start..gathered.len()));
-                }
-            }
-            latest.ok_or_else(damaged)?;
-            if gathered.len() > PACK_BYTES / 2 || wanted.is_empty() {
-                self.readings(&gathered, places.drain(..))?;
-                gathered.clear();
-            }
-        }
-        Ok(())
-    }
-
-    /// Searches a pack if it is one text that may lack its other readings, and says whether it is.
-    fn long_text(&mut self, pack: &Row) -> Result<bool> {
-        let bytes = pack.get_ref(2)?.as_blob()?;
-        let is_long = |(_, place): &Place| place.len() > LONGEST_WITH_READINGS + 1;
-        let Some((id, _)) = entries(pack)?.next().filter(is_long) else { return Ok(false) };
-        self.found.extend(self.pattern.is_in(as_text(bytes)?).then_some(id));
-        Ok(true)
-    }
-
-    fn readings(&mut self, bytes: &[u8], places: impl Iterator<Item = Place>) -> Result<()> {
-        let reading = |place| bytes.get(place).ok_or_else(damaged).and_then(as_text);
-        let (marks, mut places, mut start) = (self.pattern.marks(bytes), places, 0);
-        while let Some(mark) = marks.first_from(start)
-            && let Some((id, place)) = places.find(|(_, place)| mark < place.end)
-        {
-            start = place.end;
-            if !self.is_exact || self.pattern.matches(reading(place)?) {
-                self.found.push(id);
-            }
-        }
-        Ok(())
-    }
-}
-
-fn as_text(reading: &[u8]) -> Result<&str> {
+pub fn as_text(reading: &[u8]) -> Result<&str> {
     reading.strip_suffix(&[END]).and_then(|it| str::from_utf8(it).ok()).ok_or_else(damaged)
 }
 
@@ -223,7 +125,9 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::analysis::query::Pattern;
     use crate::analysis::query::samples::Samples;
+    use crate::workspace::catalog::scan::{Asked, Share, matching};
 
     fn empty() -> Connection {
         let db = Connection::open_in_memory().unwrap();

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::pack::{Asked, Share, matching};
+use super::scan::{Asked, Share, matching};
 use super::{Catalog, cancelled};
 use crate::base::error::Result;
 use crate::base::lock;

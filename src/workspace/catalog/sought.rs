@@ -2,7 +2,7 @@
 
 use super::ids::Ids;
 use super::outline::{Entry, texts_from};
-use super::pack::Asked;
+use super::scan::Asked;
 use super::sift::Sifter;
 use super::{Catalog, grams};
 use crate::analysis::query::Pattern;
