@@ -100,6 +100,10 @@ pub enum Ending {
     },
     Cancelled,
     StepLimit,
+    /// A rerun was stopped at its time limit.
+    TimedOut {
+        seconds: u64,
+    },
     /// The agent's requests left the recording before the fork point.
     Diverged {
         reason: String,
@@ -124,6 +128,7 @@ impl Ending {
             Self::Finished => "finished".into(),
             Self::Cancelled => "cancelled".into(),
             Self::StepLimit => "stopped at the step limit".into(),
+            Self::TimedOut { seconds } => format!("timed out after {seconds} s"),
             Self::Diverged { reason } => format!("diverged: {reason}"),
             Self::NeedsResult { tool } => format!("stopped: no recorded result for {tool}"),
             Self::Failed { reason } => format!("failed: {reason}"),

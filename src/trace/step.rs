@@ -357,6 +357,10 @@ pub mod attribute {
     pub const EXECUTABLE: &str = "executable";
     /// On a branch: the model version that answered, where the recording has another.
     pub const OTHER_VERSION: &str = "other-version";
+    /// On a branch: how many seconds east of UTC its machine was, by which its clocks are read.
+    pub const UTC_OFFSET: &str = "utc-offset";
+    /// On a hooked tool that no recorded reply called: the id of a model's call that its hook gave.
+    pub const UNSEEN_CALL: &str = "unseen-call";
 }
 
 /// How the name of a state step that holds a file starts.
