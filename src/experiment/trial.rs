@@ -12,7 +12,6 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::lock;
 use crate::base::text::one_line;
-use crate::protocol::KNOCK_ON;
 use crate::protocol::price::Prices;
 use crate::run::{Control, Event, Outcome, Plan};
 use crate::store::Trace;
@@ -85,7 +84,8 @@ impl Bench {
             (self.results.clone(), self.warned.clone(), self.listener.clone());
         let edits_are_the_users = arm.edits_are_the_users;
         let listener = move |event| match event {
-            Event::Warning(warning) if !edits_are_the_users && warning.ends_with(KNOCK_ON) => {}
+            Event::Warning(warning)
+                if !edits_are_the_users && warning.ends_with("is dropped too") => {}
             Event::Warning(warning) => warn_once(&warned, &listener, &warning),
             Event::Output(bytes) => {
                 said.hear(&bytes);

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::events::Framing;
 use super::json::Node;
+use super::loss::Losses;
 use super::settings::{Format, Setting, ToolChoice};
 use crate::trace::{Context, Media, Message, Part, Reply, Role, ToolDef};
 
@@ -256,22 +257,5 @@ impl Damage {
     pub fn first_changed(&self) -> usize {
         let first = self.fates.iter().position(|fate| *fate != Fate::Kept);
         if self.preamble { 0 } else { first.unwrap_or(usize::MAX) }
-    }
-}
-
-/// What a rewrite could not keep, each said once.
-#[derive(Debug, Default)]
-pub struct Losses(Vec<String>);
-
-impl Losses {
-    pub fn note(&mut self, loss: impl Into<String>) {
-        let loss = loss.into();
-        if !self.0.contains(&loss) {
-            self.0.push(loss);
-        }
-    }
-
-    pub fn with<T>(self, value: T) -> super::Rewritten<T> {
-        super::Rewritten { value, losses: self.0 }
     }
 }

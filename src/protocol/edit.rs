@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::api::{Api, Damage, Fate, Losses, Place};
+use super::api::{Api, Damage, Fate, Place};
 use super::json::{Node, into_list};
+use super::loss::{LossKind, Losses};
 use super::pairing::{At, close_drops};
 use super::parts::FILLER;
 use super::{Request, RequestEdit, Rewritten, api, models, settings};
@@ -13,8 +14,6 @@ use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::trace::{Context, Message, Part, Role, ToolDef};
 
-/// Ends the note on each loss that only follows from a removal.
-pub const KNOCK_ON: &str = "is dropped too";
 /// Fields that a provider rejects in a request without tools.
 const NEED_TOOLS: [&str; 4] =
     ["/tool_choice", "/toolConfig", "/tool_config", "/parallel_tool_calls"];
@@ -243,7 +242,8 @@ impl<'a> Editor<'a> {
         for pointer in NEED_TOOLS {
             let names_it = self.body.read(pointer).to_string().contains(&quoted);
             if (none_left || names_it) && self.body.remove(pointer) {
-                self.losses.note(format!("{} needs {name}, and {KNOCK_ON}", &pointer[1..]));
+                let text = format!("{} needs {name}, and is dropped too", &pointer[1..]);
+                self.losses.note_as(LossKind::KnockOn, text);
             }
         }
     }
@@ -277,10 +277,10 @@ impl<'a> Editor<'a> {
         let parts = close_drops(&self.context.messages, &mut self.dropped);
         let paired = self.dropped.difference(&asked).chain(parts.iter().map(|(m, _)| m));
         for index in paired {
-            self.losses.note(format!(
-                "the matching tool call or result in message {} {KNOCK_ON}",
-                number(*index)
-            ));
+            let message = number(*index);
+            let text =
+                format!("the matching tool call or result in message {message} is dropped too");
+            self.losses.note_as(LossKind::KnockOn, text);
         }
         self.dropped_parts.extend(parts);
         self.dropped.append(&mut self.superseded);

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::api::{Api, Losses};
+use super::api::Api;
 use super::json::{Node, into_text};
+use super::loss::{LossKind, Losses};
 use super::pairing::{Pair, pairs};
 use super::translate::fit_media;
 use super::{Exchange, Request, Response, Rewritten, api, reply};
@@ -129,13 +130,14 @@ pub fn inline(request: &Request, earlier: &[Exchange]) -> Result<Rewritten<Reque
     }
 
     if let Some(HeldHistory::Conversation(id)) = &reference {
-        losses.note(format!("whatever {id} held before the recording is not in the trace"));
+        let text = format!("whatever {id} held before the recording is not in the trace");
+        losses.note_as(LossKind::NotInTrace, text);
     }
     let mut keys = api.history_keys().iter();
     if let Some(HeldHistory::AfterReply(id)) = reference {
-        losses.note(format!(
-            "the history up to {id} is not in the trace, so it cannot be shown or edited"
-        ));
+        let text =
+            format!("the history up to {id} is not in the trace, so it cannot be shown or edited");
+        losses.note_as(LossKind::NotInTrace, text);
         if let Some((key, value)) = keys.next().and_then(|key| Some((key, oldest.get(key)?))) {
             body.set(key, value);
         }
@@ -146,7 +148,8 @@ pub fn inline(request: &Request, earlier: &[Exchange]) -> Result<Rewritten<Reque
         }
     }
     if let Some(HeldHistory::Unknowable(what)) = context.held {
-        losses.note(format!("{what} is held by the provider, so it cannot be shown or edited"));
+        let text = format!("{what} is held by the provider, so it cannot be shown or edited");
+        losses.note_as(LossKind::NotInTrace, text);
     }
     Ok(losses.with(Request { body: body.bytes(), ..request.clone() }))
 }
@@ -168,7 +171,7 @@ fn resolve_items(
         let id = into_text(message.read("/id"));
         match known.get(&id) {
             Some(item) => (*message, found) = (item.clone(), true),
-            None => losses.note(format!("item {id} is not in the trace")),
+            None => losses.note_as(LossKind::NotInTrace, format!("item {id} is not in the trace")),
         }
     }
     found

@@ -11,6 +11,7 @@ pub mod events;
 mod gemini;
 mod history;
 pub mod json;
+mod loss;
 mod models;
 mod neutral;
 mod ollama;
@@ -31,9 +32,9 @@ use serde_json::Value;
 use self::api::Api;
 pub use self::decoder::Decoder;
 use self::edit::Editor;
-pub use self::edit::KNOCK_ON;
 use self::events::Framing;
 use self::json::Fields;
+pub use self::loss::{Loss, LossKind};
 use self::paths::endpoint;
 use crate::base::error::{Error, Result};
 use crate::trace::{Context, Message, Protocol, Reply};
@@ -118,11 +119,11 @@ pub enum ReplyEdit {
     Arguments { call: usize, json: String },
 }
 
-/// A rewritten request or response, and what was lost on the way, in words for the user.
+/// A rewritten request or response, and what was lost on the way.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rewritten<T> {
     pub value: T,
-    pub losses: Vec<String>,
+    pub losses: Vec<Loss>,
 }
 
 /// The protocol of a model call, by its path's ending. Any other endpoint gives `None`.

@@ -3,9 +3,10 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::api::{Chunk, Losses, Placed, Reads, Replies, Writes};
+use super::api::{Chunk, Placed, Reads, Replies, Writes};
 use super::events::Framing;
 use super::json::{Fields, Node};
+use super::loss::Losses;
 use super::parts::{self, nth_position};
 use super::settings::Setting;
 use crate::trace::{Context, Media, Message, Part, Reply, Role, ToolDef};

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Chunk, Losses, Placed, Reads, Replies, Writes};
+use super::api::{Chunk, Placed, Reads, Replies, Writes};
 use super::chat;
 use super::events::{self, Framing};
 use super::json::{Fields, Node, append, into_text, overlay};
+use super::loss::Losses;
 use super::parts::{self, non_empty};
 use super::settings::{Format, Setting};
 use crate::trace::{

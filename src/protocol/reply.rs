@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::api::{Api, Chunk, Losses};
+use super::api::{Api, Chunk};
 use super::events::{self, Framing};
 use super::json::{self, Node};
+use super::loss::Losses;
 use super::parts::made_id;
 use super::translate::tool_name;
 use super::{ReplyEdit, Request, Response, Rewritten, api};

@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::api::{Api, Losses};
+use super::api::Api;
 use super::json::{Node, into_list};
+use super::loss::Losses;
 use super::{api, models};
 use crate::trace::{Context, Protocol};
 

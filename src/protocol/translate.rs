@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::api::{Api, Losses};
+use super::api::Api;
 use super::edit::Editor;
 use super::json::{Fields, Node};
+use super::loss::{LossKind, Losses};
 use super::pairing::{At, pairs};
 use super::parts::{FILLER, made_id, non_empty, object_arguments};
 use super::paths::endpoint;
@@ -45,7 +46,7 @@ pub fn request(request: &Request, to: Protocol, model: &str) -> Result<Rewritten
     let (api, mut losses) = (api(to), Losses::default());
     context.model = model.into();
     for what in &context.missing {
-        losses.note(format!("not known, so not sent: {what}"));
+        losses.note_as(LossKind::NotInTrace, format!("not known, so not sent: {what}"));
     }
     for (key, value, loss) in UNCARRIED {
         if events::has_field(&request.body, key, &[value]) {

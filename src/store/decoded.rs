@@ -101,7 +101,7 @@ impl Trace {
         let mut context = whole.value.decode()?;
         context.reconstructed = true;
         if context.missing.is_empty() {
-            context.missing = whole.losses;
+            context.missing = whole.losses.into_iter().map(|loss| loss.text).collect();
         }
         Ok((whole.value, context))
     }

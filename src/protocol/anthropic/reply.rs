@@ -3,9 +3,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Anthropic, drop_thinking};
-use crate::protocol::api::{Chunk, Losses, Reads, Replies, Writes};
+use crate::protocol::api::{Chunk, Reads, Replies, Writes};
 use crate::protocol::events::{self, Framing};
 use crate::protocol::json::{self, Fields, Node, append, overlay};
+use crate::protocol::loss::Losses;
 use crate::protocol::models;
 use crate::protocol::parts::{self, non_empty, nth_position};
 use crate::trace::{Reply, Stop, Usage};

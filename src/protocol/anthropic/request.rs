@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 
 use super::{Anthropic, drop_thinking};
-use crate::protocol::api::{Damage, Fate, Losses, Placed, Reads, Writes};
+use crate::protocol::api::{Damage, Fate, Placed, Reads, Writes};
 use crate::protocol::json::{Fields, Node, into_text};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::{self, first_text, non_empty};
 use crate::protocol::settings::{Format, Setting, ToolChoice};
 use crate::protocol::{models, paths};

@@ -3,10 +3,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Chat;
-use crate::protocol::api::{Chunk, Losses, Reads, Replies, Writes};
+use crate::protocol::api::{Chunk, Reads, Replies, Writes};
 use crate::protocol::events::{Framing, ends_with_blank_line};
 use crate::protocol::gemini::FOREIGN_SIGNATURE;
 use crate::protocol::json::{Fields, Node, append, elements, into_list, overlay};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::{self, non_empty};
 use crate::trace::{Part, Reply, Stop, Usage};
 

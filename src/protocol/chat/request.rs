@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
 
 use super::Chat;
-use crate::protocol::api::{Damage, Fate, Losses, Placed, Reads, Writes};
+use crate::protocol::api::{Damage, Fate, Placed, Reads, Writes};
 use crate::protocol::gemini::FOREIGN_SIGNATURE;
 use crate::protocol::json::{Fields, Node, elements, into_text};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::{self, first_text, non_empty};
 use crate::protocol::settings::{Format, Setting, ToolChoice};
 use crate::protocol::{models, paths};

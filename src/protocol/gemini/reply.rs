@@ -3,9 +3,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{FOREIGN_SIGNATURE, Gemini, is_call, pointer};
-use crate::protocol::api::{Chunk, Losses, Reads, Replies, Writes};
+use crate::protocol::api::{Chunk, Reads, Replies, Writes};
 use crate::protocol::events::{self, Framing};
 use crate::protocol::json::{Fields, Node, append, elements, overlay};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::{non_empty, nth_position};
 use crate::trace::{Message, Part, Reply, Role, Stop, TokenChoice, Usage};
 

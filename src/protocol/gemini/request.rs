@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 
 use super::{FOREIGN_SIGNATURE, Gemini, is_call, pointer, spelled};
-use crate::protocol::api::{Damage, Fate, Losses, Placed, Reads, Writes};
+use crate::protocol::api::{Damage, Fate, Placed, Reads, Writes};
 use crate::protocol::json::{Fields, Node, elements, into_list};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::{self, non_empty};
 use crate::protocol::paths;
 use crate::protocol::settings::{Format, Setting, ToolChoice};

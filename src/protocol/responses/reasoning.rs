@@ -1,8 +1,9 @@
 //! A reasoning item and the items that it led to are accepted only together. The server knows
 //! them by their ids.
 
-use crate::protocol::api::{Fate, Losses};
+use crate::protocol::api::Fate;
 use crate::protocol::json::{Node, into_text};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::made_id;
 
 /// Items that can stand without their reasoning once they lose their id, with their id prefix.

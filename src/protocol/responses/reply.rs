@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::request::{ARGUMENT_KEYS, is_call};
 use super::{Responses, reasoning};
-use crate::protocol::api::{Chunk, Fate, Losses, Reads, Replies, Writes};
+use crate::protocol::api::{Chunk, Fate, Reads, Replies, Writes};
 use crate::protocol::chat::Chat;
 use crate::protocol::events::{self, Framing};
 use crate::protocol::json::{Fields, Node, append, elements, overlay};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::{self, made_id, non_empty, nth_position};
 use crate::trace::{Part, Reply, Role, Stop, Usage};
 

@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
 
 use super::{Responses, reasoning};
-use crate::protocol::api::{Damage, Losses, Placed, Reads, Writes};
+use crate::protocol::api::{Damage, Placed, Reads, Writes};
 use crate::protocol::chat;
 use crate::protocol::json::{Fields, Node, into_text};
+use crate::protocol::loss::Losses;
 use crate::protocol::parts::{self, first_text, joined_text, non_empty};
 use crate::protocol::settings::{Format, Setting, ToolChoice};
 use crate::trace::{Context, HeldHistory, Media, Message, Part, Role, ToolCall, ToolDef};

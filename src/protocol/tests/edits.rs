@@ -202,5 +202,18 @@ fn a_new_model_gets_only_parameters_that_it_takes() {
         body(&after.value),
         json!({"model": "gpt-5", "seed": 1, "max_completion_tokens": 9})
     );
-    assert_eq!(after.losses.len(), 1);
+    assert_eq!(loss_kinds(&after), [LossKind::Dropped]);
+}
+
+#[test]
+fn what_goes_with_a_removed_message_or_tool_is_a_knock_on_loss() {
+    let before = story(Protocol::OpenaiChat, false);
+    let forced = r#"{"type":"function","function":{"name":"buy"}}"#.into();
+    let before = edited(&before, RequestEdit::Set { pointer: "/tool_choice".into(), json: forced });
+    for edit in [
+        RequestEdit::Drop { message: find(&before, "AAPL").0 },
+        RequestEdit::DropTool { name: "buy".into() },
+    ] {
+        assert_eq!(loss_kinds(&before.edit(&[edit], 0).unwrap()), [LossKind::KnockOn]);
+    }
 }

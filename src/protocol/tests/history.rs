@@ -40,7 +40,7 @@ fn a_chain_is_written_out_without_its_instructions() {
     let partial = last.inline_history(&chain[1..]).unwrap();
     assert_eq!(texts(&partial.value), ["ask 2", "say 2", "ask 3"]);
     assert_eq!(partial.value.decode().unwrap().held, Some(HeldHistory::AfterReply("1".into())));
-    assert_eq!(partial.losses.len(), 1);
+    assert_eq!(loss_kinds(&partial), [LossKind::NotInTrace]);
 }
 
 #[test]
@@ -65,7 +65,9 @@ fn a_conversation_is_known_only_from_its_creation() {
     let first = turn("1", json!({"conversation": "conv"})).request;
     let whole = first.inline_history(&[created]).unwrap();
     assert_eq!((texts(&whole.value), whole.losses), (vec!["seed".into(), "ask 1".into()], vec![]));
-    assert!(first.inline_history(&[]).unwrap().losses[0].contains("before the recording"));
+    let unseeded = first.inline_history(&[]).unwrap();
+    assert_eq!(loss_kinds(&unseeded), [LossKind::NotInTrace]);
+    assert!(unseeded.losses[0].text.contains("before the recording"));
 }
 
 #[test]
@@ -75,7 +77,7 @@ fn referenced_items_are_written_out_where_known() {
         request(Protocol::OpenaiResponses, &input).inline_history(&[turn("1", json!({}))]).unwrap();
     assert_eq!(texts(&whole.value)[0], "say 1");
     assert_eq!(whole.value.decode().unwrap().held, Some(HeldHistory::Items(vec!["gone".into()])));
-    assert_eq!(whole.losses.len(), 1);
+    assert_eq!(loss_kinds(&whole), [LossKind::NotInTrace]);
 }
 
 #[test]
@@ -101,7 +103,7 @@ fn a_thread_passes_on_its_system_prompt_and_tools() {
 fn cached_content_is_reported_as_unknown() {
     let cached = request(Protocol::Gemini, &json!({"cached_content": "cachedContents/1"}));
     let whole = cached.inline_history(&[]).unwrap();
-    assert_eq!((whole.value, whole.losses.len()), (cached, 1));
+    assert_eq!((loss_kinds(&whole), whole.value), (vec![LossKind::NotInTrace], cached));
 }
 
 #[test]

@@ -94,3 +94,7 @@ fn paired(request: &Request) -> Option<usize> {
     let halves = parts.filter(|part| matches!(part, Part::ToolCall(_) | Part::ToolResult(_)));
     (halves.count() == 2 * pairs).then_some(pairs)
 }
+
+fn loss_kinds<T>(rewritten: &Rewritten<T>) -> Vec<LossKind> {
+    rewritten.losses.iter().map(|loss| loss.kind).collect()
+}

@@ -52,7 +52,7 @@ fn a_messy_log_becomes_a_valid_request() {
         );
         assert!(find(&moved.value, "late") < find(&moved.value, "Hurry"));
         assert!(context.messages.iter().all(|message| !message.parts.is_empty()));
-        assert!(moved.losses.iter().any(|loss| loss.contains("no result")));
+        assert!(moved.losses.iter().any(|loss| loss.text.contains("no result")));
         if api(to).strict_turns() {
             let replies = context.messages.iter().map(|message| message.role == Role::Assistant);
             assert!(replies.enumerate().all(|(index, is_reply)| is_reply == (index % 2 == 1)));
@@ -89,7 +89,8 @@ fn parameters_are_respelled_or_listed_as_lost() {
         body(&gemini.value)["generationConfig"],
         json!({"maxOutputTokens": 9, "temperature": 1.5, "stopSequences": ["END"]})
     );
-    assert_eq!(gemini.losses, ["the parameter logit_bias is not carried over"]);
+    let text = "the parameter logit_bias is not carried over".into();
+    assert_eq!(gemini.losses, [Loss { kind: LossKind::Dropped, text }]);
     let claude = body(&gemini.value.translate(Protocol::Anthropic, "m").unwrap().value);
     assert_eq!(
         json!([claude["max_tokens"], claude["temperature"], claude["tool_choice"]]),
@@ -115,7 +116,7 @@ fn an_image_in_a_result_reaches_every_api_and_a_file_id_does_not() {
         let moved = request(Protocol::Neutral, &json!(context)).translate(to, "m").unwrap();
         assert!(find(&moved.value, r#""mime":"image/png","data":"iVBORw0K""#).0 > 0);
         assert!(!text(&moved.value).contains("file_1"), "{to:?}");
-        assert!(moved.losses.iter().any(|loss| loss.contains("file_1")));
+        assert!(moved.losses.iter().any(|loss| loss.text.contains("file_1")));
     }
 }
 
@@ -165,4 +166,12 @@ fn a_history_that_ollama_may_cut_is_announced() {
         let moved = request(Protocol::Neutral, &json!(context)).translate(Protocol::Ollama, "m");
         assert_eq!(moved.unwrap().losses.len(), losses);
     }
+}
+
+#[test]
+fn what_a_log_lacks_is_a_loss_of_its_own_kind() {
+    let mut context = logged(vec![Message::plain(Role::User, "Hi")]);
+    context.missing = vec!["the system prompt".into()];
+    let moved = request(Protocol::Neutral, &json!(context)).translate(Protocol::OpenaiChat, "m");
+    assert_eq!(loss_kinds(&moved.unwrap()), [LossKind::NotInTrace]);
 }

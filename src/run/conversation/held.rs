@@ -25,7 +25,7 @@ pub struct View {
     pub context: Context,
     /// The call whose reply it refers to.
     pub after: Option<CallNumber>,
-    pub losses: Vec<String>,
+    pub losses: Vec<crate::protocol::Loss>,
 }
 
 #[derive(Default)]

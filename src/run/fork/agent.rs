@@ -136,7 +136,7 @@ impl Restart {
         }
         // What the first live call loses, as far as the recording can tell.
         if let Ok(Some(redo)) = Redo::of(script, point) {
-            preview.losses = redo.rewritten()?.losses;
+            preview.losses = redo.rewritten()?.losses.iter().map(ToString::to_string).collect();
         }
         Ok(restart)
     }

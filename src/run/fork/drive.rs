@@ -316,7 +316,7 @@ impl Driver<'_> {
         let effect = std::mem::take(&mut self.effect);
         let rewritten = rewrite(&self.request, &effect, usize::MAX).map_err(failed)?;
         for loss in rewritten.losses {
-            self.scribe.warn(loss);
+            self.scribe.warn(loss.text);
         }
         self.request = rewritten.value;
         self.to = effect.moved.clone().or(self.to.take());

@@ -132,8 +132,9 @@ impl Redo {
     pub fn rewritten(&self) -> Result<Rewritten<Request>> {
         let mut rewritten = rewrite(&self.request, &self.effect, usize::MAX)?;
         for what in &self.missing {
-            if !rewritten.losses.iter().any(|loss| loss.contains(what)) {
-                rewritten.losses.push(what.clone());
+            if !rewritten.losses.iter().any(|loss| loss.text.contains(what)) {
+                let kind = crate::protocol::LossKind::NotInTrace;
+                rewritten.losses.push(crate::protocol::Loss { kind, text: what.clone() });
             }
         }
         Ok(rewritten)
@@ -248,7 +249,7 @@ impl Opening {
                 "{secret} is sent as it is: the secret that it stands for is not in the environment"
             ));
         }
-        preview.losses = first.losses;
+        preview.losses = first.losses.iter().map(ToString::to_string).collect();
         Ok(Self { redo, keeps_reply, to })
     }
 }

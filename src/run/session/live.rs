@@ -68,7 +68,7 @@ impl Session {
             return Ok(None);
         }
         for loss in view.losses.iter().chain(&edited.losses) {
-            self.scribe.warn(loss.clone());
+            self.scribe.warn(loss.to_string());
         }
         Ok(Some(Rewrite { request: edited.value, pinned: pinned != view.whole }))
     }

@@ -286,7 +286,7 @@ impl Session {
             edits,
         )?;
         for loss in for_agent.losses {
-            self.scribe.warn(loss);
+            self.scribe.warn(loss.text);
         }
         self.depart();
         let (mut step, _) = self.scribe.edited_reply(&trace, &recorded.step, edits)?;
