@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::head::{self, Aspect};
 use super::keys::Keys;
+use super::noise::Noise;
 use super::text::{Difference, differences, stretches};
 use crate::analysis::chart::part_bytes;
 use crate::analysis::texts;
@@ -154,7 +155,7 @@ fn head_changes(old: &Context, new: &Context) -> Vec<ContextChange> {
         let found = vec![Difference::between("", &old.model, &new.model)];
         changes.push(change(How::Rewritten, "model", String::new(), 0, found));
     }
-    for found in head::compare(old, new, true) {
+    for found in head::compare(old, new, Noise::Counted) {
         let size = |context: &Context| match found.aspect {
             Aspect::System => context.system_text().len(),
             Aspect::Tool => {
@@ -215,7 +216,7 @@ fn message_changes(old: &Context, new: &Context, changes: &mut Vec<ContextChange
     let shared = old.iter().zip(new).take_while(|(old, new)| old == new).count();
     let key = |message: &Message| {
         let parts =
-            texts::of_message(message.clone()).map(|text| Keys::new(true).of_text(&text.text));
+            texts::of_message(message.clone()).map(|text| Keys::exact().of_text(&text.text));
         hash((message.role, message.parts.len(), parts.collect::<Vec<_>>()))
     };
     let keys = [old, new].map(|messages| messages[shared..].iter().map(key).collect::<Vec<_>>());
@@ -226,8 +227,10 @@ fn message_changes(old: &Context, new: &Context, changes: &mut Vec<ContextChange
         let [from, to] = pair
             .map(|message| message.map_or(0, |message| message.parts.iter().map(part_bytes).sum()));
         let (change, differences) = match How::of(pair.map(|message| message.is_some())) {
-            How::Rewritten if is_cut(&was, &is) => (How::Truncated, differences(&was, &is, true)),
-            How::Rewritten => (How::Rewritten, differences(&was, &is, true)),
+            How::Rewritten if is_cut(&was, &is) => {
+                (How::Truncated, differences(&was, &is, Noise::Counted))
+            }
+            How::Rewritten => (How::Rewritten, differences(&was, &is, Noise::Counted)),
             how => (how, vec![Difference::between("", &was, &is)]),
         };
         let index = after.map(|at| at + firsts[1]).or(before.map(|at| at + firsts[0]));

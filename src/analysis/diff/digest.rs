@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::head;
 use super::keys::Keys;
+use super::noise::{Noise, Time};
 use crate::analysis::reading::{Call, Read, read_branch};
 use crate::analysis::texts::{self, Text};
 use crate::analysis::turns::Head;
@@ -46,10 +47,14 @@ impl Sketch {
 pub struct Seen {
     pub head: Arc<Head>,
     pub head_key: u64,
+    /// The times that `head_key` leaves out.
+    pub head_times: Vec<Time>,
     /// The sum of the keys of all texts in its messages.
     pub history: u64,
     /// New texts in its messages that no step produced, such as what the program injected.
     pub injected: Vec<String>,
+    /// The times in `injected` that `history` leaves out.
+    pub injected_times: Vec<Time>,
     pub dropped: Vec<String>,
     pub calls: Vec<ToolCall>,
     /// The sum of the keys of the texts in its reply.
@@ -67,7 +72,9 @@ pub struct Digest {
     pub position: u64,
     /// For a tool, the index of the call that asked for it.
     pub asker: Option<usize>,
+    /// The ids and the times that `input_key` and `output_key` leave out.
     pub ids: Vec<u64>,
+    pub times: Vec<Time>,
     pub sketch: Sketch,
     pub seen: Option<Seen>,
 }
@@ -84,29 +91,30 @@ impl Digest {
     }
 }
 
-struct Digester {
-    exact: bool,
+struct Digester<'a> {
+    noise: Noise<'a>,
     digests: Vec<Digest>,
     indexes: HashMap<StepId, usize>,
     /// By the hash of a text's bytes, since most are met twice: in their step and in a request.
     keys: HashMap<u64, u64>,
     produced: HashSet<u64>,
-    standing: HashMap<PieceId, u64>,
+    /// The key of each part of a head, with the times that it leaves out.
+    standing: HashMap<PieceId, (u64, Vec<Time>)>,
 }
 
 pub fn digest(
     trace: &Trace,
     branch: BranchId,
-    exact: bool,
+    noise: Noise,
     cancel: &Cancel,
 ) -> Result<Vec<Digest>> {
     let (digests, indexes, keys, produced, standing) = Default::default();
-    let mut digester = Digester { exact, digests, indexes, keys, produced, standing };
+    let mut digester = Digester { noise, digests, indexes, keys, produced, standing };
     read_branch(trace, branch, cancel, |read| digester.add(read))?;
     Ok(digester.digests)
 }
 
-impl Digester {
+impl Digester<'_> {
     fn produce(&mut self, keys: &mut Keys, text: &str) -> u64 {
         let key = keys.of_text(text);
         self.keys.insert(hash(text), key);
@@ -115,7 +123,7 @@ impl Digester {
     }
 
     fn add(&mut self, Read { step, call, input, mut output, .. }: Read) {
-        let mut keys = Keys::new(self.exact);
+        let mut keys = Keys::new(self.noise);
         let mut seen = call.as_ref().map(|call| self.see(call));
         let mut input_key = self.produce(&mut keys, &input);
         let mut sketch =
@@ -123,7 +131,7 @@ impl Digester {
         if let Some((call, seen)) = call.zip(seen.as_mut()) {
             output = call.reply.text();
             seen.calls.sort_by_cached_key(|call| {
-                (call.name.clone(), Keys::new(self.exact).of_text(&call.arguments))
+                (call.name.clone(), Keys::new(self.noise).of_text(&call.arguments))
             });
             let calls = seen.calls.iter().map(|call| (&call.name, keys.of_text(&call.arguments)));
             // Its calls count as input here, which keeps them apart from its text.
@@ -132,7 +140,7 @@ impl Digester {
             sketch = Sketch::of(calls.chain([output.as_str()]));
             for text in texts::of_reply(call.reply) {
                 seen.replied =
-                    seen.replied.wrapping_add(self.produce(&mut Keys::new(self.exact), &text.text));
+                    seen.replied.wrapping_add(self.produce(&mut Keys::new(self.noise), &text.text));
             }
         }
         if output.is_empty() && step.output.is_none() && step.kind == Kind::Event {
@@ -156,6 +164,7 @@ impl Digester {
             position: 0,
             asker,
             ids: keys.ids,
+            times: keys.times,
             sketch,
             seen,
         };
@@ -190,7 +199,7 @@ impl Digester {
                 *self
                     .keys
                     .entry(hash(&text))
-                    .or_insert_with(|| Keys::new(self.exact).of_text(&text)),
+                    .or_insert_with(|| Keys::new(self.noise).of_text(&text)),
                 text,
             )
         };
@@ -211,17 +220,29 @@ impl Digester {
             .map(|texts| texts.iter().map(|(key, _)| *key).collect::<HashSet<_>>());
         added.retain(|(key, _)| !old.contains(key) && !self.produced.contains(key));
         dropped.retain(|(key, _)| call.turn.continues && !new.contains(key));
-        let exact = self.exact;
-        let parts = call.turn.head.0.iter().map(|part| {
-            *self.standing.entry(part.id).or_insert_with(|| standing_key(&part.context, exact))
-        });
+        let mut head_key = 0u64;
+        let mut head_times = Vec::new();
+        for part in &call.turn.head.0 {
+            let (key, times) = self
+                .standing
+                .entry(part.id)
+                .or_insert_with(|| standing_key(&part.context, self.noise));
+            head_key = head_key.wrapping_add(*key);
+            head_times.extend_from_slice(times);
+        }
+        let mut injected_keys = Keys::new(self.noise);
+        for (_, text) in &added {
+            injected_keys.of_text(text);
+        }
         let [injected, dropped] =
             [added, dropped].map(|texts| texts.into_iter().map(|(_, text)| text).collect());
         Seen {
-            head_key: parts.fold(0, u64::wrapping_add),
+            head_key,
+            head_times,
             head: call.turn.head.clone(),
             history,
             injected,
+            injected_times: injected_keys.times,
             dropped,
             calls: call.reply.calls().cloned().collect(),
             replied: 0,
@@ -229,14 +250,19 @@ impl Digester {
     }
 }
 
-fn standing_key(part: &Context, exact: bool) -> u64 {
-    let key = |value| Keys::new(exact).of_value(value);
-    let system = Some(part.system_text())
-        .filter(|text| !text.is_empty())
-        .map(|text| Keys::new(exact).of_text(&text));
-    let tools = head::defined(part).map(|tool| {
-        hash((&tool.name, Keys::new(exact).of_text(&tool.description), key(&tool.schema)))
-    });
-    let parameters = head::parameters(part).map(|(name, value)| hash((name, key(value))));
-    tools.chain(parameters).chain(system).fold(0, u64::wrapping_add)
+fn standing_key(part: &Context, noise: Noise) -> (u64, Vec<Time>) {
+    let mut keys = Keys::new(noise);
+    let mut sum = 0u64;
+    for tool in head::defined(part) {
+        let key = hash((&tool.name, keys.of_text(&tool.description), keys.of_value(&tool.schema)));
+        sum = sum.wrapping_add(key);
+    }
+    for (name, value) in head::parameters(part) {
+        sum = sum.wrapping_add(hash((name, keys.of_value(value))));
+    }
+    let system = part.system_text();
+    if !system.is_empty() {
+        sum = sum.wrapping_add(keys.of_text(&system));
+    }
+    (sum, keys.times)
 }

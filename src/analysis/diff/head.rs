@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::noise::Noise;
 use super::text::{Difference, differences, of_values};
 use crate::trace::{Context, ToolDef};
 
@@ -44,7 +45,7 @@ pub fn parameters(context: &Context) -> impl Iterator<Item = (&String, &Value)> 
     context.params.iter().filter(|(name, _)| !LABELS.contains(&name.as_str()))
 }
 
-pub fn compare(old: &Context, new: &Context, exact: bool) -> Vec<HeadChange> {
+pub fn compare(old: &Context, new: &Context, noise: Noise) -> Vec<HeadChange> {
     let mut changes = Vec::new();
     let mut add = |aspect, name: &str, present, differences: Vec<Difference>| {
         if !differences.is_empty() {
@@ -56,7 +57,7 @@ pub fn compare(old: &Context, new: &Context, exact: bool) -> Vec<HeadChange> {
         Aspect::System,
         "",
         systems.each_ref().map(|text| !text.is_empty()),
-        differences(&systems[0], &systems[1], exact),
+        differences(&systems[0], &systems[1], noise),
     );
 
     let mut names = foldhash::HashSet::default();
@@ -66,8 +67,8 @@ pub fn compare(old: &Context, new: &Context, exact: bool) -> Vec<HeadChange> {
         let tools = [old, new].map(|context| defined(context).find(|tool| tool.name == *name));
         let found = match tools {
             [Some(old), Some(new)] => {
-                let described = differences(&old.description, &new.description, exact);
-                let schema = of_values(&old.schema, &new.schema, exact)
+                let described = differences(&old.description, &new.description, noise);
+                let schema = of_values(&old.schema, &new.schema, noise)
                     .into_iter()
                     .map(|one| one.under("schema"));
                 described.into_iter().map(|one| one.under("description")).chain(schema).collect()
@@ -86,7 +87,7 @@ pub fn compare(old: &Context, new: &Context, exact: bool) -> Vec<HeadChange> {
     {
         let values = [old, new].map(|context| context.params.get(name));
         let found = match values {
-            [Some(old), Some(new)] => of_values(old, new, exact),
+            [Some(old), Some(new)] => of_values(old, new, noise),
             _ => {
                 let [old, new] =
                     values.map(|value| value.map(Value::to_string).unwrap_or_default());

@@ -2,8 +2,10 @@
 
 use super::digest::{Digest, digest};
 use super::head::{self, Aspect};
+use super::noise::Noise;
 use super::runs::{Cause, Change, Run, compare};
 use super::text::differences;
+use crate::analysis::volatile::RunTime;
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::protocol::json::pointer;
@@ -13,10 +15,12 @@ use crate::trace::{Change as Edit, Context, Kind, Protocol};
 /// as it is in `good`. A standing difference is given once, at the first call that has it.
 pub fn differing_inputs(bad: Run, good: Run) -> Result<Vec<(usize, Edit)>> {
     let cancel = Cancel::default();
+    let [old, new] = &[bad, good].map(|(trace, branch)| RunTime::of_branch(trace, branch));
+    let noise = Noise::Overlooked { old, new };
     let (a, b) =
-        (digest(bad.0, bad.1.id, false, &cancel)?, digest(good.0, good.1.id, false, &cancel)?);
+        (digest(bad.0, bad.1.id, noise, &cancel)?, digest(good.0, good.1.id, noise, &cancel)?);
     let mut edits = Vec::new();
-    let changes = compare(&a, &b, false, &cancel)?.changes;
+    let changes = compare(&a, &b, noise, &cancel)?.changes;
     for at_step in changes.chunk_by(|one, other| one.row == other.row) {
         let pair = at_step[0]
             .a
@@ -37,6 +41,7 @@ pub fn differing_inputs(bad: Run, good: Run) -> Result<Vec<(usize, Edit)>> {
                 &good.0.context(&other.step)?,
                 [one, other],
                 at_step,
+                noise,
             ),
             _ => Vec::new(),
         };
@@ -50,6 +55,7 @@ fn call_edits(
     good: &Context,
     [one, other]: [&Digest; 2],
     changes: &[Change],
+    noise: Noise,
 ) -> Vec<Edit> {
     let reported = |kind: Cause, name: &str| {
         changes.iter().any(|change| change.kind == kind && change.subject == name)
@@ -58,7 +64,7 @@ fn call_edits(
         .iter()
         .any(|change| matches!(change.kind, Cause::SystemPrompt | Cause::RetrievedDocument));
     let mut edits = Vec::new();
-    for found in head::compare(bad, good, false) {
+    for found in head::compare(bad, good, noise) {
         let name = found.name;
         edits.extend(match found.aspect {
             Aspect::System => in_text.then(|| Edit::System(good.system_text())),
@@ -95,7 +101,7 @@ fn call_edits(
     };
     for (old, text) in injected(one).into_iter().zip(injected(other)) {
         let index = bad.messages.iter().rposition(|message| message.editable_text() == old);
-        let differs = !differences(&old, &text, false).is_empty();
+        let differs = !differences(&old, &text, noise).is_empty();
         edits.extend(
             index.filter(|_| differs).map(|index| Edit::Message { number: index + 1, text }),
         );

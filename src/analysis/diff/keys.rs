@@ -1,23 +1,32 @@
 //! Hashes of content, by which a diff tells that two texts say the same.
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
+use super::noise::{Noise, NoisyValue, Time};
 use crate::analysis::texts::structure;
-use crate::analysis::volatile::loose::{is_volatile_field, places};
 use crate::base::hash;
 
-/// Hashes what a text says. The layout of JSON and the order of its keys never count.
-#[derive(Default)]
-pub struct Keys {
-    /// Ids and times count too.
-    pub exact: bool,
+/// A shorter number is neither a count since the epoch nor a date such as 20310520.
+const SHORTEST_NUMERIC_TIME: usize = 8;
+
+/// Hashes what a text says, without its noise. The layout of JSON and the order of its keys never
+/// count.
+pub struct Keys<'a> {
+    noise: Noise<'a>,
     /// Hashes of the ids that were left out, in order.
     pub ids: Vec<u64>,
+    /// The times that were left out, in order.
+    pub times: Vec<Time>,
 }
 
-impl Keys {
-    pub fn new(exact: bool) -> Self {
-        Self { exact, ids: Vec::new() }
+impl<'a> Keys<'a> {
+    pub fn new(noise: Noise<'a>) -> Self {
+        Self { noise, ids: Vec::new(), times: Vec::new() }
+    }
+
+    /// Leaves nothing out.
+    pub fn exact() -> Self {
+        Self::new(Noise::Counted)
     }
 
     pub fn of_text(&mut self, text: &str) -> u64 {
@@ -29,12 +38,9 @@ impl Keys {
 
     pub fn of_prose(&mut self, text: &str) -> u64 {
         let (mut key, mut done) = (0, 0);
-        if !self.exact {
-            for (range, is_id) in places(text) {
-                key = hash((key, &text[done..range.start]));
-                done = range.end;
-                self.ids.extend(is_id.then(|| hash(&text[range])));
-            }
+        for (range, value) in self.noise.find(text) {
+            key = hash((key, &text[done..range.start], self.of_noise(value)));
+            done = range.end;
         }
         hash((key, &text[done..]))
     }
@@ -46,19 +52,44 @@ impl Keys {
                 items.iter().fold(1, |key, item| hash((key, self.of_value(item))))
             }
             Value::Object(fields) => {
-                let mut fields: Vec<_> = fields
-                    .iter()
-                    .filter(|(key, value)| self.exact || !is_volatile_field(key, value))
-                    .collect();
-                fields.sort_unstable_by_key(|(key, _)| *key);
-                fields
-                    .into_iter()
-                    .fold(2, |sum, (key, value)| hash((sum, key, self.of_value(value))))
+                let mut fields: Vec<_> = fields.iter().collect();
+                fields.sort_unstable_by_key(|(name, _)| *name);
+                let mut key = 2;
+                for (name, value) in fields {
+                    let value_key = match self.noise.in_field(name, value) {
+                        Some(noisy) => self.of_noise(noisy),
+                        None => self.of_value(value),
+                    };
+                    key = hash((key, name, value_key));
+                }
+                key
             }
-            Value::Number(number) if number.is_f64() => {
-                hash(number.as_f64().map(|number| number.to_string()))
-            }
+            Value::Number(number) => self.of_number(number),
             other => hash(Some(other.to_string())),
         }
+    }
+
+    fn of_noise(&mut self, value: NoisyValue) -> u64 {
+        match value {
+            NoisyValue::Id(id) => self.ids.push(id),
+            NoisyValue::Time(time) => self.times.push(time),
+            NoisyValue::Duration | NoisyValue::Nonce => {}
+        }
+        value.placeholder()
+    }
+
+    fn of_number(&mut self, number: &Number) -> u64 {
+        // Rust prints the float 1.0 as `1`, which makes it equal to the integer.
+        let digits = match number.as_f64() {
+            Some(float) if number.is_f64() => float.to_string(),
+            _ => number.to_string(),
+        };
+        if digits.len() >= SHORTEST_NUMERIC_TIME
+            && let [(range, time)] = self.noise.find(&digits).as_slice()
+            && range.len() == digits.len()
+        {
+            return self.of_noise(*time);
+        }
+        hash(Some(digits))
     }
 }

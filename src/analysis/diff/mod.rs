@@ -7,5 +7,6 @@ mod documents;
 mod head;
 mod inputs;
 pub(super) mod keys;
+pub mod noise;
 pub mod runs;
 pub mod text;

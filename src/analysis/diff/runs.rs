@@ -11,7 +11,9 @@ use super::digest::{Digest, Seen, digest};
 use super::head::{self, Aspect};
 pub use super::inputs::differing_inputs;
 use super::keys::Keys;
+use super::noise::{Noise, times_agree};
 use super::text::{Difference, differences};
+use crate::analysis::volatile::RunTime;
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::hash;
@@ -104,7 +106,7 @@ pub struct RunDiff {
     pub summary: String,
     /// In the order of the rows. The first is the divergence.
     pub changes: Vec<Change>,
-    /// Pairs of steps that differ in nothing but ids and times.
+    /// Pairs of steps that differ in nothing but noise.
     pub ignored: usize,
     #[serde(skip)]
     pub rows: Vec<Row>,
@@ -145,15 +147,22 @@ pub fn split_name(run: &str) -> (Option<&Path>, Option<&str>) {
 
 pub type Run<'a> = (&'a Trace, &'a Branch);
 
-/// Without `exact`, ids and times are ignored, as long as each id of A stands for one of B.
+/// Without `exact`, noise is overlooked, as long as each id of A stands for one of B.
 pub fn diff(a: Run, b: Run, exact: bool, cancel: &Cancel) -> Result<RunDiff> {
-    let (left, right) = (digest(a.0, a.1.id, exact, cancel)?, digest(b.0, b.1.id, exact, cancel)?);
-    compare(&left, &right, exact, cancel)
+    let [old, new] = &[a, b].map(|(trace, branch)| RunTime::of_branch(trace, branch));
+    let noise = if exact { Noise::Counted } else { Noise::Overlooked { old, new } };
+    let (left, right) = (digest(a.0, a.1.id, noise, cancel)?, digest(b.0, b.1.id, noise, cancel)?);
+    compare(&left, &right, noise, cancel)
 }
 
-pub(super) fn compare(a: &[Digest], b: &[Digest], exact: bool, cancel: &Cancel) -> Result<RunDiff> {
+pub(super) fn compare(
+    a: &[Digest],
+    b: &[Digest],
+    noise: Noise,
+    cancel: &Cancel,
+) -> Result<RunDiff> {
     let rows = align(a, b);
-    let mut comparer = Comparer { exact, ..Comparer::default() };
+    let mut comparer = Comparer::new(noise);
     for (index, row) in rows.iter().enumerate() {
         cancel.check()?;
         comparer.place = (index, row.a, row.b);
@@ -170,8 +179,8 @@ pub(super) fn compare(a: &[Digest], b: &[Digest], exact: bool, cancel: &Cancel) 
         rows[first.row..].iter().find_map(|row| row.a).or(Some(a.len()).filter(|last| *last > 0))
     });
     let summary = match changes.first() {
-        None if exact => "The runs are the same.".into(),
-        None => "The runs are the same, ids and times aside.".into(),
+        None if matches!(noise, Noise::Counted) => "The runs are the same.".into(),
+        None => "The runs are the same, clocks and request ids aside.".into(),
         Some(first) => {
             let place = match (first.a, first.b) {
                 (Some(a), Some(b)) if a != b => format!("step {a} of A ({b} of B)"),
@@ -187,23 +196,38 @@ pub(super) fn compare(a: &[Digest], b: &[Digest], exact: bool, cancel: &Cancel) 
     Ok(RunDiff { first_divergence, summary, changes, ignored, rows })
 }
 
-#[derive(Default)]
-struct Comparer {
-    exact: bool,
+struct Comparer<'a> {
+    noise: Noise<'a>,
     place: (usize, Option<usize>, Option<usize>),
     changes: Vec<Change>,
     ignored: usize,
     /// Each id of A, and the id of B that first stood in its place.
     ids: HashMap<u64, u64>,
-    /// Whether two heads differ, by their keys.
-    heads: HashMap<(u64, u64), bool>,
+    /// Whether two heads are the same, by their keys and a hash of any times that do not agree.
+    heads: HashMap<(u64, u64, u64), bool>,
+    /// An id or a time has differed that the keys of the histories leave out.
+    histories_differ: bool,
     /// A standing difference is reported at the first call that has it.
     reported: HashSet<u64>,
     /// How many changes there were after the last pair of calls.
     settled: usize,
 }
 
-impl Comparer {
+impl<'a> Comparer<'a> {
+    fn new(noise: Noise<'a>) -> Self {
+        Self {
+            noise,
+            place: (0, None, None),
+            changes: Vec::new(),
+            ignored: 0,
+            ids: HashMap::default(),
+            heads: HashMap::default(),
+            histories_differ: false,
+            reported: HashSet::default(),
+            settled: 0,
+        }
+    }
+
     fn add(&mut self, kind: Cause, subject: &str, mut differences: Vec<Difference>) {
         let size = |one: &Difference| one.spans.iter().map(|span| span.text.len()).sum::<usize>();
         let retrievable = matches!(
@@ -253,35 +277,36 @@ impl Comparer {
     fn pair(&mut self, a: &Digest, b: &Digest) {
         let same_input =
             a.seen.as_ref().zip(b.seen.as_ref()).map(|seen| self.inputs([a, b], seen.0, seen.1));
-        let equal = a.content() == b.content();
-        // A model that picks another of the ids that it was given has not said the same thing.
-        let mut renamed = a
-            .ids
-            .iter()
-            .zip(&b.ids)
-            .filter(|_| equal)
-            .map(|(a, b)| self.ids.entry(*a).or_insert(*b) == b);
-        let consistent = renamed.all(|same| same);
-        let exact = self.exact || !consistent;
-        if equal && consistent {
-            self.ignored += usize::from(
-                a.output != b.output
-                    && Keys::new(true).of_text(&a.output) != Keys::new(true).of_text(&b.output),
-            );
-        } else {
-            self.outputs(a, b, same_input, exact);
+        if a.content() != b.content() {
+            self.outputs(a, b, same_input, self.noise);
+        } else if !self.ids_correspond(a, b) {
+            // A model that picks another of the ids that it was given has not said the same thing.
+            self.histories_differ = true;
+            self.outputs(a, b, same_input, Noise::Counted);
+        } else if !times_agree(&a.times, &b.times) {
+            self.histories_differ = true;
+            self.outputs(a, b, same_input, self.noise);
+        } else if a.output != b.output
+            && Keys::exact().of_text(&a.output) != Keys::exact().of_text(&b.output)
+        {
+            self.ignored += 1;
         }
         if same_input.is_some() {
             self.settled = self.changes.len();
         }
     }
 
-    fn outputs(&mut self, a: &Digest, b: &Digest, same_input: Option<bool>, exact: bool) {
+    /// Whether each id of `a` has the id of `b` in its place that it had before.
+    fn ids_correspond(&mut self, a: &Digest, b: &Digest) -> bool {
+        a.ids.iter().zip(&b.ids).all(|(a, b)| self.ids.entry(*a).or_insert(*b) == b)
+    }
+
+    fn outputs(&mut self, a: &Digest, b: &Digest, same_input: Option<bool>, noise: Noise) {
         let under = |part: &'static str, found: Vec<Difference>| {
             found.into_iter().map(move |one| one.under(part))
         };
         let (asked, mut found) =
-            (differences(&a.input, &b.input, exact), differences(&a.output, &b.output, exact));
+            (differences(&a.input, &b.input, noise), differences(&a.output, &b.output, noise));
         if a.step.status != b.step.status {
             found.push(Difference::between(
                 "status",
@@ -296,7 +321,7 @@ impl Comparer {
                 found.push(Difference::between("calls", &calls_text(one), &calls_text(other)));
             } else {
                 for (one, other) in one.calls.iter().zip(&other.calls) {
-                    let arguments = differences(&one.arguments, &other.arguments, exact);
+                    let arguments = differences(&one.arguments, &other.arguments, noise);
                     found.extend(
                         arguments.into_iter().map(|difference| difference.under(&one.name)),
                     );
@@ -326,37 +351,54 @@ impl Comparer {
     /// Reports what two calls were given differently, and says whether that is nothing.
     fn inputs(&mut self, digests: [&Digest; 2], a: &Seen, b: &Seen) -> bool {
         let explained = self.changes.len() > self.settled;
-        if a.head_key != b.head_key && !self.heads.contains_key(&(a.head_key, b.head_key)) {
-            let changes = head::compare(&a.head.context(), &b.head.context(), self.exact);
-            self.heads.insert((a.head_key, b.head_key), !changes.is_empty());
-            for change in changes {
-                let kind = match change.aspect {
-                    Aspect::System => Cause::SystemPrompt,
-                    Aspect::Tool => Cause::ToolDefinition,
-                    Aspect::Parameter => Cause::Parameter,
-                };
-                self.add_once(kind, &change.name, change.differences);
-            }
-        }
+        let same_head = self.compare_heads(a, b);
         let steps = digests.map(|digest| &digest.step);
         let versioned = steps.iter().all(|step| step.version.is_some());
         let [old, new] = steps.map(|step| if versioned { step.model() } else { &step.name });
         if old != new {
             self.add_once(Cause::ModelVersion, "", vec![Difference::between("", old, new)]);
         }
-        if a.history != b.history && !explained {
-            let injected = differences(&a.injected.join("\n"), &b.injected.join("\n"), self.exact);
+        let times_differ =
+            a.history == b.history && !times_agree(&a.injected_times, &b.injected_times);
+        self.histories_differ |= times_differ;
+        if (a.history != b.history || times_differ) && !explained {
+            let injected = differences(&a.injected.join("\n"), &b.injected.join("\n"), self.noise);
             // What A dropped is what B still has.
-            let dropped = differences(&b.dropped.join("\n"), &a.dropped.join("\n"), self.exact);
+            let dropped =
+                differences(&b.dropped.join("\n"), &a.dropped.join("\n"), self.noise.reversed());
             match (injected.is_empty(), dropped.is_empty()) {
                 (false, _) => self.add(Cause::Prompt, "message", injected),
                 (true, false) => self.add(Cause::Prompt, "dropped message", dropped),
                 (true, true) => {}
             }
         }
-        old == new
-            && a.history == b.history
-            && self.heads.get(&(a.head_key, b.head_key)) != Some(&true)
+        old == new && same_head && a.history == b.history && !self.histories_differ
+    }
+
+    /// Reports what differs in two heads, unless it has before, and says whether that is nothing.
+    fn compare_heads(&mut self, a: &Seen, b: &Seen) -> bool {
+        let agree = times_agree(&a.head_times, &b.head_times);
+        if agree && a.head_key == b.head_key {
+            return true;
+        }
+        // Clocks stay out of the key, or a clock in the prompt would have every call compared.
+        let disputed_times = if agree { 0 } else { hash((&a.head_times, &b.head_times)) };
+        let key = (a.head_key, b.head_key, disputed_times);
+        if let Some(same) = self.heads.get(&key) {
+            return *same;
+        }
+        let changes = head::compare(&a.head.context(), &b.head.context(), self.noise);
+        let same = changes.is_empty();
+        self.heads.insert(key, same);
+        for change in changes {
+            let kind = match change.aspect {
+                Aspect::System => Cause::SystemPrompt,
+                Aspect::Tool => Cause::ToolDefinition,
+                Aspect::Parameter => Cause::Parameter,
+            };
+            self.add_once(kind, &change.name, change.differences);
+        }
+        same
     }
 }
 

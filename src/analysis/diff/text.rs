@@ -8,8 +8,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::documents::{self, Markers};
 use super::keys::Keys;
+use super::noise::{Noise, NoisyValue, Time, times_agree};
 use crate::analysis::texts::structure;
-use crate::analysis::volatile::loose::{is_volatile_field, places};
 use crate::base::hash;
 use crate::base::text::{one_line, shared_start};
 
@@ -86,20 +86,19 @@ impl Difference {
     }
 }
 
-/// Without `exact`, ids and times are ignored.
-pub fn differences(old: &str, new: &str, exact: bool) -> Vec<Difference> {
+pub fn differences(old: &str, new: &str, noise: Noise) -> Vec<Difference> {
     if old == new {
         return Vec::new();
     }
     match structure(old).zip(structure(new)) {
-        Some((old, new)) => of_values(&old, &new, exact),
-        None => of_lines(old.trim(), new.trim(), exact),
+        Some((old, new)) => of_values(&old, &new, noise),
+        None => of_lines(old.trim(), new.trim(), noise),
     }
 }
 
-pub fn of_values(old: &Value, new: &Value, exact: bool) -> Vec<Difference> {
+pub fn of_values(old: &Value, new: &Value, noise: Noise) -> Vec<Difference> {
     let mut found = Vec::new();
-    compare(Some(old), Some(new), "", exact, &mut found);
+    compare(Some(old), Some(new), "", noise, &mut found);
     found
 }
 
@@ -107,26 +106,31 @@ fn compare(
     old: Option<&Value>,
     new: Option<&Value>,
     path: &str,
-    exact: bool,
+    noise: Noise,
     found: &mut Vec<Difference>,
 ) {
-    let key = |value: Option<&Value>| value.map(|value| Keys::new(exact).of_value(value));
     match (old, new) {
         _ if old == new => {}
         (Some(Value::String(old)), Some(Value::String(new))) => {
-            found.extend(differences(old, new, exact).into_iter().map(|one| one.under(path)));
+            found.extend(differences(old, new, noise).into_iter().map(|one| one.under(path)));
         }
         (Some(Value::Object(old)), Some(Value::Object(new))) => {
             let fields = old.iter().chain(new.iter().filter(|(key, _)| !old.contains_key(*key)));
-            for (key, _) in fields.filter(|(key, value)| exact || !is_volatile_field(key, value)) {
+            for (key, _) in fields {
+                let is_noise = |value: Option<&Value>| {
+                    value.is_some_and(|value| noise.in_field(key, value).is_some())
+                };
+                if is_noise(old.get(key)) && is_noise(new.get(key)) {
+                    continue;
+                }
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                compare(old.get(key), new.get(key), &path, exact, found);
+                compare(old.get(key), new.get(key), &path, noise, found);
             }
         }
         (Some(Value::Array(old)), Some(Value::Array(new))) => {
-            compare_lists(old, new, path, exact, found)
+            compare_lists(old, new, path, noise, found)
         }
-        _ if key(old) == key(new) => {}
+        (Some(old), Some(new)) if say_the_same(old, new, noise) => {}
         _ => {
             let [old, new] =
                 [old, new].map(|value| value.map(Value::to_string).unwrap_or_default());
@@ -135,16 +139,21 @@ fn compare(
     }
 }
 
+fn say_the_same(old: &Value, new: &Value, noise: Noise) -> bool {
+    let (mut before, mut after) = (Keys::new(noise), Keys::new(noise));
+    before.of_value(old) == after.of_value(new) && times_agree(&before.times, &after.times)
+}
+
 fn compare_lists(
     old: &[Value],
     new: &[Value],
     path: &str,
-    exact: bool,
+    noise: Noise,
     found: &mut Vec<Difference>,
 ) {
     let key = |item: &Value| match documents::identity(item) {
-        Some(name) => Keys::new(exact).of_prose(&name),
-        None => Keys::new(exact).of_value(item),
+        Some(name) => Keys::new(noise).of_prose(&name),
+        None => Keys::new(noise).of_value(item),
     };
     let [old_keys, new_keys] = [old, new].map(|items| items.iter().map(key).collect::<Vec<_>>());
     for (_, from, to) in stretches(&old_keys, &new_keys) {
@@ -152,7 +161,7 @@ fn compare_lists(
             let (one, other) = (old[from.clone()].get(offset), new[to.clone()].get(offset));
             let (index, before) =
                 (offset + if one.is_some() { from.start } else { to.start }, found.len());
-            compare(one, other, &format!("{path}[{index}]"), exact, found);
+            compare(one, other, &format!("{path}[{index}]"), noise, found);
             let name = |item: Option<&Value>| documents::in_json(item?, path);
             for difference in found[before..].iter_mut().filter(|one| one.document.is_none()) {
                 difference.document = documents::either(name(one), name(other));
@@ -161,17 +170,27 @@ fn compare_lists(
     }
 }
 
-/// The ranges of `old` and `new` that correspond, in order, and whether they are equal.
-pub(super) fn stretches(old: &[u64], new: &[u64]) -> Vec<(bool, Range<usize>, Range<usize>)> {
-    let mut all: Vec<(bool, Range<usize>, Range<usize>)> = Vec::new();
+/// Whether a range of the old items equals a range of the new, and the two ranges.
+type Stretch = (bool, Range<usize>, Range<usize>);
+
+/// Adds `next`, as a part of the last stretch if both are equal or both are not.
+fn push_stretch(all: &mut Vec<Stretch>, next: Stretch) {
+    match all.last_mut() {
+        Some(last) if last.0 == next.0 => {
+            last.1.end = next.1.end;
+            last.2.end = next.2.end;
+        }
+        _ => all.push(next),
+    }
+}
+
+/// The ranges of `old` and `new` that correspond, in order.
+pub(super) fn stretches(old: &[u64], new: &[u64]) -> Vec<Stretch> {
+    let mut all = Vec::new();
     let (mut from, mut to) = (0, 0);
     for op in capture_diff_slices(Algorithm::Myers, old, new) {
-        let same = op.tag() == DiffTag::Equal;
         let ends = (from + op.old_range().len(), to + op.new_range().len());
-        match all.last_mut().filter(|last| last.0 == same) {
-            Some(last) => (last.1.end, last.2.end) = ends,
-            None => all.push((same, from..ends.0, to..ends.1)),
-        }
+        push_stretch(&mut all, (op.tag() == DiffTag::Equal, from..ends.0, to..ends.1));
         (from, to) = ends;
     }
     all
@@ -183,42 +202,67 @@ struct Cut<'a> {
     /// One more than there are keys.
     starts: Vec<usize>,
     keys: Vec<u64>,
+    /// The times that each key leaves out.
+    times: Vec<Vec<Time>>,
 }
 
 impl<'a> Cut<'a> {
-    fn lines(text: &'a str, exact: bool) -> Self {
-        let mut cut = Self { text, starts: vec![0], keys: Vec::new() };
-        text.split_inclusive('\n').for_each(|line| {
-            cut.push(line.len(), Keys::new(exact).of_prose(line.trim_end_matches('\n')))
-        });
-        cut
+    fn empty(text: &'a str) -> Self {
+        Self { text, starts: vec![0], keys: Vec::new(), times: Vec::new() }
     }
 
-    fn words(text: &'a str, exact: bool) -> Self {
-        let mut cut = Self { text, starts: vec![0], keys: Vec::new() };
-        let ignored = places(text).map(|(range, _)| range).filter(|_| !exact);
-        let mut done = 0;
-        for range in ignored.chain(std::iter::once(text.len()..text.len())) {
-            let mut rest = &text[done..range.start];
-            while let Some(first) = rest.chars().next() {
-                let word = rest
-                    .find(|c: char| !c.is_alphanumeric() || c >= '\u{2e80}')
-                    .unwrap_or(rest.len());
-                let (word, after) = rest.split_at(word.max(first.len_utf8()));
-                cut.push(word.len(), hash(word));
-                rest = after;
-            }
-            if !range.is_empty() {
-                cut.push(range.len(), 0);
-            }
-            done = range.end;
+    fn lines(text: &'a str, noise: Noise) -> Self {
+        let mut cut = Self::empty(text);
+        for line in text.split_inclusive('\n') {
+            let mut keys = Keys::new(noise);
+            let key = keys.of_prose(line.trim_end_matches('\n'));
+            cut.push(line.len(), key, keys.times);
         }
         cut
     }
 
-    fn push(&mut self, length: usize, key: u64) {
+    fn words(text: &'a str, noise: Noise) -> Self {
+        let mut cut = Self::empty(text);
+        let mut done = 0;
+        for (range, value) in noise.find(text) {
+            cut.push_words(&text[done..range.start]);
+            let times = if let NoisyValue::Time(time) = value { vec![time] } else { Vec::new() };
+            cut.push(range.len(), value.placeholder(), times);
+            done = range.end;
+        }
+        cut.push_words(&text[done..]);
+        cut
+    }
+
+    fn push_words(&mut self, mut rest: &str) {
+        while let Some(first) = rest.chars().next() {
+            let end = rest.find(|c: char| !c.is_alphanumeric() || c >= '\u{2e80}');
+            let (word, after) = rest.split_at(end.unwrap_or(rest.len()).max(first.len_utf8()));
+            self.push(word.len(), hash(word), Vec::new());
+            rest = after;
+        }
+    }
+
+    fn push(&mut self, length: usize, key: u64, times: Vec<Time>) {
         self.starts.push(self.starts[self.keys.len()] + length);
         self.keys.push(key);
+        self.times.push(times);
+    }
+
+    /// Pieces with equal keys still differ if their times do not agree.
+    fn stretches(&self, new: &Self) -> Vec<Stretch> {
+        let mut all = Vec::new();
+        for (same, from, to) in stretches(&self.keys, &new.keys) {
+            if !same {
+                push_stretch(&mut all, (false, from, to));
+                continue;
+            }
+            for (one, other) in from.zip(to) {
+                let agree = times_agree(&self.times[one], &new.times[other]);
+                push_stretch(&mut all, (agree, one..one + 1, other..other + 1));
+            }
+        }
+        all
     }
 
     fn get(&self, range: &Range<usize>) -> &'a str {
@@ -226,11 +270,10 @@ impl<'a> Cut<'a> {
     }
 }
 
-fn of_lines(old: &str, new: &str, exact: bool) -> Vec<Difference> {
-    let (before, after) = (Cut::lines(old, exact), Cut::lines(new, exact));
+fn of_lines(old: &str, new: &str, noise: Noise) -> Vec<Difference> {
+    let (before, after) = (Cut::lines(old, noise), Cut::lines(new, noise));
     let mut hunks: Vec<(Range<usize>, Range<usize>)> = Vec::new();
-    for (_, from, to) in stretches(&before.keys, &after.keys).into_iter().filter(|(same, ..)| !same)
-    {
+    for (_, from, to) in before.stretches(&after).into_iter().filter(|(same, ..)| !same) {
         // A blank line in common does not make two changes of one.
         match hunks
             .last_mut()
@@ -247,7 +290,7 @@ fn of_lines(old: &str, new: &str, exact: bool) -> Vec<Difference> {
             (before.get(&from).trim_end_matches('\n'), after.get(&to).trim_end_matches('\n'));
         let path = if single { String::new() } else { format!("line {}", from.start + 1) };
         let mut difference = Difference::between(path, removed, added);
-        if let Some(spans) = of_words(removed, added, exact) {
+        if let Some(spans) = of_words(removed, added, noise) {
             difference.spans = spans;
         }
         let shared = shared_start(removed, added);
@@ -264,8 +307,8 @@ fn of_lines(old: &str, new: &str, exact: bool) -> Vec<Difference> {
     hunks.into_iter().map(hunk).collect()
 }
 
-fn of_words(old: &str, new: &str, exact: bool) -> Option<Vec<Span>> {
-    let (before, after) = (Cut::words(old, exact), Cut::words(new, exact));
+fn of_words(old: &str, new: &str, noise: Noise) -> Option<Vec<Span>> {
+    let (before, after) = (Cut::words(old, noise), Cut::words(new, noise));
     let (a, b) = (&before.keys, &after.keys);
     let head = a.iter().zip(b).take_while(|(a, b)| a == b).count();
     let tail =
@@ -274,7 +317,7 @@ fn of_words(old: &str, new: &str, exact: bool) -> Option<Vec<Span>> {
         return None;
     }
     let mut parts: Vec<(bool, Range<usize>, Range<usize>)> = Vec::new();
-    for (same, from, to) in stretches(a, b) {
+    for (same, from, to) in before.stretches(&after) {
         let inside = from.start > 0 && from.end < a.len();
         let same = same && !(inside && before.get(&from).trim().len() <= 3);
         match parts.last_mut().filter(|last| !last.0 && !same) {
@@ -315,7 +358,7 @@ fn shortened(text: &str, start: bool, end: bool) -> String {
 mod tests {
     use super::*;
 
-    fn shown(old: &str, new: &str, exact: bool) -> Vec<String> {
+    fn shown(old: &str, new: &str) -> Vec<String> {
         let show = |one: Difference| {
             let spans = one.spans.iter().map(|span| match span.op {
                 Op::Same => span.text.clone(),
@@ -329,7 +372,7 @@ mod tests {
                 spans.collect::<String>()
             )
         };
-        differences(old, new, exact).into_iter().map(show).collect()
+        differences(old, new, Noise::Counted).into_iter().map(show).collect()
     }
 
     #[test]
@@ -337,19 +380,8 @@ mod tests {
         let old = r#"{"n":1.0,"rows":[1,2,3],"body":"{\"note\":\"ships on Monday morning\"}"}"#;
         let new = r#"{"body":"{\"note\": \"ships on Friday morning\"}", "n":1, "rows":[0,1,2,3]}"#;
         assert_eq!(
-            shown(old, new, false),
+            shown(old, new),
             ["rows[0]||(0)", "body.note||ships on <Monday>(Friday) morning"]
-        );
-    }
-
-    #[test]
-    fn ids_and_times_count_only_when_exact() {
-        let old = "at 2026-01-02T03:04:05Z call_a1B2c3D4 took 1.5s in /tmp/tmpab12_xyz/f";
-        let new = "at 2027-11-12T13:14:15.123Z call_Z9y8X7w6 took 12ms in /tmp/tmp9zzzzzzz/f";
-        assert!(shown(old, new, false).is_empty() && !shown(old, new, true).is_empty());
-        assert_eq!(
-            shown("call_function 123456789012", "call_another 123456789013", false).len(),
-            1
         );
     }
 
@@ -362,7 +394,8 @@ mod tests {
             "Source: kb-1\nShip fast.\n\nSource: kb-2\nRefund in N days.",
         ];
         for layout in layouts {
-            let found = differences(&layout.replace('N', "30"), &layout.replace('N', "14"), false);
+            let found =
+                differences(&layout.replace('N', "30"), &layout.replace('N', "14"), Noise::Counted);
             assert!(
                 found.len() == 1 && found[0].document.as_ref().unwrap().contains("kb-2"),
                 "{found:?}"

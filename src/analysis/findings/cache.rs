@@ -1,13 +1,17 @@
 //! A prompt cache that stopped being read, or that can never be.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
+use regex::Regex;
 
 use super::{Detector, Report};
+use crate::analysis::diff::noise::Noise;
 use crate::analysis::diff::text::{Op, differences};
 use crate::analysis::reading::{Call, Read};
+use crate::analysis::texts;
 use crate::analysis::turns::Head;
+use crate::analysis::volatile::without_candidates;
 use crate::base::text::{count, duration};
 use crate::trace::{Step, Usage};
 
@@ -23,9 +27,16 @@ pub struct Broken {
     unexplained: bool,
 }
 
+/// Goes by shape alone, unlike a diff, because a time or an id breaks the cache even if it is data.
+fn without_times_and_ids(text: &str) -> String {
+    // The last group of a UUID has twelve digits, and must stay for the UUID to be found.
+    static HEX_ID: LazyLock<Regex> = LazyLock::new(|| texts::regex("[0-9a-f]{13,}"));
+    without_candidates(&HEX_ID.replace_all(text, "\0"))
+}
+
 /// The first change to the system prompt, in words.
 fn system_change(call: &Call) -> Option<String> {
-    let found = differences(&call.turn.old_head.system(), &call.turn.head.system(), true);
+    let found = differences(&call.turn.old_head.system(), &call.turn.head.system(), Noise::Counted);
     let side =
         |op: Op| Some(found.first()?.side(op).map(|span| span.text.as_str()).collect::<String>());
     Some(format!(
@@ -75,7 +86,7 @@ impl Detector for Broken {
             && !Arc::ptr_eq(&call.turn.head, &call.turn.old_head);
         let clocked = || {
             let (was, is) = (call.turn.old_head.system(), call.turn.head.system());
-            was != is && differences(&was, &is, false).is_empty()
+            was != is && without_times_and_ids(&was) == without_times_and_ids(&is)
         };
         if !(lost || cold && (known || clocked())) {
             return None;

@@ -41,14 +41,14 @@ impl Severity {
 pub struct FindingKind {
     pub name: &'static str,
     pub severity: Severity,
-    detector: fn() -> Box<dyn Detector>,
+    detector: fn(&Trace, BranchId) -> Box<dyn Detector>,
 }
 
 const fn kind<D: Detector + Default + 'static>(
     name: &'static str,
     severity: Severity,
 ) -> FindingKind {
-    FindingKind { name, severity, detector: || Box::new(D::default()) }
+    FindingKind { name, severity, detector: |_, _| Box::new(D::default()) }
 }
 
 pub const KINDS: [FindingKind; 11] = [
@@ -57,7 +57,11 @@ pub const KINDS: [FindingKind; 11] = [
     kind::<arguments::Invalid>("bad-arguments", Severity::Error),
     kind::<arguments::UnknownTool>("unknown-tool", Severity::Error),
     kind::<invented::InventedId>("invented-id", Severity::Error),
-    kind::<repeats::Loop>("loop", Severity::Error),
+    FindingKind {
+        name: "loop",
+        severity: Severity::Error,
+        detector: |trace, branch| Box::new(repeats::Loop::new(trace.clone(), branch)),
+    },
     kind::<claims::CutOff>("cut-off", Severity::Error),
     kind::<instructions::Dropped>("dropped-instruction", Severity::Warning),
     kind::<cache::Broken>("broken-cache", Severity::Warning),
@@ -107,7 +111,7 @@ trait Detector {
 
 /// In the order of the steps.
 pub fn findings(trace: &Trace, branch: BranchId, cancel: &Cancel) -> Result<Vec<Finding>> {
-    let mut detectors = KINDS.each_ref().map(|kind| (kind.detector)());
+    let mut detectors = KINDS.each_ref().map(|kind| (kind.detector)(trace, branch));
     let mut found = Vec::new();
     read_branch(trace, branch, cancel, |read| {
         let failure = results::failure(&read);

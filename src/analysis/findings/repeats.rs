@@ -1,18 +1,23 @@
 //! Doing the same thing again: loops and retries.
 
+use std::cell::LazyCell;
+
 use foldhash::HashMap;
 
 use super::{Detector, Report};
 use crate::analysis::diff::keys::Keys;
+use crate::analysis::diff::noise::Noise;
 use crate::analysis::reading::Read;
+use crate::analysis::volatile::RunTime;
 use crate::base::hash;
-use crate::trace::{Kind, Label, Status};
+use crate::store::Trace;
+use crate::trace::{BranchId, Kind, Label, Status};
 
 const ROUNDS: usize = 3;
 const LONGEST_CYCLE: usize = 4;
 
 fn call_key(read: &Read) -> u64 {
-    hash((&read.step.name, Keys::new(true).of_text(&read.input)))
+    hash((&read.step.name, Keys::exact().of_text(&read.input)))
 }
 
 /// One thing that an agent did. The outcome is hashed only if the action comes again.
@@ -29,8 +34,24 @@ struct Agent {
     looped: Option<usize>,
 }
 
-#[derive(Default)]
-pub struct Loop(HashMap<String, Agent>);
+pub struct Loop {
+    agents: HashMap<String, Agent>,
+    /// Results that differ only in the run's clock are the same. Learning when the run took place
+    /// takes a pass over its steps, so that waits until an action is repeated.
+    run_time: LazyCell<RunTime, Box<dyn FnOnce() -> RunTime>>,
+}
+
+impl Loop {
+    pub fn new(trace: Trace, branch: BranchId) -> Self {
+        let run_time = move || {
+            trace
+                .branch(branch)
+                .map(|branch| RunTime::of_branch(&trace, branch))
+                .unwrap_or_default()
+        };
+        Self { agents: HashMap::default(), run_time: LazyCell::new(Box::new(run_time)) }
+    }
+}
 
 impl Detector for Loop {
     fn see(&mut self, read: &Read, failure: Option<&str>) -> Option<Report> {
@@ -50,11 +71,14 @@ impl Detector for Loop {
             }
             _ => return None,
         };
-        let agent = self.0.entry(read.step.agent.clone()).or_default();
+        let agent = self.agents.entry(read.step.agent.clone()).or_default();
         agent.recent.drain(..(agent.recent.len() + 1).saturating_sub(ROUNDS * LONGEST_CYCLE));
         agent.recent.push(Act { number: read.number, action, outcome });
         let recent = &agent.recent;
-        let key = |act: &Act| Keys::new(false).of_text(&act.outcome);
+        let key = |act: &Act| {
+            let run_time = &*self.run_time;
+            Keys::new(Noise::Overlooked { old: run_time, new: run_time }).of_text(&act.outcome)
+        };
         let cycle = (1..=LONGEST_CYCLE).find_map(|period| {
             let rounds = &recent[recent.len().checked_sub(ROUNDS * period)?..];
             let pairs = || rounds.iter().zip(&rounds[period..]);

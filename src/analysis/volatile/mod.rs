@@ -5,7 +5,6 @@
 
 mod clock;
 mod ids;
-pub(super) mod loose;
 pub mod strict;
 mod times;
 

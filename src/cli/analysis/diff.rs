@@ -23,7 +23,7 @@ pub struct Arguments {
     /// The run to compare it with. `@BRANCH` alone is another branch of A
     #[arg(value_name = "B[@BRANCH]")]
     b: String,
-    /// Count differences in ids and times too
+    /// Count differences in clocks, durations and request ids too
     #[arg(long)]
     exact: bool,
     /// Print every change in full
@@ -67,7 +67,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     }
     if diff.ignored > 0 {
         output::note(format_args!(
-            "ids or times differ in {}: --exact shows them",
+            "clocks, durations or request ids differ in {}: --exact shows them",
             plural(diff.ignored, "step")
         ));
     }

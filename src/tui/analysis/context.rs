@@ -2,6 +2,7 @@
 
 use super::words;
 use crate::analysis::diff::context::{ContextChange, How, diff};
+use crate::analysis::diff::noise::Noise;
 use crate::analysis::diff::text::differences;
 use crate::trace::Kind;
 use crate::tui::kit::*;
@@ -57,7 +58,7 @@ fn against_original(at: &Selection) -> Result<Vec<Item>> {
     for (part, old, new) in
         [("arguments", original.input, at.step.input), ("value", original.output, at.step.output)]
     {
-        let changed = differences(&at.trace.text(old)?, &at.trace.text(new)?, true);
+        let changed = differences(&at.trace.text(old)?, &at.trace.text(new)?, Noise::Counted);
         found.extend(changed.into_iter().map(|difference| difference.under(part)));
     }
     let title = if found.is_empty() {

@@ -17,7 +17,7 @@ pub const KEYS: ViewKeys = ViewKeys {
         ("diff-next-input", &["i"], "Next changed input"),
         ("diff-previous-input", &["I"], "Previous changed input"),
         ("diff-other", &["o"], "Go to this step in the other run"),
-        ("diff-exact", &["="], "Count ids and times, or ignore them"),
+        ("diff-exact", &["="], "Count clocks and request ids, or ignore them"),
     ],
 };
 
@@ -179,7 +179,12 @@ impl View {
         }
         if lines.is_empty() {
             lines.push(
-                dim(if self.exact { "The same." } else { "The same, ids and times aside." }).into(),
+                dim(if self.exact {
+                    "The same."
+                } else {
+                    "The same, clocks and request ids aside."
+                })
+                .into(),
             );
         }
         lines

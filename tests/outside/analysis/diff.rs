@@ -19,39 +19,119 @@ fn kinds(diff: &Value) -> Value {
     column(diff["changes"].as_array().unwrap(), "kind")
 }
 
-/// Two sessions get new ids, and the model closes the one at `picked`.
-fn sessions(seed: u8, picked: usize) -> Script {
-    let ids = [1, 2].map(|n| format!("123e4567-e89b-12d3-a456-4266141740{seed}{n}"));
-    let mut script = Script::salted(&format!("Zx{seed}Qw9r"));
-    let mut agent = Agent::new(
-        &format!("cch=1f2e{seed}; It is 2026-03-0{seed}T10:0{seed}:00Z."),
-        "Close a session.",
-    );
-    let listing = json!({"request_id": format!("r{seed}"), "created_at": 1_766_000_000 + u32::from(seed), "sessions": ids});
-    script.call(&mut agent, "list", json!({}), listing);
-    script.call(
-        &mut agent,
-        "close",
-        json!({"id": ids[picked]}),
-        format!("closed at 10:11:1{seed} in 0.{seed}s"),
-    );
-    script.say(&mut agent, &format!("Closed {}.", ids[picked]));
+pub const MONDAY: &str = "2026-03-02T10:01:00Z";
+pub const TUESDAY: &str = "2026-03-10T16:45:30Z";
+
+/// A run at `now` that is full of noise. It makes two folders, and empties the one at `picked`.
+fn noisy(now: &'static str, picked: usize) -> Script {
+    let seed = now.parse::<jiff::Timestamp>().unwrap().as_second();
+    let folders = [1, 2].map(|n| format!("/tmp/tmp{n}x{seed:x}"));
+    let mut script = Script::salted(&format!("Zx{seed}"));
+    script.logged_at = Some(now);
+    let mut agent = Agent::new(&format!("cch={seed:x}; It is {now}."), "Empty a folder.");
+    let listing =
+        json!({"request_id": format!("r{seed:x}"), "created_at": seed, "folders": folders});
+    script.call(&mut agent, "make", json!({}), listing);
+    let receipt = format!("emptied at {} in 0.{}s", &now[11..19], seed % 1000);
+    script.call(&mut agent, "empty", json!({"path": folders[picked]}), receipt);
+    script.say(&mut agent, &format!("I emptied {} for you.", folders[picked]));
     script
 }
 
 #[test]
-fn runs_that_differ_only_in_ids_and_times_are_equal() {
-    let found = diff(&sessions(1, 0), &sessions(2, 0), &[]);
+fn runs_that_differ_only_in_noise_are_equal() {
+    let (a, b) = (noisy(MONDAY, 0), noisy(TUESDAY, 0));
+    let found = diff(&a, &b, &[]);
     assert_eq!([&found["first_divergence"], &found["changes"]], [&Value::Null, &json!([])]);
-    assert_eq!(
-        first(&diff(&sessions(1, 0), &sessions(2, 0), &["--exact"])),
-        json!([2, "system-prompt", ""])
+    assert_eq!(found["ignored"], 3);
+    assert_eq!(first(&diff(&a, &b, &["--exact"])), json!([2, "system-prompt", ""]));
+}
+
+#[test]
+fn picking_another_of_the_temporary_paths_is_a_difference() {
+    let found = diff(&noisy(MONDAY, 0), &noisy(TUESDAY, 1), &[]);
+    assert_eq!(first(&found), json!([4, "same-input", ""]));
+}
+
+#[test]
+fn a_time_counts_if_the_log_does_not_say_when_the_run_took_place() {
+    let mut undated = noisy(TUESDAY, 0);
+    undated.logged_at = None;
+    assert_eq!(first(&diff(&noisy(MONDAY, 0), &undated, &[])), json!([2, "system-prompt", ""]));
+}
+
+/// A run at `now` with a clock in each text, and with `fact` in the one that `place` names.
+pub fn stating(now: &'static str, place: &str, fact: &str) -> Script {
+    let text = |here: &str| {
+        let fact = if here == place { fact } else { "nothing" };
+        format!("The {here} text, written at {now}, says this: {fact} (end)")
+    };
+    let (mut script, mut agent) = (Script::default(), Agent::new(&text("system"), &text("user")));
+    script.logged_at = Some(now);
+    script.call(&mut agent, "lookup", json!({"note": text("arguments")}), text("result"));
+    agent.messages().push(json!({"role": "system", "content": text("injected")}));
+    script.say(&mut agent, "Done.");
+    script
+}
+
+/// Asserts that `old` against `new` is the first divergence, wherever in a run they stand.
+#[track_caller]
+fn differs_everywhere(old: &str, new: &str) {
+    for (place, expected) in [
+        ("user", json!([1, "prompt", "user"])),
+        ("system", json!([2, "system-prompt", ""])),
+        ("arguments", json!([2, "same-input", ""])),
+        ("result", json!([3, "tool-result", "lookup"])),
+        ("injected", json!([4, "prompt", "message"])),
+    ] {
+        let found = diff(&stating(MONDAY, place, old), &stating(TUESDAY, place, new), &[]);
+        assert_eq!(first(&found), expected, "{old} in the {place} text");
+    }
+}
+
+#[test]
+fn a_departure_time_or_a_git_sha_is_a_difference() {
+    differs_everywhere("departs 2031-05-20T09:00:00Z", "departs 2031-11-02T21:45:00Z");
+    differs_everywhere(
+        "5d0c7d4e8b1f4a6c9d2e7f3a0b5c8d1e4f7a9b2c",
+        "6b162ec0a9d84f7b3c5e1d2a8f6b4c7e9d0a3f15",
     );
 }
 
 #[test]
-fn picking_another_of_the_ids_is_a_difference() {
-    assert_eq!(first(&diff(&sessions(1, 0), &sessions(2, 1), &[])), json!([4, "same-input", ""]));
+fn another_customers_uuid_is_a_difference() {
+    differs_everywhere(
+        "123e4567-e89b-12d3-a456-426614174000",
+        "9f8b7c6d-1a2b-4c3d-8e9f-0a1b2c3d4e5f",
+    );
+}
+
+#[test]
+fn the_time_of_the_other_run_is_no_clock() {
+    differs_everywhere("ships Tuesday", "ships Monday");
+}
+
+#[test]
+fn a_date_in_both_runs_is_equal_though_it_was_the_day_of_only_one() {
+    let [a, mut b] = [MONDAY, TUESDAY].map(|now| stating(now, "user", "ordered 2026-03-02"));
+    b.last_response()["choices"][0]["message"]["content"] = "Sorry.".into();
+    assert_eq!(kinds(&diff(&a, &b, &[])), json!(["same-input"]));
+}
+
+#[test]
+fn the_clock_of_a_recording_is_told_by_when_it_was_recorded() {
+    let mut sandbox = Sandbox::new();
+    for (file, days_later, days_said) in
+        [("a.retake", 0, 0), ("b.retake", 7, 7), ("c.retake", 7, 9)]
+    {
+        sandbox.set("RETAKE_CLOCK_SHIFT", &(days_later * 86_400).to_string());
+        let said = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(days_said * 24);
+        let mut script = Script::default();
+        script.say(&mut Agent::new(&format!("It is {said}."), "Hello."), "Hi.");
+        script.record(&sandbox, file);
+    }
+    assert_eq!(kinds(&sandbox.json(&["diff", "a.retake", "b.retake"])), json!([]));
+    assert_eq!(kinds(&sandbox.json(&["diff", "a.retake", "c.retake"])), json!(["system-prompt"]));
 }
 
 #[test]

@@ -91,6 +91,26 @@ fn a_loop_is_reported_once() {
 }
 
 #[test]
+fn results_that_differ_in_a_clock_make_a_loop_and_those_that_differ_in_data_do_not() {
+    for (results, expected) in [
+        (["as of 10:01:01", "as of 10:01:11", "as of 10:01:21"], json!(["loop"])),
+        (["free at 14:00:00", "free at 15:00:00", "free at 16:00:00"], json!([])),
+        (["built 5d0c7d4e8b1f", "built 6b162ec0a9d8", "built f75c18f3a121"], json!([])),
+    ] {
+        let (mut script, mut agent) = (Script::default(), Agent::new("You wait.", "Poll."));
+        script.logged_at = Some("2026-03-02T10:01:30Z");
+        for result in results {
+            script.call(&mut agent, "poll", json!({}), result);
+        }
+        script.say(&mut agent, "I gave up.");
+        let sandbox = Sandbox::new();
+        script.import(&sandbox, "run.retake");
+        let found = sandbox.rows(&["findings", "run.retake"]);
+        assert_eq!(super::script::column(&found, "kind"), expected, "{results:?}");
+    }
+}
+
+#[test]
 fn a_retry_and_then_a_false_claim() {
     check(&["3 tool-error", "5 tool-error", "5 retry", "6 false-success"], |script, agent| {
         script.call(agent, "get_order", order(), "Error: timeout");

@@ -52,6 +52,8 @@ pub struct Script {
     pub salt: String,
     /// What each model and tool call put out, in order.
     pub texts: Vec<(At, String)>,
+    /// When its log says that each call was made. Without this the log has no times.
+    pub logged_at: Option<&'static str>,
     tools: usize,
 }
 
@@ -125,7 +127,7 @@ impl Script {
     fn write(&self, sandbox: &Sandbox, name: &str) {
         let line = |(path, request, response): &(&str, String, Value)| {
             let status = if response["error"].is_null() { 200 } else { 500 };
-            json!({"url": format!("/v1{path}"), "status": status, "request": request, "response": response.to_string()}).to_string()
+            json!({"url": format!("/v1{path}"), "timestamp": self.logged_at, "status": status, "request": request, "response": response.to_string()}).to_string()
         };
         sandbox.write(name, self.exchanges.iter().map(line).collect::<Vec<_>>().join("\n"));
     }

@@ -1,3 +1,4 @@
+use super::diff::{MONDAY, TUESDAY, stating};
 use super::script::broker;
 use crate::support::{Mock, Sandbox, agent, record_args};
 use crate::tui::driver::Tui;
@@ -89,4 +90,14 @@ fn the_diffs_and_the_chart_work_at_any_size() {
     tui.press("d").type_text("good.retake\r").sees("First divergence at step 3").sees("│ AAPL.US");
     tui.resize(80, 24).sees("+ AAPL.US").press("n").sees("place_order.symbol");
     tui.press("o").sees("good › main › step 4/6").quit();
+}
+
+#[test]
+fn the_run_diff_counts_a_departure_time_and_overlooks_clocks() {
+    let sandbox = Sandbox::new();
+    stating(MONDAY, "result", "2031-05-20T09:00:00Z").import(&sandbox, "a.retake");
+    stating(TUESDAY, "result", "2031-11-02T21:45:00Z").import(&sandbox, "b.retake");
+    let mut tui = Tui::start(&sandbox, &["a.retake"]);
+    tui.press("d").type_text("b.retake\r").sees("First divergence at step 3");
+    tui.press("=").sees("First divergence at step 1").press("esc").quit();
 }
