@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::events::Framing;
+use super::framing::{Framing, NewEvent};
 use super::json::Node;
 use super::loss::Losses;
 use super::settings::{Format, Setting, ToolChoice};
@@ -127,13 +127,20 @@ pub trait Replies {
     /// The fields of a whole reply that hold the answer, as opposed to facts about the call.
     fn answer_keys(&self) -> &'static [&'static str];
 
-    /// How the reply to a streamed request is framed.
-    fn stream_framing(&self, _path: &str) -> Framing {
-        Framing::Sse
+    /// The framings in which this API streams. The first is the usual one.
+    fn stream_framings(&self) -> &'static [Framing] {
+        &[Framing::Sse]
     }
 
-    fn stream(&self, whole: &Node, framing: Framing) -> String;
+    /// The framing that a streamed request to `path` asks for.
+    fn framing_for(&self, _path: &str) -> Framing {
+        self.stream_framings()[0]
+    }
 
+    /// The events that deliver `whole` as a stream. It is the reverse of `assemble`.
+    fn events(&self, whole: &Node) -> Vec<NewEvent>;
+
+    /// Whether `tail`, the last bytes so far of a stream, holds the event that ends it.
     fn has_ended(&self, tail: &[u8]) -> bool;
 
     /// Whether tool arguments travel as text, so that they need not be an object.

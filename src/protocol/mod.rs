@@ -7,7 +7,7 @@ mod api;
 mod chat;
 mod decoder;
 mod edit;
-pub mod events;
+pub mod framing;
 mod gemini;
 mod history;
 pub mod json;
@@ -32,7 +32,7 @@ use serde_json::Value;
 use self::api::Api;
 pub use self::decoder::Decoder;
 use self::edit::Editor;
-use self::events::Framing;
+use self::framing::Framing;
 use self::json::Fields;
 pub use self::loss::{Loss, LossKind};
 use self::paths::endpoint;
@@ -264,10 +264,6 @@ impl Response {
     }
 
     pub fn content_type(&self) -> &'static str {
-        match events::framing(&self.body) {
-            Framing::Sse => "text/event-stream",
-            Framing::Lines => "application/x-ndjson",
-            Framing::Whole | Framing::Array => "application/json",
-        }
+        Framing::of(&self.body).content_type()
     }
 }

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::api::{Chunk, Placed, Reads, Replies, Writes};
-use super::events::Framing;
+use super::framing::{Framing, NewEvent};
 use super::json::{Fields, Node};
 use super::loss::Losses;
 use super::parts::{self, nth_position};
@@ -113,8 +113,12 @@ impl Replies for Neutral {
         &["/parts", "/stop", "/logprobs"]
     }
 
-    fn stream(&self, whole: &Node, _framing: Framing) -> String {
-        whole.compact()
+    fn stream_framings(&self) -> &'static [Framing] {
+        &[Framing::Whole]
+    }
+
+    fn events(&self, whole: &Node) -> Vec<NewEvent> {
+        vec![NewEvent::unnamed(whole)]
     }
 
     fn has_ended(&self, _tail: &[u8]) -> bool {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::api::{Chunk, Placed, Reads, Replies, Writes};
 use super::chat;
-use super::events::{self, Framing};
-use super::json::{Fields, Node, append, into_text, overlay};
+use super::framing::{Framing, NewEvent};
+use super::json::{Fields, Node, append, into_text, overlay, scan};
 use super::loss::Losses;
 use super::parts::{self, non_empty};
 use super::settings::{Format, Setting};
@@ -225,11 +225,11 @@ impl Replies for Ollama {
         &["/message", "/done_reason", "/logprobs"]
     }
 
-    fn stream_framing(&self, _path: &str) -> Framing {
-        Framing::Lines
+    fn stream_framings(&self) -> &'static [Framing] {
+        &[Framing::Lines]
     }
 
-    fn stream(&self, whole: &Node, _framing: Framing) -> String {
+    fn events(&self, whole: &Node) -> Vec<NewEvent> {
         let mut first = Node::new("{}");
         for key in ["/model", "/created_at", "/message"] {
             first.set(key, whole.get(key).unwrap_or_else(|| Value::Null.into()));
@@ -237,14 +237,14 @@ impl Replies for Ollama {
         first.set("/done", Value::from(false));
         let mut last = whole.clone();
         last.set("/message", json!({"role": "assistant", "content": ""}));
-        format!("{}\n{}\n", first.compact(), last.compact())
+        vec![NewEvent::unnamed(&first), NewEvent::unnamed(&last)]
     }
 
     fn has_ended(&self, tail: &[u8]) -> bool {
         // A tool's arguments can hold `"done": true` too, but then the line says `false` as well.
         let line = tail.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-        let done = events::has_field(line, "done", &["true"])
-            && !events::has_field(line, "done", &["false"]);
+        let done =
+            scan::has_field(line, "done", &["true"]) && !scan::has_field(line, "done", &["false"]);
         tail.ends_with(b"\n") && (done || line.starts_with(b"{\"error\""))
     }
 

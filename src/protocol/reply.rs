@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::api::{Api, Chunk};
-use super::events::{self, Framing};
+use super::framing::Framing;
 use super::json::{self, Node};
 use super::loss::Losses;
 use super::parts::made_id;
@@ -16,11 +16,12 @@ use crate::trace::{Part, Protocol, Reply, Stop, ToolCall, value_text};
 /// The response in its API's whole form, and the first error among its events.
 pub fn assemble(response: &Response) -> (Node, Option<String>) {
     let body = &response.body;
-    if events::framing(body) == Framing::Whole {
+    let framing = Framing::of(body);
+    if framing == Framing::Whole {
         return (Node::new(body.clone()), None);
     }
     let (mut chunks, mut error) = (Vec::new(), None);
-    for event in events::read(body) {
+    for event in framing.split(body) {
         let payload = event.payload(body);
         if matches!(payload.trim_ascii(), b"[DONE]" | b"") {
             continue;
@@ -70,7 +71,7 @@ pub fn decode(response: &Response) -> Reply {
     if reply.stop == Some(Stop::End) && reply.calls().next().is_some() {
         reply.stop = Some(Stop::ToolUse);
     }
-    let foreign = reply == Reply::default() && events::framing(&response.body) == Framing::Whole;
+    let foreign = reply == Reply::default() && Framing::of(&response.body) == Framing::Whole;
     reply.error = error.or_else(|| foreign.then(|| unreadable(&response.body)));
     reply
 }
@@ -78,7 +79,7 @@ pub fn decode(response: &Response) -> Reply {
 fn frame(protocol: Protocol, whole: &Node, framing: Framing) -> Response {
     let body = match framing {
         Framing::Whole => whole.bytes(),
-        _ => api(protocol).stream(whole, framing).into(),
+        _ => framing.join(&api(protocol).events(whole)),
     };
     Response { protocol, body }
 }
@@ -114,7 +115,12 @@ pub fn edit(response: &Response, edit: &ReplyEdit) -> Result<Rewritten<Response>
             api.set_arguments(&mut whole, *call, arguments, &mut losses);
         }
     }
-    Ok(losses.with(frame(response.protocol, &whole, events::framing(&response.body))))
+    let mut framing = Framing::of(&response.body);
+    if framing != Framing::Whole && !api.stream_framings().contains(&framing) {
+        // Gemini's Chat endpoint wraps an error in an array, which no Chat client reads as a reply.
+        framing = api.stream_framings()[0];
+    }
+    Ok(losses.with(frame(response.protocol, &whole, framing)))
 }
 
 fn set_text(api: &dyn Api, whole: &mut Node, old: Reply, text: &str, losses: &mut Losses) {
@@ -182,6 +188,6 @@ pub fn encode(reply: &Reply, request: &Request) -> Response {
         // The usage chunk has no choices, which breaks a client that did not ask for it.
         json::Fields::pull(&mut whole, "usage");
     }
-    let framing = if context.stream { api.stream_framing(&request.path) } else { Framing::Whole };
+    let framing = if context.stream { api.framing_for(&request.path) } else { Framing::Whole };
     frame(protocol, &whole.into(), framing)
 }

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::edit::Editor;
-use super::json::{Fields, Node};
+use super::json::{Fields, Node, scan};
 use super::loss::{LossKind, Losses};
 use super::pairing::{At, pairs};
 use super::parts::{FILLER, made_id, non_empty, object_arguments};
 use super::paths::endpoint;
-use super::{Request, Rewritten, api, events, gemini, models, settings};
+use super::{Request, Rewritten, api, gemini, models, settings};
 use crate::base::error::{Error, Result};
 use crate::trace::{
     Context, Media, Message, Part, Protocol, Role, ToolCall, ToolDef, ToolResult, calls_of,
@@ -49,7 +49,7 @@ pub fn request(request: &Request, to: Protocol, model: &str) -> Result<Rewritten
         losses.note_as(LossKind::NotInTrace, format!("not known, so not sent: {what}"));
     }
     for (key, value, loss) in UNCARRIED {
-        if events::has_field(&request.body, key, &[value]) {
+        if scan::has_field(&request.body, key, &[value]) {
             losses.note(loss);
         }
     }
@@ -90,7 +90,7 @@ fn travels_as_it_is(request: &Request, context: &Context, model: &str) -> bool {
     request.protocol != Protocol::OpenaiChat
         || !models::is_mistral(model)
             && calls.all(|call| is_portable_id(&call.id))
-            && !events::has_field(&request.body, "type", &["\"thinking\""])
+            && !scan::has_field(&request.body, "type", &["\"thinking\""])
 }
 
 fn is_portable_id(id: &str) -> bool {

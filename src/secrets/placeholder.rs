@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use memchr::memmem;
 
 use super::shapes;
+use crate::protocol::framing::splice;
 
 const DIGEST_DIGITS: usize = 16;
 const LONGEST: usize = 80;
@@ -40,24 +41,6 @@ fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
-/// `bytes` with each range, in order, replaced. Borrowed means that there was none.
-pub fn spliced<T: AsRef<[u8]>>(
-    bytes: &[u8],
-    changes: impl IntoIterator<Item = (Range<usize>, T)>,
-) -> Cow<'_, [u8]> {
-    let (mut out, mut done) = (None, 0);
-    for (range, new) in changes {
-        let out = out.get_or_insert_with(|| Vec::with_capacity(bytes.len()));
-        out.extend_from_slice(&bytes[done..range.start]);
-        out.extend_from_slice(new.as_ref());
-        done = range.end;
-    }
-    out.map_or(Cow::Borrowed(bytes), |mut out| {
-        out.extend_from_slice(&bytes[done..]);
-        Cow::Owned(out)
-    })
-}
-
 pub struct Placeholders {
     /// Such as `[masked:`.
     opening: String,
@@ -82,7 +65,7 @@ impl Placeholders {
     }
 
     pub fn replace<'a>(&mut self, bytes: &'a [u8], spans: Vec<Span>) -> Cow<'a, [u8]> {
-        spliced(bytes, self.changes(bytes, spans))
+        splice(bytes, self.changes(bytes, spans))
     }
 
     /// The placeholders for `spans`, in order, except for those that touch a placeholder.
@@ -121,7 +104,7 @@ impl Placeholders {
             }
             Some((range, value?))
         });
-        let restored = spliced(bytes, known);
+        let restored = splice(bytes, known);
         unknown.sort();
         unknown.dedup();
         (restored, unknown)

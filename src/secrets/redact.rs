@@ -11,12 +11,13 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use serde::Serialize;
 
-use super::placeholder::{Span, spliced};
+use super::placeholder::Span;
 use super::search::{Hit, Patterns, Search};
 use super::shapes::Care;
 use super::{Masker, stream};
 use crate::base::error::Result;
 use crate::base::text::plural;
+use crate::protocol::framing::splice;
 use crate::store::keys::Protection;
 use crate::store::{Content, Filter, Loss, Options, Trace, copy_to_file, loss_rows};
 use crate::trace::BranchId;
@@ -166,7 +167,7 @@ impl Redactor {
 
     fn replace<'a>(&mut self, bytes: &'a [u8], mut hits: Vec<Hit>) -> Cow<'a, [u8]> {
         hits.extend(self.search.text(bytes, 0));
-        spliced(bytes, self.changes(bytes, hits))
+        splice(bytes, self.changes(bytes, hits))
     }
 
     /// Values seen before, which a summary may hold without their context or cut short.

@@ -1,13 +1,13 @@
 //! Secrets that a stream delivers a few characters at a time.
 //!
-//! This reads strings and braces only, so it also works on a stream that is cut short, or whose
-//! protocol Retake does not know.
+//! Inside each event this reads strings and braces only, so it also works on a stream that is cut
+//! short, or whose protocol Retake does not know.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::placeholder::spliced;
+use crate::protocol::framing::{Framing, splice};
 use crate::protocol::json::scan;
 use crate::trace::Protocol;
 
@@ -57,7 +57,7 @@ pub fn replace<'a>(
         }
     }
     moves.sort_by_key(|(place, _)| (place.start, place.end));
-    spliced(bytes, moves)
+    splice(bytes, moves)
 }
 
 /// Where the string whose content starts at `at` ends.
@@ -65,51 +65,75 @@ pub fn string_end(bytes: &[u8], at: usize) -> usize {
     scan::string_end(bytes, at - 1).map_or(bytes.len(), |end| end - 1)
 }
 
-fn channels(protocol: Option<Protocol>, bytes: &[u8]) -> BTreeMap<Channel<'_>, Vec<Range<usize>>> {
+/// The ranges of each channel's deltas, in order. A body that is one JSON object has none.
+fn channels(protocol: Option<Protocol>, body: &[u8]) -> BTreeMap<Channel<'_>, Vec<Range<usize>>> {
     // The Responses API repeats each whole text under its usual name.
     let fields =
         if protocol == Some(Protocol::OpenaiResponses) { &["delta"] } else { DELTA_FIELDS };
-    let mut channels = BTreeMap::<_, Vec<_>>::new();
-    let (mut strings, mut indexes) = (Vec::new(), Vec::new());
-    let (mut depth, mut at, mut events) = (0usize, 0, 0);
-    let mut name: &[u8] = b"";
-    let mut end_event = |strings: &mut Vec<_>, indexes: &mut Vec<_>| {
-        // An index of zero is often left out.
-        while indexes.pop_if(|index| *index == b"0").is_some() {}
-        for (field, string) in strings.drain(..) {
-            channels.entry((field, indexes.clone())).or_default().push(string);
+    let mut reader = DeltaReader { fields, ..DeltaReader::default() };
+    for event in Framing::of(body).split(body) {
+        let payload = event.range();
+        reader.read(&body[..payload.end], payload.start);
+    }
+    if reader.objects > 1 { reader.channels } else { BTreeMap::new() }
+}
+
+#[derive(Default)]
+struct DeltaReader<'a> {
+    fields: &'static [&'static str],
+    channels: BTreeMap<Channel<'a>, Vec<Range<usize>>>,
+    /// How many outermost JSON objects have been read.
+    objects: usize,
+    /// The deltas of the current object, each with its field. Its indexes may come after them.
+    deltas: Vec<(&'a [u8], Range<usize>)>,
+    indexes: Vec<&'a [u8]>,
+}
+
+impl<'a> DeltaReader<'a> {
+    /// Reads from `at` to the end. A body in an unknown framing is one payload with many objects.
+    fn read(&mut self, bytes: &'a [u8], mut at: usize) {
+        let mut depth = 0usize;
+        let mut name: &[u8] = b"";
+        while let Some(&byte) = bytes.get(at) {
+            at += 1;
+            match byte {
+                b'{' => depth += 1,
+                b'}' if depth > 0 => {
+                    depth -= 1;
+                    if depth == 0 {
+                        self.end_object();
+                    }
+                }
+                b'"' if depth > 0 => {
+                    let string = at..string_end(bytes, at);
+                    at = string.end + 1;
+                    if bytes.get(scan::skip_space(bytes, at)) == Some(&b':') {
+                        name = &bytes[string];
+                    } else if self.fields.iter().any(|field| field.as_bytes() == name) {
+                        self.deltas.push((std::mem::take(&mut name), string));
+                    }
+                }
+                b'0'..=b'9' if name.ends_with(b"index") => {
+                    let digits =
+                        bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+                    self.indexes.push(&bytes[at - 1..at + digits]);
+                    name = b"";
+                }
+                _ => {}
+            }
         }
-        indexes.clear();
-    };
-    while let Some(&byte) = bytes.get(at) {
-        at += 1;
-        match byte {
-            b'{' => depth += 1,
-            b'}' if depth > 0 => {
-                depth -= 1;
-                if depth == 0 {
-                    end_event(&mut strings, &mut indexes);
-                    events += 1;
-                }
-            }
-            b'"' if depth > 0 => {
-                let string = at..string_end(bytes, at);
-                at = string.end + 1;
-                if bytes.get(at..).is_some_and(|rest| rest.trim_ascii_start().starts_with(b":")) {
-                    name = &bytes[string];
-                } else if fields.iter().any(|field| field.as_bytes() == name) {
-                    strings.push((std::mem::take(&mut name), string));
-                }
-            }
-            b'0'..=b'9' if name.ends_with(b"index") => {
-                let digits = bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-                indexes.push(&bytes[at - 1..at + digits]);
-                name = b"";
-            }
-            _ => {}
+        if depth > 0 {
+            self.end_object();
         }
     }
-    events += usize::from(depth > 0);
-    end_event(&mut strings, &mut indexes);
-    if events > 1 { channels } else { BTreeMap::new() }
+
+    fn end_object(&mut self) {
+        // An index of zero is often left out.
+        while self.indexes.pop_if(|index| *index == b"0").is_some() {}
+        for (field, delta) in self.deltas.drain(..) {
+            self.channels.entry((field, self.indexes.clone())).or_default().push(delta);
+        }
+        self.indexes.clear();
+        self.objects += 1;
+    }
 }

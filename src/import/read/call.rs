@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::message::{is_message, messages, unwrapped};
 use super::{decoded, is_set, take, take_text, usage};
 use crate::protocol::Response;
-use crate::protocol::events::{Framing, framing};
+use crate::protocol::framing::Framing;
 use crate::protocol::json::{Fields, into_list, into_text};
 use crate::protocol::parts::{self, non_empty};
 use crate::trace::{Context, Part, Protocol, Reply, Role, Stop, ToolDef, text_of};
@@ -137,7 +137,7 @@ fn stop(word: &str) -> Stop {
 /// A response's body or stream, a framework's result, a message, or bare text.
 pub fn reply(value: Value) -> Reply {
     let value = decoded(value);
-    let stream = value.as_str().filter(|text| framing(text.as_bytes()) == Framing::Sse);
+    let stream = value.as_str().filter(|text| Framing::of(text.as_bytes()) == Framing::Sse);
     let decode = |text: &str| {
         let read = |protocol| Response { protocol, body: text.to_owned().into() }.decode();
         Protocol::WIRE.into_iter().map(read).find(|reply| !reply.parts.is_empty())

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Anthropic, drop_thinking};
 use crate::protocol::api::{Chunk, Reads, Replies, Writes};
-use crate::protocol::events::{self, Framing};
-use crate::protocol::json::{self, Fields, Node, append, overlay};
+use crate::protocol::framing::{NewEvent, sse};
+use crate::protocol::json::{self, Fields, Node, append, overlay, scan};
 use crate::protocol::loss::Losses;
 use crate::protocol::models;
 use crate::protocol::parts::{self, non_empty, nth_position};
@@ -154,7 +154,7 @@ impl Replies for Anthropic {
         &["/content", "/stop_reason", "/stop_sequence", "/stop_details"]
     }
 
-    fn stream(&self, whole: &Node, _framing: Framing) -> String {
+    fn events(&self, whole: &Node) -> Vec<NewEvent> {
         let mut message = whole.read("");
         let ending = json!({
             "type": "message_delta",
@@ -176,11 +176,11 @@ impl Replies for Anthropic {
             events.push(json!({"type": "content_block_stop", "index": index}).into());
         }
         events.extend([ending.into(), json!({"type": "message_stop"}).into()]);
-        events.iter().map(events::named).collect()
+        events.iter().map(NewEvent::named_by_type).collect()
     }
 
     fn has_ended(&self, tail: &[u8]) -> bool {
-        events::has_field(events::last_events(tail), "type", &["\"message_stop\"", "\"error\""])
+        scan::has_field(sse::last_events(tail), "type", &["\"message_stop\"", "\"error\""])
     }
 
     fn set_arguments(&self, whole: &mut Node, call: usize, json: Node, losses: &mut Losses) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Chat;
 use crate::protocol::api::{Chunk, Reads, Replies, Writes};
-use crate::protocol::events::{Framing, ends_with_blank_line};
+use crate::protocol::framing::{NewEvent, sse};
 use crate::protocol::gemini::FOREIGN_SIGNATURE;
 use crate::protocol::json::{Fields, Node, append, elements, into_list, overlay};
 use crate::protocol::loss::Losses;
@@ -195,16 +195,16 @@ impl Replies for Chat {
         &["/choices/0/message", "/choices/0/logprobs", "/choices/0/finish_reason"]
     }
 
-    fn stream(&self, whole: &Node, _framing: Framing) -> String {
+    fn events(&self, whole: &Node) -> Vec<NewEvent> {
         let mut envelope = whole.read("");
         let (choices, usage) = (envelope.pull_list("choices"), envelope.pull("usage"));
         envelope.put("object", "chat.completion.chunk");
         let event = |fields: Value| {
             let mut chunk = envelope.clone();
             overlay(&mut chunk, fields);
-            format!("data: {chunk}\n\n")
+            NewEvent::unnamed(&chunk.into())
         };
-        let mut stream = String::new();
+        let mut events = Vec::new();
         for mut choice in choices {
             let mut message = choice.pull("message");
             let calls = message.pull_list("tool_calls").into_iter().enumerate();
@@ -215,19 +215,20 @@ impl Replies for Chat {
             for delta in std::iter::once(message).chain(calls) {
                 let piece =
                     json!({"index": choice["index"], "delta": delta, "finish_reason": null});
-                stream += &event(json!({"choices": [piece]}));
+                events.push(event(json!({"choices": [piece]})));
             }
             choice.put("delta", json!({}));
-            stream += &event(json!({"choices": [choice]}));
+            events.push(event(json!({"choices": [choice]})));
         }
         if !usage.is_null() {
-            stream += &event(json!({"choices": [], "usage": usage}));
+            events.push(event(json!({"choices": [], "usage": usage})));
         }
-        stream + "data: [DONE]\n\n"
+        events.push(NewEvent::unnamed(&Node::new("[DONE]")));
+        events
     }
 
     fn has_ended(&self, tail: &[u8]) -> bool {
-        ends_with_blank_line(tail) && tail.trim_ascii_end().ends_with(b"[DONE]")
+        sse::ends_with_blank_line(tail) && tail.trim_ascii_end().ends_with(b"[DONE]")
     }
 
     fn arguments_are_text(&self) -> bool {

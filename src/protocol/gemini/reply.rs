@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{FOREIGN_SIGNATURE, Gemini, is_call, pointer};
 use crate::protocol::api::{Chunk, Reads, Replies, Writes};
-use crate::protocol::events::{self, Framing};
-use crate::protocol::json::{Fields, Node, append, elements, overlay};
+use crate::protocol::framing::{Framing, NewEvent, sse};
+use crate::protocol::json::{Fields, Node, append, elements, overlay, scan};
 use crate::protocol::loss::Losses;
 use crate::protocol::parts::{non_empty, nth_position};
 use crate::trace::{Message, Part, Reply, Role, Stop, TokenChoice, Usage};
@@ -155,22 +155,23 @@ impl Replies for Gemini {
         &["/candidates", "/promptFeedback"]
     }
 
-    fn stream_framing(&self, path: &str) -> Framing {
+    fn stream_framings(&self) -> &'static [Framing] {
+        &[Framing::Sse, Framing::Array]
+    }
+
+    fn framing_for(&self, path: &str) -> Framing {
         if path.contains("alt=sse") { Framing::Sse } else { Framing::Array }
     }
 
-    fn stream(&self, whole: &Node, framing: Framing) -> String {
-        match framing {
-            Framing::Array => format!("[{}]", whole.compact()),
-            _ => format!("data: {}\r\n\r\n", whole.compact()),
-        }
+    fn events(&self, whole: &Node) -> Vec<NewEvent> {
+        vec![NewEvent::unnamed(whole)]
     }
 
     fn has_ended(&self, tail: &[u8]) -> bool {
         // Inside a pretty-printed array, only the closing bracket starts a line.
         let closed = tail.trim_ascii_end().ends_with(b"\n]");
-        let end = if closed { tail } else { events::last_events(tail) };
-        ["finishReason", "blockReason"].iter().any(|key| events::has_field(end, key, &["\""]))
+        let end = if closed { tail } else { sse::last_events(tail) };
+        ["finishReason", "blockReason"].iter().any(|key| scan::has_field(end, key, &["\""]))
     }
 
     fn set_arguments(&self, whole: &mut Node, call: usize, json: Node, losses: &mut Losses) {

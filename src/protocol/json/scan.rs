@@ -68,3 +68,13 @@ pub fn compact(bytes: &[u8]) -> Vec<u8> {
     }
     out
 }
+
+/// Whether a field `key` in `bytes` has a value that starts with one of `values`. Text inside a
+/// string cannot match, because its quotes are escaped.
+pub fn has_field(bytes: &[u8], key: &str, values: &[&str]) -> bool {
+    let key = format!("\"{key}\":");
+    memchr::memmem::find_iter(bytes, &key).any(|at| {
+        let value = &bytes[skip_space(bytes, at + key.len())..];
+        values.iter().any(|wanted| value.starts_with(wanted.as_bytes()))
+    })
+}

@@ -6,8 +6,8 @@ use super::request::{ARGUMENT_KEYS, is_call};
 use super::{Responses, reasoning};
 use crate::protocol::api::{Chunk, Fate, Reads, Replies, Writes};
 use crate::protocol::chat::Chat;
-use crate::protocol::events::{self, Framing};
-use crate::protocol::json::{Fields, Node, append, elements, overlay};
+use crate::protocol::framing::{NewEvent, sse};
+use crate::protocol::json::{Fields, Node, append, elements, overlay, scan};
 use crate::protocol::loss::Losses;
 use crate::protocol::parts::{self, made_id, non_empty, nth_position};
 use crate::trace::{Part, Reply, Role, Stop, Usage};
@@ -193,7 +193,7 @@ impl Replies for Responses {
         &["/output", "/output_text", "/status", "/incomplete_details"]
     }
 
-    fn stream(&self, whole: &Node, _framing: Framing) -> String {
+    fn events(&self, whole: &Node) -> Vec<NewEvent> {
         let whole = whole.read("");
         let mut opening = whole.clone();
         overlay(&mut opening, json!({"status": "in_progress", "output": []}));
@@ -209,7 +209,7 @@ impl Replies for Responses {
         events.push(json!({"type": format!("response.{end}"), "response": whole}));
         let numbered = events.into_iter().enumerate().map(|(number, mut event)| {
             event.put("sequence_number", number);
-            events::named(&event.into())
+            NewEvent::named_by_type(&event.into())
         });
         numbered.collect()
     }
@@ -221,7 +221,7 @@ impl Replies for Responses {
             "\"response.failed\"",
             "\"error\"",
         ];
-        events::has_field(events::last_events(tail), "type", &ends)
+        scan::has_field(sse::last_events(tail), "type", &ends)
     }
 
     fn arguments_are_text(&self) -> bool {

@@ -113,3 +113,16 @@ fn the_ciphertext_sent_back_is_that_of_the_finished_item() {
     assert_eq!(body(&next)["input"], json!([{"role": "user", "content": "Hi"}, item("right")]));
     assert_eq!(stream.ids(), ["r", "rs_1"]);
 }
+
+#[test]
+fn an_edited_stream_has_a_framing_that_its_api_uses() {
+    let error = json!([{"error": {"message": "slow down"}}]);
+    for (protocol, content_type) in [
+        (Protocol::Gemini, "application/json"),
+        (Protocol::OpenaiChat, "text/event-stream"),
+        (Protocol::Ollama, "application/x-ndjson"),
+    ] {
+        let said = response(protocol, &error).edit(&ReplyEdit::Text("No.".into())).unwrap().value;
+        assert_eq!((said.content_type(), said.decode().text()), (content_type, "No.".into()));
+    }
+}

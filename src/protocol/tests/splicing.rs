@@ -27,18 +27,3 @@ fn what_clients_really_write_is_read() {
     );
     assert_eq!(value.unwrap(), json!(["\u{fffd} 😀 \\ud83d \u{fffd} NaN", null, null, -1]));
 }
-
-#[test]
-fn events_know_their_bytes_in_every_framing() {
-    let payloads = |body: &str| -> Vec<String> {
-        let events = events::read(body.as_bytes());
-        assert!(events.windows(2).all(|pair| pair[0].range.end <= pair[1].range.start));
-        events.iter().map(|e| String::from_utf8_lossy(&e.payload(body.as_bytes())).into()).collect()
-    };
-    assert_eq!(
-        payloads(": hi\n\nevent: a\r\ndata:1\r\ndata: 2\r\n\r\n{\n\"e\":1}\ndata"),
-        ["1\n2", "{\n\"e\":1}"]
-    );
-    assert_eq!(payloads("[{\"a\":\"]\"}\n,\r\n{\"b\""), ["{\"a\":\"]\"}", "{\"b\""]);
-    assert_eq!(payloads("{}\n{\"a\":1}\n"), ["{}", "{\"a\":1}"]);
-}

@@ -178,6 +178,33 @@ fn a_secret_split_across_deltas_is_masked_and_the_client_gets_the_same_text() {
 }
 
 #[test]
+fn a_secret_in_two_deltas_is_masked_in_every_framing() {
+    let (start, end) = PASSWORD.split_at(PASSWORD.len() / 2);
+    for layout in [
+        "data: <1>\n\ndata: <2>\n\n",
+        "data: <1>\ndata: <2>\n",
+        // A brace or a quote outside the payloads must not hide them.
+        ": {\"\n\ndata: <1>\n\ndata: <2>\n\n",
+        "<1>\n<2>\n",
+        "[<1>,\n<2>]",
+        "[<1>]\n[<2>]",
+        // Retake does not know this framing.
+        "0:<1>\n0:<2>\n",
+    ] {
+        let stream = |first: &str, second: &str| {
+            let [first, second] = [first, second].map(|delta| json!({"text": delta}).to_string());
+            layout.replace("<1>", &first).replace("<2>", &second)
+        };
+        let mut masker = masker();
+        let body = stream(start, end);
+        let masked = masker.mask_response(None, body.as_bytes());
+        let unsplit = stream(PASSWORD, "");
+        assert!(text(&masked).contains("[masked:"), "{layout}");
+        assert_eq!(text(&masked), text(&masker.mask(unsplit.as_bytes())));
+    }
+}
+
+#[test]
 fn any_bytes_come_back_and_json_stays_json() {
     let rng = &mut Rng::with_seed(5);
     let (key, random) = (fake("sk-", 30), fake("", 24));
