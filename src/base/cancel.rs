@@ -37,7 +37,7 @@ impl Cancel {
 
     /// An error once the flag is set, for work that has nothing to show if it stops early.
     pub fn check(&self) -> Result<()> {
-        if self.is_cancelled() { Err(Error::new("cancelled")) } else { Ok(()) }
+        if self.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
     }
 
     /// Waits for a message: `None` if no more can come, and an error once the flag is set.

@@ -6,15 +6,39 @@ use std::path::Path;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What code may decide by. The message and the hint are for people, and can be reworded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The user asked the work to stop.
+    Cancelled,
+    /// A workspace's catalog cannot be trusted, and has to be built again.
+    DamagedCatalog,
+    /// The program that reads the output has gone, as `head` does once it has enough.
+    OutputClosed,
+    /// Nothing handles it, other than by showing it.
+    Other,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
+    pub kind: ErrorKind,
     pub message: String,
     pub hint: Option<String>,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None }
+        Self { kind: ErrorKind::Other, message: message.into(), hint: None }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new("cancelled").of_kind(ErrorKind::Cancelled)
+    }
+
+    #[must_use]
+    pub fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.kind = kind;
+        self
     }
 
     #[must_use]
@@ -38,7 +62,12 @@ impl Error {
             Kind::IsADirectory => "name a file inside it",
             _ => "check the path and the disk",
         };
-        Self::new(format!("cannot {action} {}: {}", path.display(), describe(cause))).hint(hint)
+        let kind = match cause.kind() {
+            Kind::BrokenPipe => ErrorKind::OutputClosed,
+            _ => ErrorKind::Other,
+        };
+        let message = format!("cannot {action} {}: {}", path.display(), describe(cause));
+        Self::new(message).hint(hint).of_kind(kind)
     }
 }
 

@@ -101,7 +101,7 @@ fn newest(workspace: Option<&str>) -> Option<Trace> {
 }
 
 impl Diagnosis {
-    fn add(&mut self, level: Level, Error { message, hint }: Error) {
+    fn add(&mut self, level: Level, Error { message, hint, .. }: Error) {
         self.findings.push(Finding { level, message, hint });
     }
 

@@ -119,11 +119,7 @@ fn trials(call: &Call) -> Result<Value> {
     let (mut trace, branch, changes, mode) = order(call)?;
     let check = call.text("expect").unwrap_or_default();
     // The flag allows the commands that were recorded, not any that the client makes up.
-    if Checks::at(&[check.into()], &trace, &branch, call.step())?
-        .rows()
-        .iter()
-        .any(|(label, _)| *label != "expect")
-    {
+    if !Checks::at(&[check.into()], &trace, &branch, call.step())?.are_pure() {
         return Err(Error::new("a check that runs a command or asks a model cannot be given here")
             .hint("use `retake trials`"));
     }

@@ -40,7 +40,7 @@ fn name(path: &Path) -> String {
 
 /// Shows what an import could not read, on one line.
 pub fn warn(app: &mut App, warnings: Vec<Error>) {
-    for Error { message, hint } in warnings {
+    for Error { message, hint, .. } in warnings {
         let lines = message.lines().take(2).chain(hint.as_deref()).map(str::trim);
         app.warn(lines.collect::<Vec<_>>().join(": "));
     }

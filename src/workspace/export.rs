@@ -130,9 +130,7 @@ impl Order {
         self.check()?;
         let (mut exported, mut out, mut runs) = (Exported::default(), Counted(out, 0), 0);
         for source in self.sources(watch, &mut exported)? {
-            if watch.cancel.is_cancelled() {
-                return Err(Error::new("the export was cancelled"));
-            }
+            watch.cancel.check()?;
             let selection = self.select(source)?;
             runs += selection.branches.len();
             (format.write)(&selection, &mut out)?;

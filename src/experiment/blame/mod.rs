@@ -52,7 +52,7 @@ impl Blame {
             depth: spec.depth,
             resampling: Resampling::new(trace, branch, spec)?,
             transplanting,
-            already_passes: checks.pure().len() == checks.len()
+            already_passes: checks.are_pure()
                 && checks.standing(trace, branch, Span::From(1))?.state == State::Passed,
             doubts,
         })

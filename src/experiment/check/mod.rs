@@ -249,12 +249,13 @@ impl Checks {
     }
 
     /// Those that run nothing and call nothing.
-    pub fn pure(&self) -> Self {
+    fn pure(&self) -> Self {
         Self(self.0.iter().filter(|check| check.test.effect().is_none()).cloned().collect())
     }
 
-    pub fn len(&self) -> usize {
-        self.0.len()
+    /// Whether none of them runs or calls anything.
+    pub fn are_pure(&self) -> bool {
+        self.0.iter().all(|check| check.test.effect().is_none())
     }
 
     pub fn is_empty(&self) -> bool {

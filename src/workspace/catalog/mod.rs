@@ -22,7 +22,7 @@ mod way;
 
 use std::cell::{Cell, RefCell};
 use std::fs::{File, TryLockError};
-use std::io::ErrorKind;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ pub use self::runs::{Filter, Listed, Run};
 pub use self::search::Found;
 pub use self::sql::{cell_text, csv_line};
 use crate::base::cancel::Cancel;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
 use crate::place::Workspace;
 use crate::protocol::price::Prices;
@@ -44,28 +44,28 @@ use crate::store::Trace;
 const SCHEMA: &str = include_str!("schema.sql");
 const FILE_NAME: &str = "catalog.sqlite";
 const MOST_TRIES: usize = 8;
-const DAMAGED: &str = "it is only a cache, and the next command builds it again";
 
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
         use rusqlite::Error as Cause;
-        let hint = match (cause.sqlite_error_code(), &cause) {
-            (Some(ErrorCode::OperationInterrupted), _) => return cancelled(),
-            (Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase), _) => DAMAGED,
-            (_, Cause::InvalidColumnType(..) | Cause::FromSqlConversionFailure(..)) => DAMAGED,
-            (Some(ErrorCode::DiskFull), _) => "free some disk space",
-            _ => "`retake workspace reindex` builds it again",
-        };
-        Self::new(format!("cannot use the catalog: {cause}")).hint(hint)
+        let error = Self::new(format!("cannot use the catalog: {cause}"));
+        match (cause.sqlite_error_code(), &cause) {
+            (Some(ErrorCode::OperationInterrupted), _) => Self::cancelled(),
+            (Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase), _)
+            | (_, Cause::InvalidColumnType(..) | Cause::FromSqlConversionFailure(..)) => {
+                as_damage(error)
+            }
+            (Some(ErrorCode::DiskFull), _) => error.hint("free some disk space"),
+            _ => error.hint("`retake workspace reindex` builds it again"),
+        }
     }
 }
 
-fn cancelled() -> Error {
-    Error::new("cancelled")
-}
-
-fn is_damage(error: &Error) -> bool {
-    error.hint.as_deref() == Some(DAMAGED)
+/// Marks an error as one after which the catalog is thrown away.
+fn as_damage(error: Error) -> Error {
+    error
+        .of_kind(ErrorKind::DamagedCatalog)
+        .hint("it is only a cache, and the next command builds it again")
 }
 
 /// What to ask about.
@@ -135,13 +135,13 @@ impl Catalog {
             let streamed = catalog.streamed.get();
             // There may be no transaction to end.
             let _ = catalog.db.execute_batch("ROLLBACK");
-            if is_damage(error) {
+            if error.kind == ErrorKind::DamagedCatalog {
                 catalog.discard()?;
             } else if expected.is_none() || catalog.generation().is_ok_and(|now| now == expected) {
                 return answer;
             }
             tries += 1;
-            if streamed || tries == MOST_TRIES {
+            if streamed || error.kind == ErrorKind::Cancelled || tries == MOST_TRIES {
                 return answer;
             }
         }
@@ -195,7 +195,7 @@ impl Catalog {
         // Closing a file drops every lock that SQLite holds on it in this process, so one that
         // exists is never opened here.
         match os::private_file().write(true).create_new(true).open(&path).map(drop) {
-            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
+            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
                 Err(Error::file("create", &path, &cause))
             }
             _ => Self::connect(Some(path), cancel),
@@ -289,7 +289,7 @@ impl Catalog {
                 Ok(()) => return Ok(Some(file)),
                 Err(TryLockError::Error(cause)) => return Err(failed(cause)),
                 Err(TryLockError::WouldBlock) if self.cancel.is_cancelled() => {
-                    return Err(cancelled());
+                    return Err(Error::cancelled());
                 }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(15)),
             }
@@ -349,4 +349,32 @@ fn from_word<T: DeserializeOwned>(word: &str) -> Option<T> {
 /// A list that a column holds as JSON.
 pub(super) fn list<T: DeserializeOwned>(json: Option<String>) -> Vec<T> {
     json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::ffi;
+
+    use super::*;
+
+    fn failure(code: i32) -> Error {
+        rusqlite::Error::SqliteFailure(ffi::Error::new(code), None).into()
+    }
+
+    #[test]
+    fn only_damage_counts_as_damage() {
+        let codes =
+            [ffi::SQLITE_CORRUPT, ffi::SQLITE_NOTADB, ffi::SQLITE_INTERRUPT, ffi::SQLITE_FULL];
+        let damaged = ErrorKind::DamagedCatalog;
+        assert_eq!(
+            codes.map(|code| failure(code).kind),
+            [damaged, damaged, ErrorKind::Cancelled, ErrorKind::Other]
+        );
+    }
+
+    #[test]
+    fn a_new_hint_does_not_hide_the_damage() {
+        let reworded = failure(ffi::SQLITE_CORRUPT).hint("try another query");
+        assert_eq!(reworded.kind, ErrorKind::DamagedCatalog);
+    }
 }

@@ -11,7 +11,7 @@ use rusqlite::{OptionalExtension, params};
 
 use super::ids::Ids;
 use super::index::Batch;
-use super::{Catalog, DAMAGED, Watch, cancelled, known_as};
+use super::{Catalog, Watch, as_damage, known_as};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::place::Workspace;
@@ -101,7 +101,7 @@ impl Catalog {
         batch.commit(forgot)?;
         self.scrub()?;
         (watch.progress)(fresh.len(), fresh.len());
-        if watch.cancel.is_cancelled() { Err(cancelled()) } else { Ok(()) }
+        watch.cancel.check()
     }
 
     fn is_soiled(&self) -> Result<bool> {
@@ -121,7 +121,7 @@ impl Catalog {
              PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 60000",
         );
         // With no room for a second catalog, this one is thrown away instead.
-        scrubbed.map_err(|cause| Error::from(cause).hint(DAMAGED))
+        scrubbed.map_err(|cause| as_damage(cause.into()))
     }
 
     fn changes(&self, workspace: &Workspace) -> Result<Changes> {

@@ -7,13 +7,13 @@ use rusqlite::{OptionalExtension, Row};
 use serde::{Serialize, Serializer};
 
 use super::way::Candidate;
-use super::{Catalog, Run, cancelled, from_word, list};
+use super::{Catalog, Run, from_word, list};
 use crate::analysis::findings;
 use crate::analysis::notes::Marks;
 use crate::analysis::query::{Query, Spent, Subject, Term, Test};
 use crate::analysis::search::Hit;
 use crate::analysis::texts::{Source, Text};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::trace::{Step, Usage};
 
 #[derive(Debug, Clone, Serialize)]
@@ -90,7 +90,7 @@ impl Catalog {
         let mut answered = None;
         self.candidates(query, |Candidate { run: row, row: step, .. }| {
             if self.cancel.is_cancelled() {
-                return Err(cancelled());
+                return Err(Error::cancelled());
             }
             if once_a_run && answered == Some(row) {
                 return Ok(ControlFlow::Continue(()));

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use rusqlite::{Connection, OpenFlags};
 
 use super::scan::{Asked, Share, matching};
-use super::{Catalog, cancelled};
+use super::Catalog;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::parallel::share_out;
@@ -73,7 +73,8 @@ impl<'a> Sifter<'a> {
         for (share, found) in share_out(give_all, |share| vec![(share, on_a_twin(share))]).1 {
             all.extend(found.map_or_else(|| search(db, share), Ok)?);
         }
-        if cancel.is_cancelled() { Err(cancelled()) } else { Ok(all) }
+        cancel.check()?;
+        Ok(all)
     }
 }
 
