@@ -8,7 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use super::workspace::{VerdictFlag, watched};
 use super::{Global, output};
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::workspace::export::{Choice, Order};
 
 #[derive(clap::Subcommand)]
@@ -50,6 +50,9 @@ struct Piped;
 impl Write for Piped {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         output::bytes(bytes);
+        if output::is_closed() {
+            return Err(std::io::ErrorKind::BrokenPipe.into());
+        }
         Ok(bytes.len())
     }
 
@@ -77,7 +80,14 @@ pub(super) fn run(Command::Export(arguments): Command, global: &Global) -> Resul
             order.to_path(path, watch)
         }
         None => to_stdout(|out| order.to_stream(out, watch)),
-    })?;
+    });
+    let exported = match exported {
+        // The export stopped because nothing more could be printed. `output::finish` judges that.
+        Err(error) if error.kind == ErrorKind::OutputClosed && path.is_none() => {
+            return Ok(ExitCode::SUCCESS);
+        }
+        exported => exported?,
+    };
     exported.warnings.iter().for_each(output::warn_of);
     if let Some(path) = path {
         output::note(format_args!("wrote {} to {}", exported.what, path.display()));

@@ -127,8 +127,8 @@ pub fn main() -> ExitCode {
         Some(error) => Err(error),
         None => run(cli.unwrap_or_else(|refusal| refusal.exit())),
     };
-    output::flush();
-    result.unwrap_or_else(|error| {
+    let printed = output::finish();
+    result.and_then(|code| printed.map(|()| code)).unwrap_or_else(|error| {
         output::error(&error);
         ExitCode::from(2)
     })

@@ -1,38 +1,50 @@
 //! All that the command line prints goes through here, so that trace text stays text.
 
 use std::fmt::Display;
-use std::io::{BufWriter, ErrorKind, IsTerminal, Stdout, Write};
+use std::io::{BufWriter, IsTerminal, Stdout, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::base::error::Error;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::text::{one_line, sanitize, shell_words, symbol};
 
 static STDOUT: LazyLock<Mutex<BufWriter<Stdout>>> =
     LazyLock::new(|| Mutex::new(BufWriter::new(std::io::stdout())));
 static TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stdout().is_terminal());
+/// Why standard output takes no more.
+static FAILURE: OnceLock<Error> = OnceLock::new();
 
+/// After a failed write the rest of the output is dropped, and the command goes on. It may have
+/// files left to write, and only it knows what its exit code should be.
 fn with_stdout(write: impl FnOnce(&mut BufWriter<Stdout>) -> std::io::Result<()>) {
-    match write(&mut lock(&STDOUT)) {
-        Ok(()) => {}
-        // The reader has all it wants, as `head` does.
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
-        Err(cause) => {
-            to_stderr(&described(
-                "error",
-                &Error::file("write", "standard output".as_ref(), &cause),
-            ));
-            std::process::exit(2);
-        }
+    if is_closed() {
+        return;
     }
+    if let Err(cause) = write(&mut lock(&STDOUT)) {
+        FAILURE.get_or_init(|| Error::file("write", "standard output".as_ref(), &cause));
+    }
+}
+
+/// Whether output is being dropped. A command that does nothing but print may then stop early.
+pub fn is_closed() -> bool {
+    FAILURE.get().is_some()
 }
 
 pub fn flush() {
     with_stdout(Write::flush);
+}
+
+/// Ends the output, and fails if some was lost. A reader that left had all that it wanted.
+pub fn finish() -> Result<()> {
+    flush();
+    match FAILURE.get() {
+        Some(error) if error.kind != ErrorKind::OutputClosed => Err(error.clone()),
+        _ => Ok(()),
+    }
 }
 
 /// A line of data.

@@ -6,6 +6,7 @@ mod import;
 mod layout;
 mod manual;
 mod mcp_wrap;
+mod pipes;
 mod protocol;
 mod run;
 mod support;

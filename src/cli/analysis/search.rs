@@ -49,7 +49,8 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<ExitCode> {
             print_hit(path, &hit, global);
             hits += 1;
         }
-        if hits < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        let wants_more = hits < limit && !output::is_closed();
+        if wants_more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
     if arguments.files.is_empty() {
         global.ask(|catalog| {

@@ -77,7 +77,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
                 table.push(cells.iter().map(|it| one_line(&cell_text(it), WIDEST_CELL)).collect());
             }
             any = true;
-            ControlFlow::Continue(())
+            if output::is_closed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })
     })?;
     if arguments.csv && !any {
