@@ -9,6 +9,7 @@ mod mcp_wrap;
 mod pipes;
 mod protocol;
 mod run;
+mod status;
 mod support;
 mod trust;
 mod tui;

@@ -27,7 +27,7 @@ pub fn step_json(
         "kind": step.kind,
         "name": step.name,
         "agent": step.agent,
-        "status": if step.status == Status::Error || cut_off { "error" } else { "ok" },
+        "status": step.status.as_str(),
         "ended": step.status != Status::Open,
         "error": error,
         "id": step.id.to_string(),
