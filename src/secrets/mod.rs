@@ -1,12 +1,14 @@
 //! Keeping credentials out of traces.
 //!
 //! `shapes`, `fields` and `stream` find secrets, `words` judges names and values, and
-//! `placeholder` stands in for what was found. `redact` and `search` make a copy for sharing.
+//! `placeholder` stands in for what was found. `seen` keeps a run's secrets for its checks.
+//! `redact` and `search` make a copy for sharing.
 
 mod fields;
 mod placeholder;
 mod redact;
 mod search;
+mod seen;
 mod shapes;
 mod stream;
 #[cfg(test)]
@@ -21,6 +23,7 @@ use crate::trace::Protocol;
 use placeholder::{Placeholders, Span};
 pub use redact::redact;
 pub use search::Patterns;
+pub use seen::Secrets;
 use shapes::Care;
 
 /// Arguments inside a tool result inside a request are JSON three deep.
@@ -161,6 +164,11 @@ impl Masker {
     /// Puts the known secrets back, and lists the placeholders that remain.
     pub fn restore<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, Vec<String>) {
         self.placeholders.restore(bytes)
+    }
+
+    /// All that it could put back now.
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(self.placeholders.clone())
     }
 }
 

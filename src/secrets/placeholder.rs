@@ -41,6 +41,7 @@ fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
+#[derive(Clone)]
 pub struct Placeholders {
     /// Such as `[masked:`.
     opening: String,
@@ -80,7 +81,12 @@ impl Placeholders {
         merged(spans).iter().map(|span| (span.range.clone(), self.name(span, bytes))).collect()
     }
 
-    fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+    /// The values that can be restored, as they were spelled in the bytes that held them.
+    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.values.values().map(Vec::as_slice)
+    }
+
+    pub fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
         memmem::find_iter(bytes, &self.opening).filter_map(move |start| {
             let from = start + self.opening.len();
             let rest = &bytes[from..bytes.len().min(start + LONGEST)];
