@@ -20,7 +20,7 @@ mod setup;
 mod telemetry;
 
 pub use control::*;
-pub use files::{Site, text_at_start};
+pub use files::{Site, text_at_start, tracked};
 pub use fork::*;
 pub use net::live::Asker;
 pub use record::{RecordOrder, RecordOutcome, Recording};

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use self::entry::{Entry, Stamp};
 pub use self::site::Site;
 use self::walk::Watch;
+pub use self::walk::tracked;
 use super::replay::script::{Recorded, Script};
 use super::scribe::Scribe;
 use crate::base::error::{Error, Result};

@@ -1,7 +1,7 @@
 //! Running the recorded command again: a replay, or a fork in `agent` mode.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::edits::Point;
 use super::opening::Redo;
@@ -238,6 +238,10 @@ impl Restart {
         Ok(Feed { recorded: scribe.unmask(&recorded).into(), afterwards })
     }
 
+    pub fn code_folder(&self) -> Option<&Path> {
+        (!self.restored).then_some(&self.folder)
+    }
+
     pub fn run(&self, plan: &Plan, mut scribe: Scribe, control: &Control) -> Result<Outcome> {
         let (script, Point { anchor, trigger, rules }) = (&plan.script, plan.point.clone());
         let mut environment = plan.setup.environment()?;
@@ -295,6 +299,7 @@ impl Restart {
             .map(|divergence| Ending::Diverged { reason: divergence.describe() });
         let ending = tally.ending.or(cancelled).or(diverged).unwrap_or(Ending::Exited { code });
         Ok(Outcome {
+            secrets: scribe.masker.secrets(),
             branch: scribe.finish(&ending)?,
             ending,
             divergence: tally.divergence,

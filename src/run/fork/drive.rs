@@ -77,6 +77,7 @@ pub fn run(
     let Err(ending) = driver.converse(opening);
     let Driver { scribe, rules, live_calls, provider_error, .. } = driver;
     let applied = rules.iter().map(|rule| (rule.change.describe(), rule.applied)).collect();
+    let secrets = scribe.masker.secrets();
     let branch = scribe.finish(&ending)?;
     Ok(Outcome {
         branch,
@@ -88,6 +89,7 @@ pub fn run(
         applied,
         provider_error,
         site: None,
+        secrets,
     })
 }
 

@@ -7,6 +7,7 @@ mod opening;
 mod order;
 mod preview;
 
+use std::path::Path;
 use std::sync::Arc;
 
 pub use order::*;
@@ -195,6 +196,15 @@ impl Plan {
             max_calls: DEFAULT_STEP_LIMIT,
             way: Way::Agent(Arc::new(restart)),
         })
+    }
+
+    /// The folder whose present files it runs. There is none in `model` mode, or when the files
+    /// come from the trace's snapshot.
+    pub fn code_folder(&self) -> Option<&Path> {
+        match &self.way {
+            Way::Agent(restart) => restart.code_folder(),
+            Way::Model(_) => None,
+        }
     }
 
     /// Blocks until the run ends. One plan can run many times, at once too, each time into a new

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::run::Site;
+use crate::secrets::Secrets;
 use crate::trace::{BranchId, Change, Ending, Mode};
 
 pub const DEFAULT_STEP_LIMIT: usize = 200;
@@ -119,6 +120,8 @@ pub struct Outcome {
     pub provider_error: Option<String>,
     /// Where the command ran. In `model` mode none does.
     pub site: Option<Site>,
+    /// What the placeholders of this run stand for, so that checks can judge the real text.
+    pub secrets: Secrets,
 }
 
 /// Why a fork or a replay did not do what was asked.
