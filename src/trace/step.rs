@@ -351,6 +351,8 @@ pub mod attribute {
     pub const DELEGATED: &str = "delegated";
     /// Only the text of the hooked tool's value is kept.
     pub const UNRESTORABLE: &str = "unrestorable";
+    /// What the hooked tool changed in state that it was handed, as JSON that only its SDK reads.
+    pub const WRITES: &str = "writes";
     /// The program takes this state's value back.
     pub const EDITABLE: &str = "editable";
     /// The file may be run.

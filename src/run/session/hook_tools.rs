@@ -19,6 +19,17 @@ fn raw(json: impl Into<String>) -> Option<Box<RawValue>> {
     RawValue::from_string(json.into()).ok()
 }
 
+fn writes_of(step: &Step) -> Option<Box<RawValue>> {
+    step.attributes.get(attribute::WRITES).and_then(raw)
+}
+
+fn set_writes(step: &mut Step, writes: Option<&RawValue>) {
+    match writes {
+        Some(json) => step.attributes.insert(attribute::WRITES.into(), json.get().into()),
+        None => step.attributes.remove(attribute::WRITES),
+    };
+}
+
 /// An MCP client may put the server's name in front.
 fn is_named(tool: &Tool, hook: &Hook) -> bool {
     let prefix = tool.step.name.strip_suffix(&hook.name);
@@ -133,8 +144,12 @@ impl Session {
             tool.step.add(Label::Hooked);
         }
         let answer = self.decide(key, hook)?;
-        self.place_tool(key);
         let runs = answer.action.is_none();
+        // An edit is about to replace the recorded step, and the branch must not hold both.
+        let rule = self.tools.get(&key).filter(|tool| !tool.own).and_then(|t| self.result_rule(t));
+        if !(runs && rule.is_some_and(|rule| self.rules[rule].own)) {
+            self.place_tool(key);
+        }
         if let Some(tool) = self.tools.get_mut(&key) {
             tool.runs_in_program = runs && !hook.relayed;
         }
@@ -210,12 +225,14 @@ impl Session {
         let given = step.agent_side.output.filter(|_| step.has(Label::Hooked)).or(step.output);
         let Some((body, retake)) = given.zip(self.retake.as_ref()) else { return Ok(None) };
         let json = raw(String::from_utf8_lossy(&retake.playback.script.trace.body(body)?));
+        let writes = writes_of(step);
         Ok(Some(match step.is(attribute::RAISED) {
-            true => Answer { action: Some("raise"), error: json, ..Answer::default() },
+            true => Answer { action: Some("raise"), error: json, writes, ..Answer::default() },
             false => Answer {
                 action: Some("return"),
                 value: json,
                 shape: step.attributes.get(attribute::TYPE).cloned(),
+                writes,
                 ..Answer::default()
             },
         }))
@@ -267,14 +284,20 @@ impl Session {
             .cloned()
             .or(ran.and_then(|hook| hook.shape.clone()))
             .filter(|_| same_kind);
+        // The rule holds the step as it was first edited, and the tool may have run again since.
+        let latest = self.tools.get(&key)?.recorded.as_ref().map_or(&edited, |tool| &tool.step);
+        let writes = ran.map_or_else(|| writes_of(latest), |hook| hook.writes.clone());
         self.write_result_edit(key, rule);
         self.rules[rule].deliver();
         if let Some(Tool { step, .. }) = self.tools.get_mut(&key).filter(|tool| tool.own) {
             step.agent_side.output = self.scribe.bytes(json.as_bytes());
             step.attributes.retain(|key, _| key != attribute::TYPE && key != attribute::RAISED);
             step.attributes.extend(shape.clone().map(|shape| (attribute::TYPE.into(), shape)));
+            set_writes(step, writes.as_deref());
         }
-        Some(Answer { value: raw(json), shape, edited: true, ..Answer::default() })
+        // A tool that ran has made its changes itself.
+        let writes = writes.filter(|_| ran.is_none());
+        Some(Answer { value: raw(json), shape, writes, edited: true, ..Answer::default() })
     }
 
     fn end_tool(&mut self, key: u64, hook: &Hook) {
@@ -285,6 +308,7 @@ impl Session {
         step.duration_ms = Some(since.elapsed().as_millis() as u64);
         step.attributes.remove(attribute::TYPE);
         step.attributes.extend(hook.shape.clone().map(|shape| (attribute::TYPE.into(), shape)));
+        set_writes(step, hook.writes.as_deref());
         let marks = [
             (attribute::RAISED, hook.error.is_some()),
             (attribute::DELEGATED, hook.delegated),
@@ -321,6 +345,7 @@ impl Session {
                 .output
                 .and_then(|body| retake.playback.script.trace.value(body).ok())
                 == Some(parsed(hook.value.as_ref()))
+                && parsed(writes_of(&recorded.step).as_ref()) == parsed(hook.writes.as_ref())
         });
         let is_news = tool.own || (tool.departures != self.departures && !as_recorded);
         let answer = hook.error.is_none().then(|| self.edited_result(key, Some(hook))).flatten();

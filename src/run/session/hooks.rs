@@ -36,6 +36,7 @@ pub struct Hook {
     #[serde(rename = "type")]
     pub shape: Option<String>,
     pub error: Option<Raw>,
+    pub writes: Option<Raw>,
     pub unrestorable: bool,
     pub delegated: bool,
     pub relayed: bool,
@@ -59,6 +60,8 @@ pub struct Answer {
     pub edited: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Raw>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writes: Option<Raw>,
 }
 
 pub fn json_of(raw: Option<&Raw>) -> &str {

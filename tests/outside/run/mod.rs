@@ -10,6 +10,7 @@ mod programs;
 mod record;
 mod replay;
 mod samples;
+mod tool_writes;
 
 use serde_json::Value;
 
