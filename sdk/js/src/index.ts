@@ -6,14 +6,19 @@ import { report, retakeUrl } from "./client.js";
 import { chain, inside, labelRequests, whereabouts } from "./scope.js";
 import { run, stream } from "./tools.js";
 import { encode, revise } from "./values.js";
+import { reportDoubtsInTime, type Shared } from "./writes/ledger.js";
 
 export { Blocked } from "./errors.js";
 
-if (retakeUrl) labelRequests();
+if (retakeUrl) {
+  labelRequests();
+  reportDoubtsInTime();
+}
 
 /**
  * Marks a function as the tool `name`, so that a replay does not run it again. Its first parameter
- * is the tool's arguments; any others are passed on and not recorded. The result is always async.
+ * is the tool's arguments. Any others are passed on, and only what the tool changes in them is
+ * recorded. The result is always async.
  */
 export function tool<Parameters extends unknown[], Result>(
   name: string,
@@ -23,11 +28,18 @@ export function tool<Parameters extends unknown[], Result>(
     if (!retakeUrl) return await body.apply(this, parameters);
     const [input, ...rest] = parameters;
     const execute = (input: unknown) => body.apply(this, [input, ...rest] as Parameters);
-    return (await run({ name, input, execute })) as Awaited<Result>;
+    const shared: Shared = this === globalThis ? {} : { this: this };
+    parameters.forEach((parameter, index) => {
+      // The AI SDK makes new options for each call, and only the context in them is shared.
+      const context = (parameter as Options | undefined)?.experimental_context;
+      shared[context ? "context" : `arguments[${index}]`] = context ?? parameter;
+    });
+    return (await run({ name, input, shared, execute })) as Awaited<Result>;
   };
 }
 
-type Execute = (input: unknown, options?: { toolCallId?: string }) => unknown;
+type Options = { toolCallId?: string; experimental_context?: unknown };
+type Execute = (input: unknown, options?: Options) => unknown;
 
 /** Does what `tool` does for each of a set of Vercel AI SDK tools. */
 export function aiTools<Tools extends Record<string, object>>(tools: Tools): Tools {
@@ -40,6 +52,7 @@ export function aiTools<Tools extends Record<string, object>>(tools: Tools): Too
         name,
         input,
         callId: options?.toolCallId,
+        shared: { context: options?.experimental_context },
         execute: (input) => original.call(definition, input, options),
       });
     return [name, { ...definition, execute }];

@@ -17,6 +17,7 @@ export interface Scope {
 }
 
 const storage = new AsyncLocalStorage<readonly Scope[]>();
+export const beforeModelCall: (() => Promise<void>)[] = [];
 
 /** From the outermost scope to the current one. */
 export function chain(): readonly Scope[] {
@@ -50,11 +51,14 @@ export function whereabouts(): { agent?: string; parent?: string } {
 /** Makes each request to Retake, and no other, say which agent sends it. */
 export function labelRequests(): void {
   const original = globalThis.fetch;
-  globalThis.fetch = (input, init) => {
+  globalThis.fetch = async (input, init) => {
     const request = input instanceof Request ? input : undefined;
     const url = String(request?.url ?? input);
     if (!url.startsWith(`${retakeUrl}/`)) return original(input, init);
-    if (MODEL_CALL.test(url)) chain().forEach((scope) => (scope.delegated = true));
+    if (MODEL_CALL.test(url)) {
+      chain().forEach((scope) => (scope.delegated = true));
+      for (const callback of beforeModelCall) await callback();
+    }
     const headers = new Headers(init?.headers ?? request?.headers);
     for (const [name, value] of Object.entries(whereabouts())) {
       headers.set(`x-retake-${name}`, encodeURIComponent(whole(value)));

@@ -2,18 +2,21 @@
 
 import { post, report, warn } from "./client.js";
 import { encodeFailure, type Failure, restoreFailure } from "./errors.js";
-import { chain, inside, type Scope, whereabouts } from "./scope.js";
+import { chain, inside, whereabouts } from "./scope.js";
 import { encode, restore, revise, type Shape } from "./values.js";
+import { restoreWrites, type Shared, warnOfLost, Watch, type Writes } from "./writes/ledger.js";
 
 type Decision =
   | { action: "run"; step: string; arguments?: unknown }
-  | { action: "return"; value: unknown; type?: string }
-  | { action: "raise"; error: Failure };
+  | { action: "return"; value: unknown; type?: string; writes?: Writes }
+  | { action: "raise"; error: Failure; writes?: Writes };
 
 export interface Call {
   name: string;
   input: unknown;
   callId?: string;
+  /** A frozen call changes these objects as the recorded one did. */
+  shared: Shared;
   execute(input: unknown): unknown;
 }
 
@@ -23,14 +26,15 @@ export async function run(call: Call): Promise<unknown> {
   if (decision.action !== "run") return recorded(call, decision);
   const scope = { name: call.name, step: decision.step };
   const input = await inputOf(call, decision);
+  const watch = new Watch(scope, call.shared);
   let value: unknown;
   try {
     value = await inside([...chain(), scope], async () => lastOf(await call.execute(input)));
   } catch (error) {
-    await reportEnd(scope, { error: encodeFailure(error) });
+    await reportEnd(watch, { error: encodeFailure(error) });
     throw error;
   }
-  return end(scope, value);
+  return end(watch, value);
 }
 
 /** For a tool that yields its progress. Only its last item, the result, is recorded. */
@@ -41,6 +45,7 @@ export async function* stream(call: Call): AsyncGenerator<unknown> {
   const scope = { name: call.name, step: decision.step };
   const scopes = [...chain(), scope];
   const items = call.execute(await inputOf(call, decision)) as AsyncGenerator<unknown>;
+  const watch = new Watch(scope, call.shared);
   let last: unknown;
   try {
     for (;;) {
@@ -49,12 +54,14 @@ export async function* stream(call: Call): AsyncGenerator<unknown> {
       yield (last = next.value);
     }
   } catch (error) {
-    await reportEnd(scope, { error: encodeFailure(error) });
+    await reportEnd(watch, { error: encodeFailure(error) });
     throw error;
   } finally {
     await items.return(undefined);
+    // A consumer that stops early never reaches `end`.
+    watch.finish();
   }
-  const result = await end(scope, last);
+  const result = await end(watch, last);
   if (!Object.is(result, last)) yield result;
 }
 
@@ -82,7 +89,8 @@ async function inputOf({ name, input }: Call, decision: { arguments?: unknown })
   return "arguments" in decision ? revise(input, decision.arguments, `an argument of ${name}`) : input;
 }
 
-async function recorded({ name }: Call, decision: Exclude<Decision, { action: "run" }>) {
+async function recorded({ name, shared }: Call, decision: Exclude<Decision, { action: "run" }>) {
+  if (decision.writes) await restoreWrites(name, decision.writes, shared);
   if (decision.action === "raise") throw await restoreFailure(decision.error, `the error of ${name}`);
   return restore(decision.value, parseShape(decision.type), `the result of ${name}`);
 }
@@ -95,7 +103,8 @@ function parseShape(type: string | undefined): Shape | undefined {
   }
 }
 
-async function end(scope: Scope, value: unknown): Promise<unknown> {
+async function end(watch: Watch, value: unknown): Promise<unknown> {
+  const { scope } = watch;
   const { data, shape, lost } = encode(value);
   if (lost) {
     await warn(
@@ -104,10 +113,13 @@ async function end(scope: Scope, value: unknown): Promise<unknown> {
     );
   }
   const fields = { value: data, type: JSON.stringify(shape), ...(lost && { unrestorable: true }) };
-  const answer = await reportEnd(scope, fields);
+  const answer = await reportEnd(watch, fields);
   return "value" in answer ? restore(answer.value, shape, `the result of ${scope.name}`) : value;
 }
 
-function reportEnd({ step, delegated }: Scope, fields: object) {
-  return report("tool/end", { step, delegated, ...fields });
+async function reportEnd(watch: Watch, fields: object) {
+  const { name, step, delegated } = watch.scope;
+  const writes = watch.finish();
+  await warnOfLost(name, writes?.lost);
+  return report("tool/end", { step, delegated, writes, ...fields });
 }

@@ -21,7 +21,7 @@ export interface Encoded {
 }
 
 // Twice this, for the shape, stays within what JSON parsers accept.
-const MAX_DEPTH = 48;
+export const MAX_DEPTH = 48;
 
 const SCALARS: Record<string, (data: string) => unknown> = {
   bigint: BigInt,
@@ -101,7 +101,8 @@ export async function restore(data: unknown, shape: Shape | undefined, what: str
   return value;
 }
 
-function build(data: unknown, shape: Shape | undefined, misfits: Set<string>): unknown {
+/** Like `restore`, but it adds the kind of each part that does not fit to `misfits`. */
+export function build(data: unknown, shape: Shape | undefined, misfits: Set<string>): unknown {
   if (!shape || (data === null && shape.kind !== "undefined")) return data;
   const member = (item: unknown, key: string | number) =>
     build(item, shape.each ?? own(shape.members, key), misfits);

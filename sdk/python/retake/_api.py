@@ -37,10 +37,16 @@ def _hooked(function: F, name: str | None) -> F:
         return function
 
     def describe(bound: inspect.BoundArguments) -> ToolCall:
+        shared = _wrap.by_name(bound)
+        if "self" in bound.arguments:
+            shared["self"] = bound.arguments["self"]
+        elif inspect.ismethod(function):
+            shared["self"] = function.__self__
         return ToolCall(
             name or getattr(function, "__name__", type(function).__name__),
             _wrap.by_name(bound),
             lambda edited: _wrap.rebind(bound, edited),
+            shared=shared,
         )
 
     return _wrap.as_tool(function, describe)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable
 from urllib.parse import quote
 
 from . import _client
@@ -27,6 +27,7 @@ class Scope:
 
 
 current: ContextVar[Scope | None] = ContextVar("retake", default=None)
+before_model_call: list[Callable[[], None]] = []
 
 
 def _chain() -> list[Scope]:
@@ -64,6 +65,8 @@ def request_headers(url: str) -> dict[str, str]:
     if MODEL_CALL.search(url):
         for scope in _chain():
             scope.delegated = True
+        for callback in before_model_call:
+            callback()
     return {
         f"x-retake-{name}": quote(value, errors="replace") for name, value in whereabouts().items()
     }

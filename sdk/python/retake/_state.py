@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import copy
 import json
-import re
 from typing import Any, TypeVar, cast
 
-from . import _client, _scope, _values
+from . import _client, _scope, _secrets, _values
 
 T = TypeVar("T")
-
-_CREDENTIAL = re.compile(
-    r"(api|access|private|secret)_?key|secret|passw|credential|authorization|token$", re.IGNORECASE
-)
 
 # By agent and name: the last value reported, and Retake's answer to it.
 _last: dict[tuple[str | None, str], tuple[int, dict[str, Any]]] = {}
@@ -39,13 +34,17 @@ def is_recordable(name: object, value: Any) -> bool:
     if not isinstance(name, str) or name.startswith("_"):
         return False
     encoded = _values.encode(value)
-    return not encoded.lost and not _names_a_credential({name: encoded.data})
+    return not encoded.lost and not _holds_a_credential({name: encoded.data})
 
 
-def _names_a_credential(data: Any) -> bool:
+def _holds_a_credential(data: Any) -> bool:
+    if isinstance(data, str):
+        return _secrets.has_url_password(data)
     if isinstance(data, dict):
-        return any(_CREDENTIAL.search(key) or _names_a_credential(data[key]) for key in data)
-    return isinstance(data, list) and any(map(_names_a_credential, data))
+        return any(
+            _secrets.is_credential_name(key) or _holds_a_credential(data[key]) for key in data
+        )
+    return isinstance(data, list) and any(map(_holds_a_credential, data))
 
 
 def exchange_fields(name: str, holder: Any, skip: tuple[str, ...] = ()) -> None:

@@ -71,12 +71,12 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     cls = type(value)
     if dataclasses.is_dataclass(cls):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
-    if _is_model(cls):
+    if is_model(cls):
         return {**vars(value), **(value.__pydantic_extra__ or {})}
     return dict(value._asdict()) if _is_named_tuple(cls) else None
 
 
-def _is_model(cls: type) -> bool:
+def is_model(cls: type) -> bool:
     return hasattr(cls, "__pydantic_validator__") and hasattr(cls, "model_construct")
 
 
@@ -140,10 +140,10 @@ class _Encoder:
         fields = fields_of(value)
         if fields is None:
             return None
-        if _is_model(cls) and (unset := sorted(set(fields) - value.model_fields_set)):
+        if is_model(cls) and (unset := sorted(set(fields) - value.model_fields_set)):
             named["unset"] = unset
         encoded = self.members(fields, {"kind": "record", **named})
-        if encoded.lost and _is_model(cls):
+        if encoded.lost and is_model(cls):
             # Pydantic knows more types than this module does, such as its URLs.
             dumped = value.model_dump_json(by_alias=True, exclude_unset=True, warnings=False)
             if cls.model_validate_json(dumped) == value:
@@ -181,14 +181,15 @@ def restore(data: Any, shape: Shape, what: str) -> Any:
     if shape is None or data is None:
         return data
     try:
-        return _build(data, shape, what)
+        return build(data, shape, what)
     except Exception as error:
         kind = shape.get("class") or shape.get("kind")
         _client.warn(f"{what} cannot be restored as {kind} ({error}): the program gets plain data")
         return data
 
 
-def _build(data: Any, shape: dict[str, Any], what: str) -> Any:
+def build(data: Any, shape: dict[str, Any], what: str) -> Any:
+    """Like `restore`, but it raises an error if the value as a whole does not fit."""
     kind = shape["kind"]
     if kind == "opaque":
         raise TypeError("only its text was recorded")
@@ -209,7 +210,7 @@ def _build(data: Any, shape: dict[str, Any], what: str) -> Any:
         raise LookupError("the program has not loaded that class")
     if kind == "wrapper" and issubclass(cls, (enum.Enum, str, int, float)):
         return cls(restore(data, shape["inner"], what))
-    if kind == "model" and _is_model(cls):
+    if kind == "model" and is_model(cls):
         return cls.model_validate_json(json.dumps(data))
     return _record(cls, _mapping(data, shape, what), shape)
 
@@ -236,7 +237,7 @@ def _mapping(data: Any, shape: dict[str, Any], what: str) -> dict[Any, Any]:
 def _record(cls: Any, fields: dict[str, Any], shape: dict[str, Any]) -> Any:
     if _is_named_tuple(cls):
         return cls(**fields)
-    if _is_model(cls):
+    if is_model(cls):
         unset = shape.get("unset", [])
         return cls.model_construct(_fields_set=set(fields).difference(unset), **fields)
     # Not through `__init__`: the recorded fields have been through `__post_init__` already.

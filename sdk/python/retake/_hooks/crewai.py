@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import sys
 from typing import Any
 
 from .. import _scope, _state
-from .._tools import ToolCall
-from .._wrap import Bound, as_agent, as_tool, by_name, observed, patch, rebind
+from .._tools import ToolCall, surrounding_state
+from .._wrap import Bound, as_agent, as_tool, by_name, observed, patch, rebind, tolerating
 
 
 def _name(tool: Any) -> str:
@@ -78,8 +79,27 @@ def _sources(agent: Any, task: Any) -> list[str]:
 def flows(module: Any) -> None:
     def report(bound: Bound, _: object) -> None:
         flow = bound.arguments["self"]
-        # CrewAI runs its own agents and memory as flows too.
-        if not type(flow).__module__.startswith("crewai."):
+        if _is_the_programs(flow):
             _state.exchange_fields(type(flow).__name__, flow._state, skip=("id",))
 
+    execute = module.Flow._execute_method
+
+    @functools.wraps(execute)
+    async def sharing_state(self: Any, *args: Any, **kwargs: Any) -> Any:
+        states = dict(surrounding_state.get() or {})
+        with tolerating(execute):
+            if _is_the_programs(self):
+                states[f"{type(self).__name__}.state"] = self._state
+        token = surrounding_state.set(states)
+        try:
+            return await execute(self, *args, **kwargs)
+        finally:
+            surrounding_state.reset(token)
+
+    module.Flow._execute_method = sharing_state
     patch(module.Flow, "_execute_method", observed, report)
+
+
+def _is_the_programs(flow: Any) -> bool:
+    """CrewAI runs its own agents and memory as flows too."""
+    return not type(flow).__module__.startswith("crewai.")

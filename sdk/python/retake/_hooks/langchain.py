@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from contextvars import ContextVar
 from typing import Any
 
-from .. import _state
+from .. import _state, _values
 from .._api import retrieval
 from .._tools import ToolCall
-from .._wrap import Bound, as_agent, as_tool, observed, patch, tolerating
+from .._wrap import Bound, as_agent, as_tool, by_name, observed, patch, tolerating
 
 # The nodes that every agent is made of. Any other node is taken for an agent of its own.
 PLUMBING = ("__start__", "agent", "model", "tools", "pre_model_hook", "post_model_hook")
@@ -69,7 +70,37 @@ def _describe(bound: Bound) -> ToolCall | None:
         }
         bound.arguments = bound.signature.bind(tool, *args, **{**supplied, **kwargs}).arguments
 
-    return ToolCall(tool.name, arguments, use, call_id)
+    injected = {}
+    if isinstance(given, dict):
+        injected = {
+            name: value
+            for name, value in by_name(bound).items()
+            if name in given and name not in arguments
+        }
+    return ToolCall(tool.name, arguments, use, call_id, shared=_shared(injected))
+
+
+def _shared(injected: dict[str, Any]) -> dict[str, Any]:
+    """What a tool can reach through its injected arguments, its runtime and its configuration."""
+    config = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get() or {}
+    configurable = config.get("configurable", {})
+    runtime = configurable.get("__pregel_runtime")
+    shared = {name: getattr(runtime, name, None) for name in ("context", "store")}
+    for name, value in configurable.items():
+        # The rest is LangGraph's own bookkeeping.
+        if not name.startswith(("__", "checkpoint_", "langgraph_")):
+            shared[f"configurable[{name!r}]"] = value
+    for name, value in injected.items():
+        if type(value).__name__ == "ToolRuntime":
+            shared.update(context=value.context, store=value.store)
+            name, value = "state", value.state
+        fields = value if isinstance(value, dict) else _values.fields_of(value)
+        if fields and "messages" in fields:
+            # Each call gets its own copy of the graph's state. Only the values are shared.
+            shared.update({f"state[{key!r}]": member for key, member in fields.items()})
+        else:
+            shared[name] = value
+    return shared
 
 
 def retrievers(module: Any) -> None:

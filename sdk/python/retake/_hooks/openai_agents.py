@@ -30,7 +30,9 @@ def _hook_instance(created: Bound, _: object) -> None:
             context._function_tool_arguments = None
 
         name = getattr(context, "tool_name", tool.name)
-        return ToolCall(name, arguments, use, getattr(context, "tool_call_id", None))
+        call_id = getattr(context, "tool_call_id", None)
+        shared = {"context": getattr(context, "context", None)}
+        return ToolCall(name, arguments, use, call_id, shared=shared)
 
     invoker = tool.on_invoke_tool
     if hasattr(invoker, "_invoke_tool_impl"):

@@ -20,7 +20,8 @@ def tools(module: Any) -> None:
             given["tool_args"] = validator.validate_python(_values.encode(edited).data)
 
         name = context.tool_name or given["name"]
-        return ToolCall(name, given["tool_args"], use, context.tool_call_id)
+        shared = {"deps": context.deps}
+        return ToolCall(name, given["tool_args"], use, context.tool_call_id, shared=shared)
 
     def report(bound: Bound, _: object) -> None:
         _state.exchange_fields("deps", bound.arguments["ctx"].deps)

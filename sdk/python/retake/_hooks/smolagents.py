@@ -24,9 +24,12 @@ def tools(module: Any) -> None:
         if isinstance(whole, dict) and set(whole) <= set(tool.inputs):
             args, kwargs = (), whole
         arguments = {**dict(zip(tool.inputs, args)), **kwargs}
-        return ToolCall(
-            tool.name, arguments, lambda new: bound.arguments.update(args=(), kwargs=new)
-        )
+
+        def use(edited: Any) -> None:
+            bound.arguments.update(args=(), kwargs=edited)
+
+        # A `CodeAgent` passes its own variables, and `additional_args` are the program's objects.
+        return ToolCall(tool.name, arguments, use, shared=arguments)
 
     patch(module.Tool, "__call__", as_tool, describe)
 

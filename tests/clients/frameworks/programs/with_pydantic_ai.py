@@ -10,6 +10,7 @@ from pydantic_ai import Agent, ModelRetry
 class Desk:
     limit: int = 1
     api_key: str = "hunter2"
+    database: str = "postgres://ann:hunter2@localhost/desk"
 
 
 def news(topic: str) -> str:

@@ -1,0 +1,118 @@
+"""A shallow copy of each object in a state, with the way to it."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import gc
+import io
+import sys
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _secrets
+from . import objects
+from .objects import Contents, Kind
+
+# These bound the time that a tool call spends here.
+MAX_OBJECTS = 100_000
+MAX_FOREIGN_PARTS = 10_000
+# A shorter secret would be found in other text by chance.
+MIN_SECRET_LENGTH = 6
+
+
+@dataclass
+class Node:
+    # Holding the object keeps its id from being used again.
+    value: Any
+    kind: Kind
+    parent: Node | None
+    # How the parent holds it: as a "field", under a "key", at an "index" or as a set's "member".
+    step: tuple[str, Any]
+    # It lies under a name that suggests a credential.
+    secret: bool
+    contents: Contents
+
+    def steps(self) -> list[tuple[str, Any]]:
+        steps = []
+        node = self
+        while node.parent:
+            steps.append(node.step)
+            node = node.parent
+        return steps[::-1]
+
+
+class Snapshot:
+    def __init__(self, root: Any) -> None:
+        self.home = objects.home_of(root)
+        self.nodes: dict[int, Node] = {}
+        # The text of the credentials, so that a copy of one under another name is known too.
+        self.secrets: set[str] = set()
+        self.complete = True
+        self._unread: collections.deque[Node] = collections.deque()
+        self._add(root, None, ("", None), secret=False)
+        while self._unread:
+            self._add_members(self._unread.popleft())
+
+    def kind_of(self, value: Any) -> Kind:
+        return objects.kind_of(value, self.home)
+
+    def _add_members(self, node: Node) -> None:
+        fields, items = node.contents
+        groups: list[tuple[str, Any]] = [("field", fields.items())]
+        if node.kind is Kind.DICT:
+            groups.append(("key", items.items()))
+        elif items:
+            is_set = isinstance(node.value, (set, frozenset))
+            groups.append(("member" if is_set else "index", enumerate(items)))
+        for how, members in groups:
+            for key, member in members:
+                if member is not None and type(member) not in (int, float, bool):
+                    secret = node.secret or _secrets.is_credential_name(key)
+                    self._add(member, node, (how, key), secret)
+
+    def _add(self, value: Any, parent: Node | None, step: tuple[str, Any], secret: bool) -> None:
+        kind = self.kind_of(value)
+        if kind is Kind.VALUE:
+            if secret and isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
+                self.secrets.add(value)
+        elif id(value) in self.nodes:
+            return
+        elif len(self.nodes) >= MAX_OBJECTS:
+            self.complete = False
+        elif kind is Kind.FOREIGN:
+            contents = Contents({}, _fingerprint(value))
+            self.nodes[id(value)] = Node(value, kind, parent, step, secret, contents)
+        else:
+            node = Node(value, kind, parent, step, secret, objects.read(value, kind))
+            self.nodes[id(value)] = node
+            self._unread.append(node)
+
+
+def _fingerprint(foreign: Any) -> list[Any]:
+    """The parts of a library's object, such as a queue or an array, to tell if it has changed.
+
+    A client changes with each request, and that is no loss, so its parts are left out.
+    """
+    parts: list[Any] = [foreign]
+    seen = set()
+    sqlite = getattr(sys.modules.get("sqlite3"), "Connection", ())
+    for part in parts:
+        cls: type = type(part)
+        if id(part) in seen or objects.kind_of(part) is Kind.VALUE:
+            continue
+        seen.add(id(part))
+        # It may be closed, or have no buffer.
+        with contextlib.suppress(Exception):
+            if issubclass(cls, (io.StringIO, io.BytesIO)):
+                parts.append(hash(part.getvalue()))
+            elif issubclass(cls, sqlite):
+                parts.append(part.total_changes)
+            elif not objects.is_connection(cls) and not issubclass(cls, objects.CODE):
+                # Python makes an object's dictionary on first use, which would look like a change.
+                objects.attributes_of(part)
+                parts += gc.get_referents(part)[: max(0, MAX_FOREIGN_PARTS - len(parts))]
+                with memoryview(part) as buffer:
+                    parts.append(zlib.crc32(buffer if buffer.c_contiguous else buffer.tobytes()))
+    return parts

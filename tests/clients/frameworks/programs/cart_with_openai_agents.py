@@ -1,0 +1,28 @@
+import asyncio
+
+import cart
+from agents import Agent, RunContextWrapper, Runner, function_tool
+from broker import MODE, MODEL, TASK, finish
+
+figs_added = asyncio.Event()
+
+
+@function_tool
+async def add(wrapper: RunContextWrapper, item: str) -> str:
+    # The call that starts first ends last.
+    if MODE == "overlap" and item == "tea":
+        await figs_added.wait()
+    figs_added.set()
+    return cart.add(wrapper.context, item)
+
+
+@function_tool
+def checkout(wrapper: RunContextWrapper) -> str:
+    return cart.checkout(wrapper.context)
+
+
+agent = Agent(name="shop", model=MODEL, tools=[add, checkout])
+if MODE == "team":
+    packer = Agent(name="packer", instructions="You pack.", model=MODEL, tools=[add])
+    agent = agent.clone(tools=[packer.as_tool("pack", "Fills the cart."), checkout])
+finish(Runner.run_sync(agent, TASK, context=cart.Cart()).final_output)
