@@ -126,7 +126,7 @@ pub(super) fn of_part(part: Part) -> Option<Text> {
 }
 
 /// Compiles a pattern that is a part of the program.
-pub(super) fn regex(source: &str) -> regex::Regex {
+pub fn regex(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("a built-in pattern is valid")
 }
 

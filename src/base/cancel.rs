@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -13,7 +13,11 @@ use super::error::{Error, Result};
 pub const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    flag: Arc<AtomicBool>,
+    /// When the time started to count, and how much there is.
+    time_limit: Option<(Instant, Duration)>,
+}
 
 impl Cancel {
     /// A flag that Ctrl-C or a termination signal sets. A second signal ends the process.
@@ -24,15 +28,15 @@ impl Cancel {
             let _ = signal_hook::flag::register_conditional_shutdown(
                 signal,
                 128 + signal,
-                cancel.0.clone(),
+                cancel.flag.clone(),
             );
-            let _ = signal_hook::flag::register(signal, cancel.0.clone());
+            let _ = signal_hook::flag::register(signal, cancel.flag.clone());
         }
         cancel
     }
 
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.flag.store(true, Ordering::Relaxed);
     }
 
     /// An error once the flag is set, for work that has nothing to show if it stops early.
@@ -52,6 +56,16 @@ impl Cancel {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.flag.load(Ordering::Relaxed) || self.exceeded_limit().is_some()
+    }
+
+    /// The same flag, which also counts as set once `limit` has passed.
+    pub fn with_time_limit(&self, limit: Duration) -> Self {
+        Self { flag: self.flag.clone(), time_limit: Some((Instant::now(), limit)) }
+    }
+
+    /// The time limit, once it has passed.
+    pub fn exceeded_limit(&self) -> Option<Duration> {
+        self.time_limit.filter(|(start, limit)| start.elapsed() >= *limit).map(|(_, limit)| limit)
     }
 }

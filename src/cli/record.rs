@@ -10,7 +10,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::text::{plural, shell_words};
 use crate::place::new_trace_path;
-use crate::run::{Breakpoints, Console, RecordOrder, RecordOutcome, Recording, Setup};
+use crate::run::{Breakpoints, Console, RecordOptions, RecordOutcome, Recording, Setup};
 use crate::store::Options;
 use crate::trace::Ending;
 use crate::tui::{self, Start};
@@ -97,7 +97,7 @@ pub(super) fn run(arguments: Arguments, global: &Global) -> Result<ExitCode> {
     let path = arguments.output.map_or_else(in_workspace, Ok)?;
     let (serves, port) = (command.is_empty(), arguments.listen.unwrap_or(0));
     let setup = Setup { no_sdk, no_mask, snapshot, watch, ..Setup::default() };
-    let order = RecordOrder {
+    let order = RecordOptions {
         argv: command,
         folder: None,
         port,

@@ -11,7 +11,9 @@ use super::{Global, consent, exit_code, output};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, plural};
-use crate::run::{Console, Control, Divergence, Event, Fault, ForkOrder, OnDiverge, Outcome, Plan};
+use crate::run::{
+    Console, Control, Divergence, Event, Fault, ForkOptions, OnDiverge, Outcome, Plan,
+};
 use crate::store::Trace;
 use crate::trace::{EditFlags, Ending, Mode};
 
@@ -23,6 +25,9 @@ pub(super) enum Command {
         /// Run without asking
         #[arg(short, long)]
         yes: bool,
+        /// Say what would happen, and stop
+        #[arg(long)]
+        dry_run: bool,
         #[command(flatten)]
         rerun: RerunFlags,
     },
@@ -66,10 +71,13 @@ pub(super) fn control(cancel: Cancel, console: Console) -> Control {
 pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let console = if global.json { Console::Aside } else { Console::Inherited };
     let (mut trace, plan) = match command {
-        Command::Replay { file, yes, rerun } => {
+        Command::Replay { file, yes, dry_run, rerun } => {
             let (trace, branch) = global.read_branch(&file)?;
             let rerun = rerun.rerun();
             let mut plan = Plan::replay(&trace, branch.id, &rerun)?;
+            if dry_run {
+                return Ok(show_preview(&plan, global));
+            }
             consent::agree(&plan.preview.rows(), yes)?;
             let trace = if rerun.on_diverge == OnDiverge::Live {
                 writable(trace, global, |kept| Plan::replay(kept, branch.id, &rerun), &mut plan)?
@@ -80,7 +88,7 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
         }
         Command::Fork { file, step, name, mode, max_calls, yes, dry_run, edits, rerun } => {
             let (trace, branch) = global.read_branch(&file)?;
-            let order = ForkOrder {
+            let options = ForkOptions {
                 branch: branch.id,
                 step,
                 changes: edits.changes(),
@@ -88,23 +96,27 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
                 mode,
                 max_calls: Some(max_calls),
                 rerun: rerun.rerun(),
-                ..ForkOrder::default()
+                ..ForkOptions::default()
             };
-            let mut plan = Plan::fork(&trace, &order)?;
+            let mut plan = Plan::fork(&trace, &options)?;
             if dry_run {
-                match global.json {
-                    true => output::json(&plan.preview),
-                    false => output::facts(plan.preview.rows()),
-                }
-                return Ok(ExitCode::SUCCESS);
+                return Ok(show_preview(&plan, global));
             }
             consent::agree(&plan.preview.rows(), yes)?;
-            (writable(trace, global, |kept| Plan::fork(kept, &order), &mut plan)?, plan)
+            (writable(trace, global, |kept| Plan::fork(kept, &options), &mut plan)?, plan)
         }
     };
     let outcome = plan.run(None, &control(Cancel::on_interrupt(), console))?;
     trace.refresh()?;
     report(&trace, &plan, &outcome, global.json)
+}
+
+fn show_preview(plan: &Plan, global: &Global) -> ExitCode {
+    match global.json {
+        true => output::json(&plan.preview),
+        false => output::facts(plan.preview.rows()),
+    }
+    ExitCode::SUCCESS
 }
 
 /// A log is never changed, so its fork goes into a new trace.
@@ -144,6 +156,8 @@ fn explain(fault: Fault) -> Error {
     match fault {
         Fault::Diverged(divergence) => diverged(divergence),
         Fault::Cancelled => Error::new("it was cancelled"),
+        Fault::TimedOut(seconds) => Error::new(format!("it timed out after {seconds} s"))
+            .hint("if the agent needs longer, raise --timeout; 0 sets no limit"),
         Fault::Provider(reason) => call_failed(reason),
         Fault::Failed(reason) => Error::new(reason),
         Fault::Unapplied(edit) => Error::new(format!("the edit was never applied: {edit}"))
@@ -176,22 +190,14 @@ fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<E
             "replayed_calls": outcome.replayed_calls,
             "inexact_calls": outcome.inexact_calls,
             "live_calls": outcome.live_calls,
+            "pinned_calls": outcome.pinned_calls,
             "edits": applied,
             "answer": answer,
         }));
     } else if let Some(answer) = answer.filter(|_| plan.preview.mode == Some(Mode::Model)) {
         output::line(answer);
     }
-    let inexact = if outcome.inexact_calls > 0 {
-        format!(" ({} inexact)", outcome.inexact_calls)
-    } else {
-        String::new()
-    };
-    let calls = format!(
-        "{} replayed{inexact}, {} live",
-        plural(outcome.replayed_calls, "call"),
-        outcome.live_calls
-    );
+    let calls = outcome.describe_calls();
     match branch {
         Some(branch) => {
             output::note(format_args!(
@@ -202,6 +208,7 @@ fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<E
             for (edit, count) in outcome.applied.iter().filter(|(_, count)| *count > 0) {
                 output::note(format_args!("  {edit}: applied {}", plural(*count, "time")));
             }
+            outcome.notes().iter().for_each(|note| output::note(format_args!("  {note}")));
             let (file, name) = (trace.path().display().to_string(), branch.name.as_str());
             match (&outcome.ending, timeline) {
                 (Ending::NeedsResult { .. }, Some(timeline)) => {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::run::{OnDiverge, Rerun, ToolPolicy};
+use crate::run::{OnDiverge, RerunOptions, ToolPolicy};
 use crate::trace::{Mode, assignment};
 
 #[derive(clap::Args, Clone)]
@@ -22,9 +22,11 @@ pub struct RerunFlags {
     /// Ignore this part of each request when matching; `*` stands for any key or index
     #[arg(long, value_name = "POINTER")]
     ignore: Vec<String>,
-    /// Count a changed tool result as divergence
+    /// Let only clocks differ from the recording, and no id or tool result
     #[arg(long)]
     strict: bool,
+    #[command(flatten)]
+    time_limit: TimeLimit,
     /// Run the command in this folder
     #[arg(long, value_name = "DIR")]
     folder: Option<PathBuf>,
@@ -33,17 +35,25 @@ pub struct RerunFlags {
     command: Vec<String>,
 }
 
+#[derive(clap::Args, Clone, Copy)]
+pub struct TimeLimit {
+    /// End each rerun after this long; 0 sets no limit [default: 1800]
+    #[arg(long, value_name = "SECONDS")]
+    pub timeout: Option<u64>,
+}
+
 impl RerunFlags {
-    pub fn rerun(self) -> Rerun {
-        Rerun {
+    pub fn rerun(self) -> RerunOptions {
+        RerunOptions {
             command: Some(self.command).filter(|command| !command.is_empty()),
             folder: self.folder,
-            isolated: false,
             upstream: self.upstream,
             on_diverge: if self.on_diverge == "live" { OnDiverge::Live } else { OnDiverge::Stop },
             tools: self.tool.into_iter().collect(),
             ignore: self.ignore,
             strict: self.strict,
+            timeout: self.time_limit.timeout,
+            ..RerunOptions::default()
         }
     }
 }

@@ -13,7 +13,7 @@ pub use server::address as model_address;
 
 use crate::base::error::{Error, Result};
 use crate::run::net::client::SCRIPTED_MODEL;
-use crate::run::{Control, ForkOrder, Plan, RecordOrder, Recording, Setup};
+use crate::run::{Control, ForkOptions, Plan, RecordOptions, Recording, Setup};
 use crate::store::Trace;
 use crate::trace::{BranchId, Change, Ending};
 
@@ -23,13 +23,13 @@ pub const FIX: &str = "AAPL.US";
 
 /// Records the agent buying the wrong stock.
 pub fn record(path: &Path, control: &Control) -> Result<Trace> {
-    let order = RecordOrder {
+    let order = RecordOptions {
         argv: ["retake", "demo", "--agent"].map(String::from).into(),
         // It touches no file, and so its trace can be forked on any machine.
         folder: Some("/".into()),
         upstream: Some(SCRIPTED_MODEL.into()),
         setup: Setup { no_sdk: true, ..Setup::default() },
-        ..RecordOrder::default()
+        ..RecordOptions::default()
     };
     match Recording::create(path, order)?.run(control, |_| {})?.ending {
         Ending::Exited { code: 0 } => Trace::open(path),
@@ -43,12 +43,12 @@ pub fn fix(trace: &mut Trace, control: &Control) -> Result<(usize, BranchId)> {
     let branch = trace.pick_branch(None)?.id;
     let faulty = trace.steps(&trace.timeline(branch)).find(|(_, step)| step.name == FAULTY_TOOL);
     let step = faulty.map_or(0, |(number, _)| number);
-    let order = ForkOrder {
+    let order = ForkOptions {
         branch,
         step,
         changes: vec![Change::Result(FIX.into())],
         name: Some("fixed".into()),
-        ..ForkOrder::default()
+        ..ForkOptions::default()
     };
     let outcome = Plan::fork(trace, &order)?.run(None, control)?;
     trace.refresh()?;

@@ -12,13 +12,13 @@ use super::spec::Limits;
 use super::trial::{Bench, Done};
 use crate::base::error::Error;
 use crate::base::text::{dollars, plural};
-use crate::run::{DEFAULT_STEP_LIMIT, ForkOrder, Plan};
+use crate::run::{DEFAULT_STEP_LIMIT, ForkOptions, Plan};
 
 /// One intervention.
 pub(super) struct Arm {
     /// Unique in its experiment.
     pub label: String,
-    pub order: ForkOrder,
+    pub order: ForkOptions,
     pub span: Span,
     /// Then one that never reaches the model makes a trial count as errored, and the user is told
     /// what else they remove.
@@ -155,7 +155,7 @@ impl Lab {
             return Ok(plan.clone());
         }
         let experiment = Some(self.journal.record.name.clone());
-        let order = ForkOrder { experiment, max_calls: Some(calls), ..arm.order.clone() };
+        let order = ForkOptions { experiment, max_calls: Some(calls), ..arm.order.clone() };
         let plan = Plan::fork(&self.bench.trace(), &order)?;
         Ok(self.plans.entry(key).or_insert(plan).clone())
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Spent;
 use crate::analysis::diff::runs::split_name;
-use crate::run::{ForkOrder, Rerun};
+use crate::run::{ForkOptions, RerunOptions};
 use crate::trace::{BranchId, Change, EditFlags, Mode, assignment};
 
 pub const DEFAULT_TRIALS: usize = 10;
@@ -21,25 +21,25 @@ pub struct Spec {
     pub mode: Option<Mode>,
     /// The most live calls in one trial.
     pub depth: Option<usize>,
-    pub rerun: Rerun,
+    pub rerun: RerunOptions,
 }
 
 impl Spec {
     /// Each trial that reruns the agent gets its own copy of the folder.
     pub fn new(branch: BranchId, design: Design, checks: Vec<String>) -> Self {
-        let rerun = Rerun { isolated: true, ..Rerun::default() };
+        let rerun = RerunOptions { isolated: true, ..RerunOptions::default() };
         Self { branch, design, checks, mode: None, depth: None, rerun }
     }
 
-    pub(super) fn order(&self, step: usize, changes: Vec<Change>) -> ForkOrder {
-        ForkOrder {
+    pub(super) fn order(&self, step: usize, changes: Vec<Change>) -> ForkOptions {
+        ForkOptions {
             branch: self.branch,
             step,
             changes,
             mode: self.mode,
             max_calls: self.depth,
             rerun: self.rerun.clone(),
-            ..ForkOrder::default()
+            ..ForkOptions::default()
         }
     }
 }

@@ -12,8 +12,9 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::lock;
 use crate::base::text::one_line;
+use crate::protocol::LossKind;
 use crate::protocol::price::Prices;
-use crate::run::{Control, Event, Outcome, Plan};
+use crate::run::{Control, Event, Outcome, Plan, Warning};
 use crate::store::Trace;
 use crate::trace::{Branch, Ending, Kind, Label, Status, ToolCall, Totals};
 
@@ -84,9 +85,9 @@ impl Bench {
             (self.results.clone(), self.warned.clone(), self.listener.clone());
         let edits_are_the_users = arm.edits_are_the_users;
         let listener = move |event| match event {
-            Event::Warning(warning)
-                if !edits_are_the_users && warning.ends_with("is dropped too") => {}
-            Event::Warning(warning) => warn_once(&warned, &listener, &warning),
+            Event::Warning(Warning::Lost(loss))
+                if !edits_are_the_users && loss.kind == LossKind::KnockOn => {}
+            Event::Warning(warning) => warn_once(&warned, &listener, &warning.to_string()),
             Event::Output(bytes) => {
                 said.hear(&bytes);
             }
@@ -120,6 +121,10 @@ impl Bench {
             Some(reason) => Verdict::new(State::Errored, reason),
             None => self.checks.judge(&evidence),
         };
+        // A check that has found nothing wrong so far has not seen the end.
+        if verdict.state == State::Passed && matches!(outcome.ending, Ending::TimedOut { .. }) {
+            verdict = Verdict::new(State::Incomplete, outcome.ending.describe());
+        }
         let decided = matches!(verdict.state, State::Passed | State::Failed);
         if !decided && matches!(outcome.ending, Ending::Exited { code } if code != 0) {
             verdict.reason += &said.clause();
@@ -168,6 +173,7 @@ fn mishap(outcome: &Outcome, arm: &Arm) -> Option<String> {
         _ if outcome.provider_error.is_some() => outcome.provider_error.clone(),
         Ending::Failed { reason } => Some(reason.clone()),
         Ending::Diverged { .. } => Some(outcome.ending.describe()),
+        Ending::TimedOut { .. } => None,
         _ => unapplied(),
     }
 }

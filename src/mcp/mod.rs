@@ -166,7 +166,9 @@ impl Server {
         let call = Call { server: self, arguments: &params["arguments"], cancel };
         let (text, failed) = match tool.check(call.arguments).and_then(|()| (tool.run)(&call)) {
             Ok(answer) => (answer.to_string(), false),
-            Err(Error { message, hint: Some(hint), .. }) => (format!("{message}\nhint: {hint}"), true),
+            Err(Error { message, hint: Some(hint), .. }) => {
+                (format!("{message}\nhint: {hint}"), true)
+            }
             Err(Error { message, hint: None, .. }) => (message, true),
         };
         Ok(json!({"content": [{"type": "text", "text": text}], "isError": failed}))

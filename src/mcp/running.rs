@@ -9,7 +9,7 @@ use super::tool::{Call, Parameter, RUN, STEP, Shape, Tool, needs, takes};
 use crate::base::error::{Error, Result};
 use crate::experiment::check::Checks;
 use crate::experiment::{DEFAULT_TRIALS, Design, Experiment, Limits, Spec, Variant};
-use crate::run::{Control, ForkOrder, Plan};
+use crate::run::{Control, ForkOptions, Plan};
 use crate::store::Trace;
 use crate::trace::{Branch, Change, Mode};
 
@@ -20,7 +20,7 @@ const EDITS: &str = "Edits at the step, one key each. Tool step: {\"result\": TE
     {\"model\": NAME}, {\"message\": {\"number\": N, \"text\": TEXT}}, {\"drop\": {\"number\": N}}, \
     {\"tool-description\": {\"name\": NAME, \"text\": TEXT}}, {\"set\": {\"pointer\": P, \"json\": J}}";
 
-const ORDER: &[Parameter] = &[
+const FORK_OPTIONS: &[Parameter] = &[
     takes("edits", Shape::List, EDITS),
     takes(
         "mode",
@@ -38,7 +38,12 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "fork",
         about: "Edits a step and runs on from there with live model calls, into a new branch.",
-        parameters: &[RUN, STEP, ORDER, &[takes("name", Shape::Text, "The new branch's name")]],
+        parameters: &[
+            RUN,
+            STEP,
+            FORK_OPTIONS,
+            &[takes("name", Shape::Text, "The new branch's name")],
+        ],
         live: true,
         run: fork,
     },
@@ -48,7 +53,7 @@ pub const TOOLS: &[Tool] = &[
         parameters: &[
             RUN,
             STEP,
-            ORDER,
+            FORK_OPTIONS,
             &[
                 needs(
                     "expect",
@@ -64,7 +69,7 @@ pub const TOOLS: &[Tool] = &[
     },
 ];
 
-fn order(call: &Call) -> Result<(Trace, Branch, Vec<Change>, Option<Mode>)> {
+fn fork_options(call: &Call) -> Result<(Trace, Branch, Vec<Change>, Option<Mode>)> {
     let (trace, branch) = call.run()?;
     if trace.is_import() {
         return Err(
@@ -85,18 +90,18 @@ fn unconfirmed(call: &Call, rows: &[(&str, String)]) -> Option<Value> {
 }
 
 fn fork(call: &Call) -> Result<Value> {
-    let (mut trace, branch, changes, mode) = order(call)?;
+    let (mut trace, branch, changes, mode) = fork_options(call)?;
     let (step, name) = (call.step(), call.text("name").map(String::from));
-    let order = ForkOrder {
+    let options = ForkOptions {
         branch: branch.id,
         step,
         changes,
         name,
         mode,
         max_calls: Some(MOST_CALLS),
-        ..ForkOrder::default()
+        ..ForkOptions::default()
     };
-    let plan = Plan::fork(&trace, &order)?;
+    let plan = Plan::fork(&trace, &options)?;
     if let Some(preview) = unconfirmed(call, &plan.preview.rows()) {
         return Ok(preview);
     }
@@ -108,6 +113,7 @@ fn fork(call: &Call) -> Result<Value> {
         "branch": outcome.branch.and_then(|id| trace.branch(id)).map(|branch| &branch.name),
         "ending": outcome.ending.describe(),
         "live_calls": outcome.live_calls,
+        "notes": outcome.notes(),
         "applied": outcome.applied,
         "divergence": outcome.divergence,
         "provider_error": outcome.provider_error,
@@ -116,7 +122,7 @@ fn fork(call: &Call) -> Result<Value> {
 }
 
 fn trials(call: &Call) -> Result<Value> {
-    let (mut trace, branch, changes, mode) = order(call)?;
+    let (mut trace, branch, changes, mode) = fork_options(call)?;
     let check = call.text("expect").unwrap_or_default();
     // The flag allows the commands that were recorded, not any that the client makes up.
     if !Checks::at(&[check.into()], &trace, &branch, call.step())?.are_pure() {

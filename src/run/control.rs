@@ -1,10 +1,17 @@
 //! How a front end watches and steers a run.
 
-use std::sync::Arc;
+use std::fmt;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex};
 
+use foldhash::HashSet;
+
+use super::divergence::Divergence;
 use crate::base::cancel::Cancel;
-use crate::trace::BranchId;
+use crate::base::error::Error;
+use crate::base::lock;
+use crate::protocol::Loss;
+use crate::trace::{BranchId, Change, Edit, Ending, StepId};
 
 #[derive(Debug)]
 pub enum Event {
@@ -16,7 +23,7 @@ pub enum Event {
     Streaming(String),
     /// Output of a child whose `Console` is `Captured`. It may hold terminal escapes.
     Output(Vec<u8>),
-    Warning(String),
+    Warning(Warning),
     /// The recorded input is used up. A captured child reads what is sent here, and dropping the
     /// sender closes its input. The child may never ask for more.
     InputOpen(Sender<Vec<u8>>),
@@ -27,7 +34,122 @@ pub enum Event {
         answer: Sender<String>,
     },
     /// A breakpoint holds the agent.
-    Paused(super::Pause),
+    Paused(Pause),
+}
+
+/// Something that the user should know, and that does not stop the run.
+#[derive(Debug, Clone)]
+pub enum Warning {
+    /// An edit or a translation could not carry something along.
+    Lost(Loss),
+    /// This placeholder leaves Retake in place of its secret.
+    UnknownSecret(String),
+    /// The agent left the recording, and was allowed to.
+    GoingLive(Divergence),
+    OtherModelVersion {
+        answered: String,
+        recorded: String,
+    },
+    /// The program's own words, sent through a hook.
+    FromProgram(String),
+    CannotWrite(Error),
+    WritingResumed,
+    Problem(Error),
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Lost(loss) => write!(f, "{loss}"),
+            Self::UnknownSecret(placeholder) => write!(
+                f,
+                "{placeholder} is passed on as it is: the secret that it stands for is not in \
+                 the environment"
+            ),
+            Self::GoingLive(divergence) => {
+                write!(f, "going live: the agent left the recording {}", divergence.describe())
+            }
+            Self::OtherModelVersion { answered, recorded } => {
+                write!(f, "{answered} answered, where the recording has {recorded}")
+            }
+            Self::FromProgram(message) => f.write_str(message),
+            Self::CannotWrite(error) => {
+                let hint = error.hint.as_deref().unwrap_or("check the disk");
+                write!(f, "{error}; the run goes on, and its steps wait in memory ({hint})")
+            }
+            Self::WritingResumed => {
+                f.write_str("the trace can be written again, and nothing was lost")
+            }
+            Self::Problem(error) => write!(f, "{error}"),
+        }
+    }
+}
+
+/// Gives each of a run's warnings once, however often its cause recurs.
+#[derive(Clone)]
+pub(super) struct Warnings {
+    control: Control,
+    given: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Warnings {
+    pub fn new(control: &Control) -> Self {
+        Self { control: control.clone(), given: Arc::default() }
+    }
+
+    /// Says whether the warning is new.
+    pub fn warn(&self, warning: Warning) -> bool {
+        let is_new = lock(&self.given).insert(warning.to_string());
+        if is_new {
+            self.control.warn(warning);
+        }
+        is_new
+    }
+
+    pub fn warn_of_losses(&self, losses: &[Loss]) {
+        for loss in losses {
+            self.warn(Warning::Lost(loss.clone()));
+        }
+    }
+}
+
+/// What a breakpoint holds back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum PausedBefore {
+    /// The model has not yet seen the request.
+    Request,
+    /// The agent has not yet seen the reply, or has not run the tool.
+    Action,
+}
+
+#[derive(Debug)]
+pub struct Pause {
+    /// The step that the breakpoint matched.
+    pub step: StepId,
+    pub reason: String,
+    /// Dropping it lets the agent go on.
+    pub resume: Sender<Resume>,
+    pub(super) before: PausedBefore,
+    /// The steps that can still be edited.
+    pub(super) pending: Vec<StepId>,
+}
+
+#[derive(Debug)]
+pub enum Resume {
+    Continue(Vec<Edit>),
+    Abort,
+}
+
+impl Pause {
+    /// Whether the edit still comes in time.
+    pub fn accepts(&self, edit: &Edit) -> bool {
+        let in_time = match edit.change {
+            Change::Result(_) => true,
+            Change::Args(_) | Change::Reply(_) => self.before == PausedBefore::Action,
+            _ => self.before == PausedBefore::Request,
+        };
+        in_time && self.pending.contains(&edit.step)
+    }
 }
 
 /// Where a child's standard streams go.
@@ -56,11 +178,19 @@ impl Control {
         Self { cancel, console: Console::Captured, listener: Arc::new(drop) }
     }
 
+    /// How the run ends, if it has been told to or its time is up.
+    pub(super) fn interruption(&self) -> Option<Ending> {
+        match self.cancel.exceeded_limit() {
+            Some(limit) => Some(Ending::TimedOut { seconds: limit.as_secs() }),
+            None => self.cancel.is_cancelled().then_some(Ending::Cancelled),
+        }
+    }
+
     pub(super) fn tell(&self, event: Event) {
         (self.listener)(event);
     }
 
-    pub(super) fn warn(&self, message: impl Into<String>) {
-        self.tell(Event::Warning(message.into()));
+    pub(super) fn warn(&self, warning: Warning) {
+        self.tell(Event::Warning(warning));
     }
 }

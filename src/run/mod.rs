@@ -1,28 +1,37 @@
-//! Running things: the proxy, the child, recording, replay and forks.
+//! Running things: recording, replay and forks. docs/architecture.md explains how they fit.
 //!
-//! `record` and `fork` start a `session`, which decides what the `proxy` does with each call.
-//! `conversation` makes sense of the traffic, `replay` compares it with a recording, and the
-//! `scribe` writes it down.
+//! A `plan` or a `record` starts a `session`, which tells the `proxy` what to do with each call.
+//! The session asks `conversation` whose call it is, `matching` which recorded call it is, `edits`
+//! what the user changed in it, and `routing` whether it is replayed or sent.
 
 mod child;
 mod control;
 mod conversation;
+mod divergence;
+mod edits;
 mod files;
-mod fork;
+mod matching;
 pub mod mcp_wrap;
 pub mod net;
+mod options;
+mod outcome;
+mod output;
+mod plan;
 mod proxy;
 mod record;
-mod replay;
-mod scribe;
+mod recorded;
+mod routing;
 mod session;
 mod setup;
-mod telemetry;
 
-pub use control::*;
+pub use control::{Console, Control, Event, Pause, Resume, Warning};
+pub use divergence::Divergence;
 pub use files::{Site, text_at_start, tracked};
-pub use fork::*;
+pub use matching::{NoiseRule, learn_noise};
 pub use net::live::Asker;
-pub use record::{RecordOrder, RecordOutcome, Recording};
-pub use session::{Breakpoints, Pause, Resume};
+pub use options::*;
+pub use outcome::{Fault, Outcome};
+pub use plan::Plan;
+pub use record::{RecordOptions, RecordOutcome, Recording};
+pub use session::Breakpoints;
 pub use setup::Setup;

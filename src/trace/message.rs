@@ -276,6 +276,11 @@ impl Reply {
         calls_of(&self.parts)
     }
 
+    /// Whether the provider broke a long turn off, and waits to be asked to go on.
+    pub fn is_paused(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.as_str() == "pause_turn")
+    }
+
     /// One line for the timeline: what it said, or else what it called.
     pub fn summary(&self) -> String {
         let text = self.error.clone().unwrap_or_else(|| self.text());

@@ -44,7 +44,8 @@ fn a_model_call_is_open_while_it_runs_and_after_a_crash() {
         Answer::text("Too late.")
     });
     let (sandbox, command) = (Sandbox::new(), program("status::leaves_after_one_call", &[]));
-    let mut recorder = sandbox.command(&record_args("run.retake", &mock, &command)).spawn().unwrap();
+    let mut recorder =
+        sandbox.command(&record_args("run.retake", &mock, &command)).spawn().unwrap();
     let call = || sandbox.run(&["steps", "run.retake", "--json"]).rows().get(1).cloned();
     wait_for("the call to be written", || call().is_some());
     assert_eq!(call().unwrap()["status"], "open");

@@ -5,7 +5,6 @@
 
 mod clock;
 mod ids;
-pub mod strict;
 mod times;
 
 use std::ops::Range;
@@ -60,9 +59,3 @@ pub fn without_candidates(text: &str) -> String {
     }
     rest + &text[done..]
 }
-
-const UUID: &str = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
-const SECONDS: &str = ":[0-9]{2}(?:[.,][0-9]+)?";
-const OFFSET: &str = "[+-][0-9]{2}:?[0-9]{2}";
-const WEEKDAY: &str = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)";
-const NONCE: &str = "cch=[0-9a-f]+";

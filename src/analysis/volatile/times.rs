@@ -281,15 +281,15 @@ pub fn find_times(text: &str) -> Vec<TimePhrase> {
     while let Some(found) = regex.search(&Input::new(text).range(from..)) {
         let (spelling, mut range) = (spellings[found.pattern().as_usize()], found.range());
         from = range.end;
-        let cuts_a_number = (range.start > 0 && is_digit(range.start - 1) && is_digit(range.start))
-            || (is_digit(range.end - 1) && is_digit(range.end));
-        if cuts_a_number {
-            continue;
-        }
         let opens_with_day = spelling == Spelling::NamedMonth && is_digit(range.start);
         if opens_with_day && starts_with_day_and_time(&text[range.end..]) {
             // The number before the month was a file's size.
             from = range.start + 1;
+            continue;
+        }
+        let cuts_a_number = (range.start > 0 && is_digit(range.start - 1) && is_digit(range.start))
+            || (is_digit(range.end - 1) && is_digit(range.end));
+        if cuts_a_number {
             continue;
         }
         let readings = read(spelling, &text[range.clone()]);

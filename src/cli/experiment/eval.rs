@@ -1,6 +1,6 @@
-//! `retake eval add` and `retake eval run`.
+//! `retake eval add`, `run` and `learn`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -8,7 +8,8 @@ use serde_json::json;
 use super::flags::{self, Bounds, checks_help};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::cli::{Global, consent, exit_code, output, rerun_flags};
+use crate::cli::rerun_flags::{self, TimeLimit};
+use crate::cli::{Global, consent, exit_code, output};
 use crate::experiment::eval::*;
 use crate::experiment::{DEFAULT_TRIALS, check};
 use crate::trace::Mode;
@@ -19,6 +20,8 @@ pub(in crate::cli) enum Command {
     Add(Add),
     /// Run cases: offline against their recordings, or live
     Run(Run),
+    /// Rerun the unchanged agent, and write what varies into each case
+    Learn(Learn),
 }
 
 #[derive(clap::Args)]
@@ -58,6 +61,11 @@ pub(in crate::cli) struct Add {
     /// Send this file's present text as the system prompt of live trials
     #[arg(long, value_name = "FILE")]
     system_file: Option<PathBuf>,
+    /// Agree to the rerun by which the case learns its noise
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    time_limit: TimeLimit,
     /// Run this command, in the current folder, in place of the recorded one
     #[arg(last = true, value_name = "CMD")]
     command: Vec<String>,
@@ -85,12 +93,27 @@ pub(in crate::cli) struct Run {
     junit: Option<PathBuf>,
     #[command(flatten)]
     bounds: Bounds,
+    #[command(flatten)]
+    time_limit: TimeLimit,
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Learn {
+    /// A folder of cases, or one case's file
+    #[arg(value_name = "DIR", default_value = DEFAULT_FOLDER)]
+    path: PathBuf,
+    /// Agree to what will run
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    time_limit: TimeLimit,
 }
 
 pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
         Command::Add(arguments) => add(arguments, global),
         Command::Run(arguments) => run_cases(arguments, global),
+        Command::Learn(arguments) => learn(arguments, global),
     }
 }
 
@@ -109,49 +132,89 @@ fn add(arguments: Add, global: &Global) -> Result<ExitCode> {
         model,
         system_file,
         ignore,
+        timeout: arguments.time_limit.timeout,
         ..Settings::default()
     };
-    let (file, notes) = Draft { name, folder: dir, settings }.save(&trace, &branch)?;
+    let (file, mut notes) = Draft { name, folder: dir, settings }.save(&trace, &branch)?;
+    let learned = learn_new_case(&file, arguments.yes)?;
+    notes.extend(learned.iter().map(|result| result.detail.clone()));
     match global.json {
         true => output::json(&json!({"file": file.display().to_string(), "notes": notes})),
         false => output::line(file.display()),
     }
     notes.iter().for_each(output::note);
-    Ok(ExitCode::SUCCESS)
+    Ok(exit_code(learned.is_none_or(|result| result.status != Standing::Errored)))
 }
 
-fn run_cases(arguments: Run, global: &Global) -> Result<ExitCode> {
-    let Run { path, live, update, trials, upstream, junit: report, bounds } = arguments;
-    let (limits, workspace) = (bounds.limits(), global.workspace.clone());
-    let suite = Suite::plan(&path, Options { live, update, trials, upstream, limits, workspace })?;
-    if let Some(report) = &report {
-        crate::export::check_destination(report, &[] as &[PathBuf])?;
+/// The case is kept whether or not the user agrees to the rerun.
+fn learn_new_case(file: &Path, yes: bool) -> Result<Option<CaseResult>> {
+    let suite = Suite::plan(file, Options { purpose: Purpose::LearnNoise, ..Options::default() })?;
+    if suite.preview.is_empty() {
+        return Ok(None);
     }
+    if consent::agree(&suite.preview, yes).is_err() {
+        let command = output::command(&["eval", "learn", &file.display().to_string()]);
+        let note =
+            format!("nothing was run, so only clocks may vary; to learn its noise: {command}");
+        return Ok(Some(CaseResult::new(Standing::Skipped, note)));
+    }
+    Ok(suite.run(&Cancel::on_interrupt(), drop).pop())
+}
+
+/// Asks for consent, runs the cases and prints each result.
+fn run_suite(suite: Suite, yes: bool, json: bool) -> Result<Vec<CaseResult>> {
     if !suite.preview.is_empty() {
-        consent::agree(&suite.preview, bounds.yes)?;
+        consent::agree(&suite.preview, yes)?;
     }
     let width = suite.names().iter().map(|name| name.chars().count()).max().unwrap_or(0);
-    let json = global.json;
     let results = suite.run(&Cancel::on_interrupt(), move |update| match update {
         Update::Running(name, progress) => output::status(&format!("{name} {progress}")),
         Update::Warning(warning) => output::warn(warning),
         Update::Ended(result) => print(&result, width, json),
     });
     output::note(tally(&results));
+    Ok(results)
+}
+
+fn suite_exit_code(results: &[CaseResult]) -> ExitCode {
+    let any = |status| results.iter().any(|result| result.status == status);
+    if any(Standing::Invalid) {
+        return ExitCode::from(2);
+    }
+    exit_code(!any(Standing::Failed) && !any(Standing::Errored))
+}
+
+fn learn(Learn { path, yes, time_limit }: Learn, global: &Global) -> Result<ExitCode> {
+    let (purpose, timeout) = (Purpose::LearnNoise, time_limit.timeout);
+    let suite = Suite::plan(&path, Options { purpose, timeout, ..Options::default() })?;
+    Ok(suite_exit_code(&run_suite(suite, yes, global.json)?))
+}
+
+fn run_cases(arguments: Run, global: &Global) -> Result<ExitCode> {
+    let Run { path, live, update, trials, upstream, junit: report, bounds, time_limit } = arguments;
+    let purpose = match (live, update) {
+        (_, true) => Purpose::Update,
+        (true, _) => Purpose::Live,
+        _ => Purpose::Offline,
+    };
+    let (limits, workspace, timeout) =
+        (bounds.limits(), global.workspace.clone(), time_limit.timeout);
+    let suite =
+        Suite::plan(&path, Options { purpose, trials, timeout, upstream, limits, workspace })?;
+    if let Some(report) = &report {
+        crate::export::check_destination(report, &[] as &[PathBuf])?;
+    }
+    let results = run_suite(suite, bounds.yes, global.json)?;
     if let Some(report) = &report {
         crate::export::replace_file(report, |out| {
             let xml = junit(&results);
             out.write_all(xml.as_bytes()).map_err(|cause| Error::file("write", report, &cause))
         })?;
     }
-    let any = |status| results.iter().any(|result| result.status == status);
-    if any(Standing::Invalid) {
-        return Ok(ExitCode::from(2));
-    }
     if results.iter().all(|result| result.status == Standing::Skipped) {
         return Err(Error::new("no case could run offline").hint("add --live"));
     }
-    Ok(exit_code(!any(Standing::Failed) && !any(Standing::Errored)))
+    Ok(suite_exit_code(&results))
 }
 
 fn print(result: &CaseResult, width: usize, json: bool) {

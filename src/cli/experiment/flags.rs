@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::cli::output;
 use crate::cli::rerun_flags::{self, RerunFlags};
 use crate::experiment::{DEFAULT_JOBS, Design, Limits, Spec, check};
-use crate::run::Rerun;
+use crate::run::RerunOptions;
 use crate::trace::{BranchId, Mode};
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ impl Common {
         Ok(Spec {
             mode: self.mode,
             depth: self.depth.map(usize::from),
-            rerun: Rerun { isolated: !self.in_place, ..self.rerun.clone().rerun() },
+            rerun: RerunOptions { isolated: !self.in_place, ..self.rerun.clone().rerun() },
             ..Spec::new(branch, design, check::inline_files(&self.expect)?)
         })
     }

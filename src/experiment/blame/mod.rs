@@ -15,7 +15,7 @@ use super::trial::KnownResult;
 use super::{Conclusion, Good, Method, Rows, Spec, Trial, budget, calls_a_trial};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
-use crate::run::{ForkOrder, Plan};
+use crate::run::{ForkOptions, Plan};
 use crate::store::Trace;
 use crate::trace::{Branch, BranchId};
 
@@ -112,7 +112,7 @@ impl Method for Blame {
 }
 
 /// A trial that is judged on the whole run, since harm done before its fork still counts.
-fn arm(label: String, order: ForkOrder) -> Arm {
+fn arm(label: String, order: ForkOptions) -> Arm {
     Arm { label, order, span: Span::From(1), edits_are_the_users: false }
 }
 

@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::experiment::check::{Checks, Span, State};
 use crate::experiment::{DEFAULT_TRIALS, MOST_TRIALS};
-use crate::run::{Rerun, ToolPolicy};
+use crate::run::{NoiseRule, RerunOptions, ToolPolicy};
 use crate::store::Trace;
 use crate::trace::{Branch, Mode};
 
@@ -37,14 +37,18 @@ pub struct Settings {
     /// Its present text is the system prompt of live trials.
     pub system_file: Option<PathBuf>,
     pub ignore: Vec<String>,
+    /// In seconds, for each rerun.
+    pub timeout: Option<u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, ToolPolicy>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub noise: Vec<NoiseRule>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let (step, expect, mode, command, folder, in_place) = Default::default();
-        let (upstream, model, system_file, ignore, tools) = Default::default();
+        let (upstream, model, system_file, ignore, timeout, tools, noise) = Default::default();
         Self {
             step,
             expect,
@@ -58,7 +62,9 @@ impl Default for Settings {
             model,
             system_file,
             ignore,
+            timeout,
             tools,
+            noise,
         }
     }
 }
@@ -214,6 +220,7 @@ pub(super) fn find(path: &Path) -> Result<Vec<(String, PathBuf)>> {
 
 /// A case that has been read. The paths in its settings start at the current folder.
 pub(super) struct Case {
+    pub file: PathBuf,
     pub settings: Settings,
     pub recording: Trace,
     pub branch: Branch,
@@ -238,7 +245,7 @@ impl Case {
         }
         let recording = Trace::open(&file.with_extension(recording::EXTENSION))?;
         let branch = recording.pick_branch(None)?.clone();
-        Ok(Self { settings, recording, branch })
+        Ok(Self { file: file.into(), settings, recording, branch })
     }
 
     pub fn runs_agent(&self) -> bool {
@@ -246,22 +253,24 @@ impl Case {
             && (self.settings.command.is_some() || self.branch.command.is_some())
     }
 
-    pub fn rerun(&self) -> Rerun {
-        let Settings { command, folder, in_place, upstream, tools, ignore, .. } =
+    pub fn rerun(&self) -> RerunOptions {
+        let Settings { command, folder, in_place, upstream, tools, ignore, timeout, noise, .. } =
             self.settings.clone();
         if !self.runs_agent() {
-            return Rerun { upstream, ..Rerun::default() };
+            return RerunOptions { upstream, timeout, ..RerunOptions::default() };
         }
         let isolated = !in_place;
-        Rerun {
+        RerunOptions {
             command,
             folder,
             isolated,
             upstream,
             tools,
             ignore,
+            noise,
+            timeout,
             strict: true,
-            ..Rerun::default()
+            ..RerunOptions::default()
         }
     }
 }

@@ -15,7 +15,7 @@ fn escape(text: &str) -> String {
 
 fn element(status: Standing) -> Option<&'static str> {
     match status {
-        Standing::Passed => None,
+        Standing::Passed | Standing::Learned => None,
         Standing::Failed => Some("failure"),
         Standing::Errored | Standing::Invalid => Some("error"),
         Standing::Skipped => Some("skipped"),

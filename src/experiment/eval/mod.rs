@@ -4,10 +4,13 @@
 
 mod case;
 mod junit;
+mod learning;
 mod offline;
 mod recording;
+mod result;
 mod suite;
 
 pub use case::{DEFAULT_FOLDER, DEFAULT_THRESHOLD, Draft, Settings};
 pub use junit::junit;
-pub use suite::{CaseResult, Options, Standing, Suite, Update, tally};
+pub use result::{CaseResult, Standing, tally};
+pub use suite::{Options, Purpose, Suite, Update};

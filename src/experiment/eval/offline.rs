@@ -21,7 +21,7 @@ pub struct Replay {
 
 impl Replay {
     pub fn plan(case: Case) -> Result<Self> {
-        let Case { settings, recording, branch } = &case;
+        let Case { settings, recording, branch, .. } = &case;
         let judged = |text: &&String| crate::experiment::check::asks_a_model(text);
         let (judges, others): (Vec<_>, Vec<_>) = settings.expect.iter().partition(judged);
         let others: Vec<_> = others.into_iter().cloned().collect();
@@ -48,7 +48,7 @@ impl Replay {
         });
         let outcome =
             self.plan.run(None, &Control { listener, ..Control::silent(cancel.clone()) })?;
-        let Case { settings, recording, branch } = &self.case;
+        let Case { settings, recording, branch, .. } = &self.case;
         let exit = |ending: &Ending| if let Ending::Exited { code } = ending { *code } else { 0 };
         let ending = outcome.ending.describe();
         let (state, reason) = match &outcome.ending {
@@ -70,6 +70,7 @@ impl Replay {
                     _ => (State::Passed, self.passed(outcome.replayed_calls)),
                 }
             }
+            Ending::TimedOut { .. } => (State::Failed, ending + &said.clause()),
             _ => (State::Errored, ending),
         };
         Ok((Verdict::new(state, one_line(&reason, 600)), outcome.divergence))

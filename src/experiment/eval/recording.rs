@@ -19,6 +19,10 @@ impl Filter for AsFixed<'_> {
 
     fn step(&mut self, step: &mut Step) {
         step.labels.retain(|label| *label != Label::Driven);
+        // The fixed agent would pass the edited arguments itself.
+        if step.kind == Kind::Tool && step.call_id.is_none() && step.has(Label::Edited) {
+            step.agent_side.input = None;
+        }
         if step.kind != Kind::Model || step.agent_side.input.is_none() {
             return;
         }

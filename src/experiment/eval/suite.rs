@@ -4,94 +4,44 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde::Serialize;
 use tempfile::TempDir;
 
 use super::case::{self, Case};
+use super::learning::{self, Learning};
 use super::offline::Replay;
 use super::recording;
+use super::result::{CaseResult, Standing};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::text::{plural, shell_words};
 use crate::experiment::check::{State, nearest_call};
 use crate::experiment::*;
-use crate::run::{Divergence, OnDiverge, Rerun};
+use crate::run::{OnDiverge, RerunOptions};
 use crate::store::Trace;
 use crate::trace::{Change, Mode};
 
+/// What is done with each case.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Offline,
+    Live,
+    /// Live, and each case that passes gets one of its passing trials as its recording.
+    Update,
+    LearnNoise,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    pub live: bool,
-    /// Live, and each case that passes gets one of its passing trials as its recording.
-    pub update: bool,
-    /// In place of each case's own.
+    pub purpose: Purpose,
+    /// These three are in place of each case's own.
     pub trials: Option<usize>,
+    pub timeout: Option<u64>,
     pub upstream: Option<String>,
     /// For all cases together.
     pub limits: Limits,
     /// Where the trials of a case that does not pass are kept.
     pub workspace: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Standing {
-    Passed,
-    Failed,
-    /// Something other than the agent did not work.
-    Errored,
-    /// The case cannot be read, or cannot be run as it is written.
-    Invalid,
-    Skipped,
-}
-
-impl Standing {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::Errored => "errored",
-            Self::Invalid => "invalid",
-            Self::Skipped => "skipped",
-        }
-    }
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct CaseResult {
-    pub case: String,
-    pub status: Standing,
-    pub detail: String,
-    pub hint: Option<String>,
-    pub duration_ms: u64,
-    /// Offline: where the agent left the recording.
-    pub divergence: Option<Divergence>,
-    /// Live: its trials.
-    pub live: Option<ArmSummary>,
-    /// Live: the trace that keeps the trials of a case that did not pass.
-    pub trace: Option<PathBuf>,
-}
-
-impl CaseResult {
-    fn new(status: Standing, detail: impl Into<String>) -> Self {
-        let (case, hint, duration_ms, divergence, live, trace) = Default::default();
-        Self { case, status, detail: detail.into(), hint, duration_ms, divergence, live, trace }
-    }
-
-    fn of_error(status: Standing, error: Error) -> Self {
-        Self { hint: error.hint, ..Self::new(status, error.message) }
-    }
-}
-
-/// Such as `3 passed, 1 failed`.
-pub fn tally(results: &[CaseResult]) -> String {
-    use Standing::*;
-    let count = |status: Standing| {
-        let count = results.iter().filter(|result| result.status == status).count();
-        (count > 0 || status == Passed).then(|| format!("{count} {}", status.as_str()))
-    };
-    let counts = [Passed, Failed, Errored, Invalid, Skipped].into_iter().filter_map(count);
-    counts.collect::<Vec<_>>().join(", ")
 }
 
 pub enum Update {
@@ -112,6 +62,7 @@ struct Live {
 enum Task {
     Replay(Box<Replay>),
     Live(Box<Live>),
+    Learn(Learning),
     Settled(Box<CaseResult>),
 }
 
@@ -133,6 +84,7 @@ impl Suite {
             let rows = match &task {
                 Task::Replay(replay) => replay.rows(),
                 Task::Live(live) => live.rows(),
+                Task::Learn(learning) => learning.rows(),
                 Task::Settled(_) => Rows::new(),
             };
             for row in rows {
@@ -146,7 +98,13 @@ impl Suite {
             tasks.push((name, task));
         }
         if !preview.is_empty() {
-            let how = if options.is_live() { "live" } else { "offline, with no live call" };
+            let how = match options.purpose {
+                Purpose::Offline => "offline, with no live call",
+                Purpose::Live | Purpose::Update => "live",
+                Purpose::LearnNoise => {
+                    "rerun once or twice to learn what varies, with no live call"
+                }
+            };
             preview.sort_by_key(|(label, _)| *label != "trials");
             preview.insert(0, ("evals", format!("{}, {how}", plural(tasks.len(), "case"))));
         }
@@ -170,6 +128,7 @@ impl Suite {
                 Task::Settled(result) => Ok(*result),
                 _ if cancel.is_cancelled() => Err(Error::new("not run: it was interrupted")),
                 Task::Replay(replay) => offline_result(&replay, cancel),
+                Task::Learn(learning) => learning.run(cancel),
                 Task::Live(live) => {
                     let (listener, name) = (listener.clone(), name.clone());
                     let relay = move |progress: Progress| match progress {
@@ -194,22 +153,19 @@ impl Suite {
     }
 }
 
-impl Options {
-    fn is_live(&self) -> bool {
-        self.live || self.update
-    }
-}
-
 impl Task {
     fn plan(file: &Path, options: &Options) -> Result<Self> {
-        let case = Case::read(file)?;
-        Ok(match (options.is_live(), case.runs_agent()) {
-            (true, _) => Self::Live(Live::plan(case, options)?.into()),
-            (false, true) => Self::Replay(Replay::plan(case)?.into()),
-            (false, false) => {
-                let why = "it runs no command, so only --live can test it";
-                Self::Settled(CaseResult::new(Standing::Skipped, why).into())
-            }
+        let mut case = Case::read(file)?;
+        case.settings.timeout = options.timeout.or(case.settings.timeout);
+        let skipped = |why| Self::Settled(CaseResult::new(Standing::Skipped, why).into());
+        Ok(match options.purpose {
+            Purpose::Live | Purpose::Update => Self::Live(Live::plan(case, options)?.into()),
+            Purpose::Offline if case.runs_agent() => Self::Replay(Replay::plan(case)?.into()),
+            Purpose::Offline => skipped("it runs no command, so only --live can test it"),
+            Purpose::LearnNoise => match Learning::obstacle(&case) {
+                Some(why) => skipped(why),
+                None => Self::Learn(Learning::plan(&case)?),
+            },
         })
     }
 }
@@ -223,7 +179,7 @@ fn offline_result(replay: &Replay, cancel: &Cancel) -> Result<CaseResult> {
     };
     let hint = divergence.as_ref().map(|_| {
         "if the change is meant, `retake eval run --update` tries it live and records it again; \
-         if that part always varies, add its path to `ignore`"
+         if that part varies from run to run, `retake eval learn` writes that into the case"
             .into()
     });
     Ok(CaseResult { divergence, hint, ..CaseResult::new(status, verdict.reason) })
@@ -231,7 +187,7 @@ fn offline_result(replay: &Replay, cancel: &Cancel) -> Result<CaseResult> {
 
 impl Live {
     fn plan(case: Case, options: &Options) -> Result<Self> {
-        let Case { settings, recording, branch } = &case;
+        let Case { settings, recording, branch, .. } = &case;
         let failed = |cause| Error::file("copy", recording.path(), &cause);
         let folder = TempDir::new().map_err(failed)?;
         let copy = folder.path().join(recording.path().file_name().unwrap_or_default());
@@ -247,7 +203,7 @@ impl Live {
         let step = call.map_or(settings.step, |(number, _)| number);
         let count = options.trials.unwrap_or(settings.trials);
         let variants = vec![Variant { label: "live".into(), changes }];
-        let rerun = Rerun {
+        let rerun = RerunOptions {
             upstream: options.upstream.clone().or(settings.upstream.clone()),
             on_diverge: OnDiverge::Live,
             ..case.rerun()
@@ -296,14 +252,26 @@ impl Live {
                 .map_err(|cause| Error::file("write", &kept, &cause))?;
             let open = shell_words(&["retake".into(), kept.display().to_string()]);
             (result.hint, result.trace) = (Some(format!("see its trials: {open}")), Some(kept));
-        } else if options.update && self.case.runs_agent() {
+        } else if options.purpose == Purpose::Update && self.case.runs_agent() {
             let trace = Trace::open(&self.copy)?;
             let passing = record.whole().find(|trial| trial.is(State::Passed));
             if let Some(branch) = passing.and_then(|trial| trace.branch(trial.branch)) {
                 recording::save(&trace, branch, self.case.recording.path())?;
                 detail += "; recorded again";
+                detail += &learn_again(&self.case, cancel)?;
             }
         }
         Ok(CaseResult { detail, live: arm, ..result })
     }
+}
+
+/// The noise of a new recording has other values. Returns a clause for the case's result.
+fn learn_again(replaced: &Case, cancel: &Cancel) -> Result<String> {
+    learning::forget_recorded_values(replaced)?;
+    let mut case = Case::read(&replaced.file)?;
+    case.settings.timeout = replaced.settings.timeout;
+    if Learning::obstacle(&case).is_some() {
+        return Ok(String::new());
+    }
+    Ok(format!("; {}", Learning::plan(&case)?.run(cancel)?.detail))
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::base::cancel::{Cancel, POLL};
 use crate::base::os::process;
+use crate::run::control::{Console, Control, Event};
 use crate::run::proxy::{Notice, Notices};
-use crate::run::{Console, Control, Event};
 
 /// No pipe holds less, so a write of this much to an empty one never blocks.
 const CHUNK: usize = 4096;

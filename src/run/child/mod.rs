@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 pub use input::{Afterwards, Feed};
 
+use super::control::{Console, Control, Event, Warning};
 use super::proxy::Notices;
-use super::{Console, Control, Event};
 use crate::base::cancel::{Cancel, POLL};
 use crate::base::error::{Error, Result, describe};
 use crate::base::os::process::{self, Caught, SIGKILL, SIGTERM, Target};
@@ -102,10 +102,10 @@ pub fn run(launch: Launch, kill: &Kill, notices: &Notices, control: &Control) ->
         .map(|(starting, url)| starting?.post(child.id(), url))
         .transpose()
         .inspect_err(|cause| {
-            control.warn(format!(
+            control.warn(Warning::Problem(Error::new(format!(
                 "`retake mcp-wrap` will not find this run, and so will not freeze its tools: {}",
                 describe(cause)
-            ));
+            ))));
         });
     let target = *kill
         .target

@@ -9,15 +9,16 @@ use foldhash::HashMap;
 use super::tracker::CallNumber;
 use crate::base::error::Result;
 use crate::protocol::json::Node;
-use crate::protocol::{Decoder, Exchange, Request, Response};
-use crate::trace::{Context, HeldHistory, Protocol};
+use crate::protocol::{Decoder, Exchange, Loss, Request, Response};
+use crate::run::net::urls;
+use crate::trace::{Context, HeldHistory, Http, Protocol};
 
 /// For whole requests, and again for responses. The oldest are forgotten first.
 const BUDGET: usize = 32 << 20;
 const ENTRY_OVERHEAD: usize = 512;
 
 /// A request as the agent sent it, and all that it stands for.
-pub struct View {
+pub struct WholeRequest {
     pub sent: Request,
     pub held: Option<HeldHistory>,
     /// With its held history written out.
@@ -25,17 +26,39 @@ pub struct View {
     pub context: Context,
     /// The call whose reply it refers to.
     pub after: Option<CallNumber>,
-    pub losses: Vec<crate::protocol::Loss>,
+    pub losses: Vec<Loss>,
+}
+
+/// What a call other than a model call does to a conversation that OpenAI holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ConversationCall {
+    Creates,
+    Changes,
+}
+
+impl ConversationCall {
+    pub fn of(http: &Http) -> Option<Self> {
+        let endpoint = urls::endpoint(&http.path);
+        let endpoint = endpoint.strip_prefix("/openai").unwrap_or(endpoint);
+        let endpoint = endpoint.strip_prefix("/v1").unwrap_or(endpoint);
+        match (http.method.as_str(), &endpoint.split('/').skip(1).collect::<Vec<_>>()[..]) {
+            ("POST", ["conversations"]) => Some(Self::Creates),
+            ("POST" | "DELETE", ["conversations", _] | ["conversations", _, "items", ..]) => {
+                Some(Self::Changes)
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
-struct Shelf {
+struct ExchangeCache {
     entries: HashMap<String, (CallNumber, Arc<Exchange>)>,
     order: VecDeque<(CallNumber, Vec<String>, usize)>,
     bytes: usize,
 }
 
-impl Shelf {
+impl ExchangeCache {
     fn put(&mut self, call: CallNumber, names: Vec<String>, exchange: Exchange) {
         let size = exchange.request.body.len() + exchange.response.body.len() + ENTRY_OVERHEAD;
         while self.bytes + size > BUDGET
@@ -55,15 +78,24 @@ impl Shelf {
     }
 }
 
+impl WholeRequest {
+    /// Whether sending it as it is would add to a history that the provider keeps in one line. The
+    /// recorded run's history must not grow through a fork.
+    pub fn would_extend_held_history(&self) -> bool {
+        matches!(self.held, Some(HeldHistory::Conversation(_)))
+            || self.sent.protocol == Protocol::Anthropic
+    }
+}
+
 #[derive(Default)]
-pub struct Memory {
-    histories: Shelf,
-    items: Shelf,
+pub struct HeldHistories {
+    histories: ExchangeCache,
+    items: ExchangeCache,
     decoder: Decoder,
 }
 
-impl Memory {
-    pub fn view(&mut self, sent: Request) -> Result<View> {
+impl HeldHistories {
+    pub fn complete(&mut self, sent: Request) -> Result<WholeRequest> {
         let context = self.decoder.decode(&sent)?;
         let held = context.held.clone();
         let mut earlier: Vec<_> = match &held {
@@ -74,7 +106,7 @@ impl Memory {
                 ids.iter().filter_map(|id| self.items.entries.get(id)).collect()
             }
             _ => {
-                return Ok(View {
+                return Ok(WholeRequest {
                     whole: sent.clone(),
                     sent,
                     held,
@@ -92,7 +124,7 @@ impl Memory {
         let exchanges: Vec<_> =
             earlier.iter().map(|(_, exchange)| Exchange::clone(exchange)).collect();
         let whole = sent.inline_history(&exchanges)?;
-        Ok(View {
+        Ok(WholeRequest {
             sent,
             held,
             context: whole.value.decode()?,
@@ -125,11 +157,20 @@ impl Memory {
     }
 
     /// Keeps what a call that made an OpenAI conversation put into it.
-    pub fn seed(&mut self, call: CallNumber, request: Bytes, response: Bytes) {
+    pub fn note_other_call(
+        &mut self,
+        call: CallNumber,
+        http: &Http,
+        request: &Bytes,
+        response: &Bytes,
+    ) {
+        if ConversationCall::of(http) != Some(ConversationCall::Creates) {
+            return;
+        }
         let (protocol, id) = (Protocol::OpenaiResponses, Node::new(response.clone()).read("/id"));
         let exchange = Exchange {
-            request: Request { protocol, path: String::new(), body: request },
-            response: Response { protocol, body: response },
+            request: Request { protocol, path: String::new(), body: request.clone() },
+            response: Response { protocol, body: response.clone() },
         };
         self.histories.put(call, Vec::from_iter(id.as_str().map(String::from)), exchange);
     }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::analysis::texts;
-use crate::analysis::volatile::strict as volatile;
+use crate::analysis::volatile::without_candidates;
 use crate::base::hash;
 use crate::trace::{Context, MAIN_AGENT};
 
@@ -22,17 +22,17 @@ impl Identity {
     pub fn of(context: &Context) -> Self {
         let mut tools: Vec<_> = context.tools.iter().map(|tool| &tool.name).collect();
         tools.sort();
-        Self { system: hash(volatile::blank(&context.system_text())), tools: hash(tools) }
+        Self { system: hash(without_candidates(&context.system_text())), tools: hash(tools) }
     }
 }
 
 #[derive(Default)]
-pub struct Names {
+pub struct AgentNames {
     by_identity: HashMap<Identity, Vec<String>>,
     latest: HashMap<String, Identity>,
 }
 
-impl Names {
+impl AgentNames {
     pub fn note(&mut self, name: &str, identity: Identity) {
         if self.latest.insert(name.into(), identity) != Some(identity) {
             let names = self.by_identity.entry(identity).or_default();

@@ -24,6 +24,10 @@ pub type ItemId = u64;
 /// The proxy's number for a call.
 pub type CallNumber = u64;
 
+/// One user's exchange with an agent and its sub-agents, named after the call that opened it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct ConversationId(pub CallNumber);
+
 /// What a call passes on to those that continue it.
 #[derive(Debug, Clone, Default)]
 pub struct Thread {
@@ -32,6 +36,7 @@ pub struct Thread {
     pub parent: Option<StepId>,
     pub input: Option<BodyId>,
     pub agent: String,
+    pub conversation: ConversationId,
     /// Its reply is not the recording's.
     pub live: bool,
     /// How many edits the model had seen when it replied.
@@ -46,6 +51,7 @@ enum State {
     Continued,
 }
 
+/// A call that a later request may continue.
 struct Tip {
     thread: Thread,
     state: State,
@@ -73,6 +79,21 @@ pub struct Link {
 }
 
 impl Link {
+    /// For a request that continues no other. Each item's id is its position.
+    pub fn alone(context: &Context) -> Self {
+        let items = items::items(context);
+        let ids = (0..items.len() as ItemId).collect();
+        Self {
+            earlier: None,
+            repeats: false,
+            retries: false,
+            items,
+            ids,
+            first_fresh: 0,
+            system: 0,
+        }
+    }
+
     pub fn thread(&self) -> Option<&Thread> {
         self.earlier.as_ref().map(|(_, thread)| thread)
     }
@@ -112,7 +133,7 @@ fn arguments_hash(call: &ToolCall) -> u64 {
 }
 
 /// A request, as far as linking looks at it.
-struct Sighting<'a> {
+struct RequestOutline<'a> {
     keys: &'a [Key],
     system: u64,
     reply: Range<usize>,
@@ -135,7 +156,7 @@ struct Fit {
 
 impl Tip {
     /// Whether the request's last reply is this call's, and whether it is so to the letter.
-    fn echoed_by(&self, seen: &Sighting) -> (bool, bool) {
+    fn echoed_by(&self, seen: &RequestOutline) -> (bool, bool) {
         if !matches!(self.state, State::Answered | State::Continued) || seen.reply.is_empty() {
             return (false, false);
         }
@@ -156,7 +177,7 @@ impl Tip {
         (echoes.peek().is_some(), echoes.any(|same| same))
     }
 
-    fn fit(&self, seen: &Sighting, reach: usize) -> Option<Fit> {
+    fn fit(&self, seen: &RequestOutline, reach: usize) -> Option<Fit> {
         let (echoed, same_reply) = self.echoed_by(seen);
         let echoed = echoed && reach <= seen.reply.start;
         let run = common_suffix(&self.keys, seen.keys.get(..reach)?);
@@ -224,7 +245,7 @@ impl Tracker {
         });
         let (system, reply_text) =
             (hash(context.system_text()), hash(crate::trace::text_of(&texts).trim()));
-        let seen = Sighting {
+        let seen = RequestOutline {
             keys: &keys,
             system,
             reply_calls: calls.collect(),

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
-use crate::run::scribe::Scribe;
+use crate::run::control::Warning;
+use crate::run::output::BranchWriter;
 use crate::store::Trace;
 use crate::trace::*;
 
@@ -43,8 +44,8 @@ pub struct Entry {
 
 impl Entry {
     /// `None`, with a warning, for a file that cannot be kept.
-    pub fn read(file: &Path, path: String, scribe: &mut Scribe) -> Option<Self> {
-        let read = |scribe: &mut Scribe| -> io::Result<(Value, bool)> {
+    pub fn read(file: &Path, path: String, writer: &mut BranchWriter) -> Option<Self> {
+        let read = |writer: &mut BranchWriter| -> io::Result<(Value, bool)> {
             let metadata = fs::symlink_metadata(file)?;
             if metadata.is_symlink() {
                 return Ok((json!({"link": fs::read_link(file)?.to_string_lossy()}), false));
@@ -56,14 +57,14 @@ impl Entry {
                     text::bytes(LARGEST_FILE)
                 )));
             }
-            let bytes = scribe.masker.mask(&fs::read(file)?).into_owned();
+            let bytes = writer.secrets.masker.mask(&fs::read(file)?).into_owned();
             let content = String::from_utf8(bytes).map_or_else(
                 |binary| json!({"base64": BASE64_STANDARD.encode(binary.as_bytes())}),
                 Value::from,
             );
             Ok((content, os::is_executable(&metadata)))
         };
-        match read(scribe) {
+        match read(writer) {
             Ok((content, executable)) => Some(Self { path, content, executable }),
             Err(cause)
                 if matches!(
@@ -74,7 +75,11 @@ impl Entry {
                 Some(Self { path, content: Value::Null, executable: false })
             }
             Err(cause) => {
-                scribe.warn(Error::file("keep", Path::new(&path), &cause).message);
+                writer.warnings.warn(Warning::Problem(Error::file(
+                    "keep",
+                    Path::new(&path),
+                    &cause,
+                )));
                 None
             }
         }
@@ -89,9 +94,9 @@ impl Entry {
         blake3::hash(format!("{}{}", self.executable, self.content).as_bytes())
     }
 
-    pub fn step(&self, agent: &str, scribe: &mut Scribe) -> Step {
+    pub fn step(&self, agent: &str, writer: &mut BranchWriter) -> Step {
         let mut step = Step::new(Kind::State, format!("{FILE_PREFIX}{}", self.path), agent);
-        step.output = scribe.bytes(self.content.to_string().as_bytes());
+        step.output = writer.put_bytes(self.content.to_string().as_bytes());
         step.summary = match &self.content {
             Value::Null => "deleted".into(),
             Value::String(text) => text::plural(text.lines().count(), "line"),
@@ -126,7 +131,7 @@ impl Entry {
     }
 
     /// Puts the file into `root`. Secrets come back from the user's own file under `original`.
-    pub fn write(&self, root: &Path, original: &Path, scribe: &mut Scribe) -> Result<()> {
+    pub fn write(&self, root: &Path, original: &Path, writer: &mut BranchWriter) -> Result<()> {
         let place = self.place(root)?;
         let failed = |cause| Error::file("write", Path::new(&self.path), &cause);
         match fs::symlink_metadata(&place) {
@@ -148,10 +153,10 @@ impl Entry {
                 .unwrap_or_default()
         };
         let bytes = self.content.as_str().map_or_else(binary, |text| text.into());
-        if !scribe.masker.restore(&bytes).1.is_empty() {
-            Self::read(&original.join(&self.path), self.path.clone(), scribe);
+        if !writer.secrets.masker.restore(&bytes).1.is_empty() {
+            Self::read(&original.join(&self.path), self.path.clone(), writer);
         }
-        fs::write(&place, scribe.unmask(&bytes)).map_err(failed)?;
+        fs::write(&place, writer.secrets.unmask(&bytes)).map_err(failed)?;
         if self.executable { os::make_executable(&place).map_err(failed) } else { Ok(()) }
     }
 }

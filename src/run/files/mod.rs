@@ -14,8 +14,8 @@ use self::entry::{Entry, Stamp};
 pub use self::site::Site;
 use self::walk::Watch;
 pub use self::walk::tracked;
-use super::replay::script::{Recorded, Script};
-use super::scribe::Scribe;
+use super::output::BranchWriter;
+use super::recorded::{RecordedBranch, RecordedStep};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::store::{Timeline, Trace};
@@ -80,10 +80,10 @@ impl Files {
     }
 
     /// Reads the folder, and gives the JSON of its snapshot.
-    pub fn survey(&mut self, scribe: &mut Scribe) -> Result<Vec<u8>> {
+    pub fn survey(&mut self, writer: &mut BranchWriter) -> Result<Vec<u8>> {
         let (mut snapshot, mut size) = (Snapshot::default(), 0);
         for path in walk::tracked(&self.root).whole(&self.seen_at)?.files {
-            let Some(entry) = self.changed(scribe, &path) else { continue };
+            let Some(entry) = self.changed(writer, &path) else { continue };
             size += entry.size();
             if size > LARGEST_SNAPSHOT {
                 return Err(Error::new(format!(
@@ -101,12 +101,12 @@ impl Files {
     }
 
     /// Keeps the folder as the run finds it.
-    pub fn begin_recording(&mut self, scribe: &mut Scribe) -> Result<()> {
+    pub fn begin_recording(&mut self, writer: &mut BranchWriter) -> Result<()> {
         if self.snapshot {
-            let json = self.survey(scribe)?;
+            let json = self.survey(writer)?;
             let summary = text::plural(self.known.len(), "file");
-            let output = scribe.request(&json, &[]);
-            scribe.add(&mut Step {
+            let output = writer.put_request(&json, &[]);
+            writer.add(&mut Step {
                 summary,
                 output,
                 ..Step::new(Kind::Event, SNAPSHOT_STEP, MAIN_AGENT)
@@ -118,31 +118,31 @@ impl Files {
     /// Readies a rerun: fills the copy as the recording found it, or takes the files as they are.
     pub fn begin_rerun(
         &mut self,
-        script: &Script,
-        anchor: usize,
+        recording: &RecordedBranch,
+        first_own_step: Option<usize>,
         restores: bool,
-        scribe: &mut Scribe,
+        writer: &mut BranchWriter,
     ) -> Result<()> {
         self.restores = restores;
-        if let Some(first) = script.get(1).filter(|_| restores) {
-            return read_snapshot(&script.trace, &first.step)?
+        if let Some(first) = recording.get(1).filter(|_| restores) {
+            return read_snapshot(&recording.trace, &first.step)?
                 .files
                 .into_iter()
-                .try_for_each(|entry| self.write(entry, &script.branch, scribe));
+                .try_for_each(|entry| self.write(entry, &recording.branch, writer));
         }
-        for recorded in script.all().take(anchor.saturating_sub(1)) {
-            let entry = Entry::of_step(&script.trace, &recorded.step)?;
+        for recorded in recording.all().take_while(|it| Some(it.number) != first_own_step) {
+            let entry = Entry::of_step(&recording.trace, &recorded.step)?;
             self.known.extend(entry.map(|entry| (entry.path.clone(), (None, entry.hash()))));
         }
-        if self.snapshot { self.survey(scribe).map(drop) } else { Ok(()) }
+        if self.snapshot { self.survey(writer).map(drop) } else { Ok(()) }
     }
 
-    fn write(&mut self, entry: Entry, branch: &Branch, scribe: &mut Scribe) -> Result<()> {
+    fn write(&mut self, entry: Entry, branch: &Branch, writer: &mut BranchWriter) -> Result<()> {
         // Watched files outside the folder are not the copy's.
         if Path::new(&entry.path).is_absolute() && self.watch.is_set() {
             return Ok(());
         }
-        let written = entry.write(&self.root, &self.seen_at, scribe);
+        let written = entry.write(&self.root, &self.seen_at, writer);
         self.known.insert(entry.path.clone(), (None, entry.hash()));
         written.map_err(|error| Error {
             message: format!("cannot restore the files of {}: {error}", branch.name),
@@ -152,31 +152,31 @@ impl Files {
 
     pub fn restore(
         &mut self,
-        script: &Script,
-        recorded: &Recorded,
-        scribe: &mut Scribe,
+        recording: &RecordedBranch,
+        recorded: &RecordedStep,
+        writer: &mut BranchWriter,
     ) -> Result<()> {
         let entry = self
             .restores
-            .then(|| Entry::of_step(&script.trace, &recorded.step))
+            .then(|| Entry::of_step(&recording.trace, &recorded.step))
             .transpose()?
             .flatten();
-        entry.map_or(Ok(()), |entry| self.write(entry, &script.branch, scribe))
+        entry.map_or(Ok(()), |entry| self.write(entry, &recording.branch, writer))
     }
 
     /// Makes the copy what it was just before the step with this number.
     pub fn restore_until(
         &mut self,
-        script: &Script,
+        recording: &RecordedBranch,
         number: usize,
-        scribe: &mut Scribe,
+        writer: &mut BranchWriter,
     ) -> Result<()> {
         let from = self.restored_until;
         self.restored_until = from.max(number.saturating_sub(1));
-        script
+        recording
             .after(from)
             .take_while(|step| step.number < number)
-            .try_for_each(|step| self.restore(script, &step, scribe))
+            .try_for_each(|step| self.restore(recording, &step, writer))
     }
 
     fn name(&self, path: &Path) -> String {
@@ -184,29 +184,35 @@ impl Files {
     }
 
     /// The file, if it is not as it was last seen.
-    fn changed(&mut self, scribe: &mut Scribe, path: &Path) -> Option<Entry> {
+    fn changed(&mut self, writer: &mut BranchWriter, path: &Path) -> Option<Entry> {
         let (name, stamp) = (self.name(path), Stamp::of(path));
         let before = self.known.get(&name).copied();
         if stamp.is_some() && before.is_some_and(|(known, _)| known == stamp) {
             return None;
         }
-        let entry = Entry::read(path, name.clone(), scribe)?;
+        let entry = Entry::read(path, name.clone(), writer)?;
         self.known.insert(name, (stamp, entry.hash()));
         Some(entry).filter(|entry| {
             before.map_or(!entry.content.is_null(), |(_, hash)| hash != entry.hash())
         })
     }
 
-    fn note(&mut self, scribe: &mut Scribe, path: &Path, agent: &str, parent: Option<StepId>) {
-        if let Some(entry) = self.changed(scribe, path) {
-            let mut step = Step { parent, ..entry.step(agent, scribe) };
-            scribe.add(&mut step);
+    fn note(
+        &mut self,
+        writer: &mut BranchWriter,
+        path: &Path,
+        agent: &str,
+        parent: Option<StepId>,
+    ) {
+        if let Some(entry) = self.changed(writer, path) {
+            let mut step = Step { parent, ..entry.step(agent, writer) };
+            writer.add(&mut step);
         }
     }
 
     pub fn note_changes(
         &mut self,
-        scribe: &mut Scribe,
+        writer: &mut BranchWriter,
         agent: Option<&str>,
         parent: Option<StepId>,
     ) {
@@ -218,13 +224,13 @@ impl Files {
             paths.extend(walk::tracked(&self.root).files);
             paths.extend(self.known.keys().map(|name| self.root.join(name)));
         }
-        paths.iter().for_each(|path| self.note(scribe, path, agent.unwrap_or(MAIN_AGENT), parent));
+        paths.iter().for_each(|path| self.note(writer, path, agent.unwrap_or(MAIN_AGENT), parent));
     }
 
     /// The program is about to read `path`.
     pub fn note_read(
         &mut self,
-        scribe: &mut Scribe,
+        writer: &mut BranchWriter,
         path: &Path,
         agent: &str,
         parent: Option<StepId>,
@@ -232,8 +238,8 @@ impl Files {
         let path = self.root.join(path.strip_prefix(&self.seen_at).unwrap_or(path));
         if self.watch.matches(&path) {
             let read = self.read.get_or_insert_default();
-            match scribe.is_open() {
-                true => self.note(scribe, &path, agent, parent),
+            match writer.is_open() {
+                true => self.note(writer, &path, agent, parent),
                 false => drop(read.insert(path)),
             }
         }

@@ -38,9 +38,9 @@ impl Site {
         }
     }
 
-    /// A shell that runs `script` with the files as the agent saw them, and the file `trace`.
-    pub fn shell(&self, script: &str, trace: &Path) -> Command {
-        let words = self.words(["sh", "-c", script].map(String::from).into(), Some(trace));
+    /// A shell that runs `recording` with the files as the agent saw them, and the file `trace`.
+    pub fn shell(&self, recording: &str, trace: &Path) -> Command {
+        let words = self.words(["sh", "-c", recording].map(String::from).into(), Some(trace));
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.seen_at());
         command

@@ -89,7 +89,9 @@ pub fn kept_in_request(headers: &HeaderMap) -> Vec<(String, String)> {
 /// Rate limits are kept only with a failure: they differ on each call, and explain only that one.
 pub fn kept_in_response(headers: &HeaderMap, status: u16) -> Vec<(String, String)> {
     pairs(headers, |name| {
-        KEPT_IN_RESPONSES.contains(&name) || (status >= 400 && name.contains("ratelimit"))
+        KEPT_IN_RESPONSES.contains(&name)
+            || (status >= 400 && name.contains("ratelimit"))
+            || ((300..400).contains(&status) && name == "location")
     })
 }
 
@@ -98,16 +100,23 @@ pub fn credential_name(headers: &HeaderMap) -> Option<String> {
     CREDENTIALS.into_iter().find(|name| headers.contains_key(*name)).map(String::from)
 }
 
+fn may_be_secret(name: &HeaderName) -> bool {
+    let words = ["auth", "-key", "token", "secret", "cookie"];
+    words.iter().any(|word| name.as_str().contains(word)) && name != "idempotency-key"
+}
+
+pub fn strip_secrets(headers: &mut HeaderMap) {
+    let names: Vec<_> = headers.keys().filter(|name| may_be_secret(name)).cloned().collect();
+    for name in names {
+        headers.remove(name);
+    }
+}
+
 /// The values of all headers that may be secret, without a scheme such as `Bearer`.
 pub fn secrets(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    let secret = |name: &str| {
-        let word =
-            ["auth", "-key", "token", "secret", "cookie"].iter().any(|word| name.contains(word));
-        word && name != "idempotency-key"
-    };
     headers
         .iter()
-        .filter(move |(name, _)| secret(name.as_str()))
+        .filter(|(name, _)| may_be_secret(name))
         .filter_map(|(name, value)| Some((name, value.to_str().ok()?)))
         .flat_map(|(name, value)| {
             value.split(';').filter_map(move |part| match name.as_str().ends_with("cookie") {

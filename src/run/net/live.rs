@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Runtime;
 
-use super::client::{Clients, Outgoing};
+use super::Received;
+use super::client::Clients;
 use super::providers::{Choice, Destination};
-use super::{Received, urls};
 use crate::base::cancel::POLL;
 use crate::base::error::{Error, Result};
 use crate::protocol::{Request, Response};
-use crate::run::{Control, Event};
+use crate::run::control::{Control, Event};
 use crate::trace::{Context, Protocol, Reply, Step};
 
 /// The official clients give up after as long.
@@ -35,13 +35,7 @@ impl Caller {
     /// One attempt. If it is cancelled, what had arrived is kept.
     pub fn call(&self, to: &Destination, request: &Request, control: &Control) -> Received {
         let started = Instant::now();
-        let url = urls::join(&to.url, &request.path);
-        let outgoing = Outgoing {
-            method: http::Method::POST,
-            url,
-            headers: to.headers(),
-            body: request.body.clone(),
-        };
+        let outgoing = to.outgoing(&request.path, request.body.clone());
         let mut download = None;
         let whole = async {
             let download = download.insert(self.clients.send(outgoing, started).await?);

@@ -6,12 +6,13 @@ pub mod headers;
 pub mod live;
 pub mod providers;
 pub mod routes;
+mod signing;
 pub mod urls;
 
 use bytes::Bytes;
 
 use crate::base::error::{Error, Result};
-use crate::protocol::error_body;
+use crate::protocol::{Response, error_body};
 use crate::trace::Protocol;
 
 /// A response as far as it came, with its content encoding undone.
@@ -46,6 +47,12 @@ impl Served {
             "application/json",
             error_body(protocol, status, &format!("retake: {message}")),
         )
+    }
+}
+
+impl From<Response> for Served {
+    fn from(response: Response) -> Self {
+        Self::new(200, response.content_type(), response.body)
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use http::HeaderMap;
+use bytes::Bytes;
+use http::Method;
 use serde::{Deserialize, Deserializer};
 
+use super::client::Outgoing;
 use super::headers;
+use super::signing::Signer;
 use super::urls::{self, base_url, is_loopback, origin, upstream_for};
 use crate::base::config::{self, variable};
-
 use crate::base::error::{Error, Result};
 use crate::protocol::required_headers;
 use crate::secrets::Masker;
@@ -86,6 +88,12 @@ fn providers() -> Result<Vec<(String, Provider)>> {
 /// The variable in which a protocol's official client looks for its key.
 pub fn usual_key_variable(protocol: Protocol) -> Option<String> {
     key_in_use(BUILT_IN.iter().find(|provider| provider.1 == protocol)?.4)
+}
+
+/// The values of the variables in which the known providers' clients look for a key.
+pub fn keys_in_environment() -> impl Iterator<Item = String> {
+    let names = BUILT_IN.iter().flat_map(|provider| provider.4).chain(&["AZURE_OPENAI_API_KEY"]);
+    names.filter_map(|name| variable(name))
 }
 
 /// The first of the variables that is set, or else the first.
@@ -263,38 +271,41 @@ impl Destination {
 
     /// What a step keeps of a call to `path` here.
     pub fn http(&self, path: &str, masker: &mut Masker) -> Http {
-        let sent = self.headers();
+        let sent = self.outgoing(path, Bytes::new()).headers;
         headers::secrets(&sent).for_each(|secret| masker.learn(secret));
-        let (request_headers, credential) =
-            (headers::kept_in_request(&sent), headers::credential_name(&sent));
         Http {
             method: "POST".into(),
             upstream: masker.mask_text(&self.url),
             path: path.into(),
-            request_headers,
-            credential,
+            request_headers: headers::kept_in_request(&sent),
+            credential: headers::credential_name(&sent),
             ..Http::default()
         }
     }
 
-    pub fn headers(&self) -> HeaderMap {
-        let required =
-            required_headers(self.protocol).iter().chain(&[("content-type", "application/json")]);
-        let absent = required.filter(|(name, _)| headers::value(&self.headers, name).is_none());
-        let mut pairs: Vec<_> = absent
-            .map(|(name, value)| ((*name).into(), (*value).into()))
-            .chain(self.headers.clone())
-            .collect();
-        if let Some((variable, key)) = self.key() {
-            pairs.push(match (self.protocol, self.key_header.as_deref()) {
-                (_, Some("api-key")) => ("api-key".into(), key),
-                (Protocol::Anthropic, _) if !variable.ends_with("AUTH_TOKEN") => {
-                    ("x-api-key".into(), key)
-                }
-                (Protocol::Gemini, _) => ("x-goog-api-key".into(), key),
-                _ => ("authorization".into(), format!("Bearer {key}")),
-            });
+    /// A signed request for this server.
+    pub fn outgoing(&self, path: &str, body: Bytes) -> Outgoing {
+        let mut pairs = Vec::new();
+        let json = [("content-type", "application/json")];
+        for (name, value) in required_headers(self.protocol).iter().chain(&json) {
+            if headers::value(&self.headers, name).is_none() {
+                pairs.push(((*name).into(), (*value).into()));
+            }
         }
-        headers::to_map(&pairs)
+        pairs.extend(self.headers.iter().cloned());
+        let (url, headers) = (urls::join(&self.url, path), headers::to_map(&pairs));
+        self.signer().sign(Outgoing { method: Method::POST, url, headers, body })
+    }
+
+    fn signer(&self) -> Signer {
+        let Some((variable, key)) = self.key() else { return Signer::Unsigned };
+        match (self.protocol, self.key_header.as_deref()) {
+            (_, Some("api-key")) => Signer::KeyHeader { name: "api-key", key },
+            (Protocol::Anthropic, _) if !variable.ends_with("AUTH_TOKEN") => {
+                Signer::KeyHeader { name: "x-api-key", key }
+            }
+            (Protocol::Gemini, _) => Signer::KeyHeader { name: "x-goog-api-key", key },
+            _ => Signer::Bearer(key),
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::urls::{self, adapted, base_url};
+use reqwest::Url;
+
+use super::urls::{self, adapted, base_url, origin};
 use crate::base::config::variable;
 use crate::base::error::{Error, Result};
 use crate::secrets::Masker;
@@ -75,6 +77,69 @@ pub fn proxy_exemptions() -> Vec<(String, String)> {
     ["NO_PROXY", "no_proxy"].map(|name| (name.into(), exempt.clone())).into()
 }
 
+/// These change which code a program runs or where all its traffic goes. None is a base URL.
+const RESERVED_VARIABLES: [&str; 12] = [
+    "PATH",
+    "HOME",
+    "SHELL",
+    "ENV",
+    "BASH_ENV",
+    "IFS",
+    "PS4",
+    "TMPDIR",
+    "CLASSPATH",
+    "NODE_OPTIONS",
+    "NODE_PATH",
+    "JAVA_TOOL_OPTIONS",
+];
+const RESERVED_PREFIXES: [&str; 8] =
+    ["LD_", "DYLD_", "PYTHON", "PERL5", "RUBY", "GIT_", "XDG_", "RETAKE_"];
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+fn check_variable(name: &str) -> Result<()> {
+    let upper = name.to_ascii_uppercase();
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_reserved = RESERVED_VARIABLES.contains(&name)
+        || PROXY_VARIABLES.contains(&upper.as_str())
+        || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    if is_name && !is_reserved {
+        return Ok(());
+    }
+    Err(Error::new(format!("`{name}` cannot be redirected, because it is no base URL's variable"))
+        .hint("record with --redirect NAME, where NAME holds the base URL of the model's server"))
+}
+
+/// How a request names its server, in the part of its path that follows the proxy's address.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Route {
+    /// `/NAME` stands for the base URL behind this variable.
+    Base(String),
+    /// `/NAME~` stands for the root of that URL's server. A redirect leads there.
+    Root(String),
+    /// `/~https~HOST` stands for any other origin. It gets none of the client's credentials.
+    Elsewhere(String),
+}
+
+impl Route {
+    /// The address at the proxy for a redirect's `location`, in answer to a request for `url`. A
+    /// client that went there directly would be left out of the recording, and live in a replay.
+    pub fn redirected(&self, proxy: &str, url: &str, location: &str) -> Option<String> {
+        let target = Url::parse(url).ok()?.join(location).ok()?;
+        if !matches!(target.scheme(), "http" | "https") {
+            return None;
+        }
+        let server = origin(target.as_str());
+        let name = match self {
+            Self::Base(variable) | Self::Root(variable) if server == origin(url) => {
+                format!("{variable}~")
+            }
+            _ => format!("~{}", server.replacen("://", "~", 1)),
+        };
+        let query = target.query().map(|query| format!("?{query}")).unwrap_or_default();
+        Some(format!("{proxy}/{name}{}{query}", target.path()))
+    }
+}
+
 /// The upstream behind each redirected variable.
 #[derive(Debug, Clone, Default)]
 pub struct Routes(pub BTreeMap<String, String>);
@@ -98,6 +163,7 @@ impl Routes {
             }
         }
         for name in extra {
+            check_variable(name)?;
             let unset = || {
                 Error::new(format!("{name} is not set"))
                     .hint("set it to the provider's base URL, or add --upstream")
@@ -109,21 +175,23 @@ impl Routes {
         Ok(routes)
     }
 
-    /// The routes of a trace. It is untrusted, so it may set no variable but a base URL's.
+    /// The routes of a trace. It is untrusted, so it may not set just any variable.
     pub fn recorded(
         upstreams: &BTreeMap<String, String>,
         mut unmask: impl FnMut(&str) -> String,
-    ) -> Self {
-        let is_base_url = |name: &str| {
-            ["URL", "URI", "BASE", "ENDPOINT", "HOST"].iter().any(|word| name.contains(word))
-        };
-        Self(
-            upstreams
-                .iter()
-                .filter(|(name, _)| is_base_url(name))
-                .map(|(name, url)| (name.clone(), unmask(url)))
-                .collect(),
-        )
+    ) -> Result<Self> {
+        let mut routes = Self::default();
+        for (name, url) in upstreams {
+            check_variable(name)?;
+            routes.0.insert(name.clone(), unmask(url));
+        }
+        Ok(routes)
+    }
+
+    /// The variables that are redirected only because the user named them.
+    pub fn extra_variables(&self) -> Vec<String> {
+        let is_usual = |name: &str| FAMILIES.iter().any(|family| family.variables.contains(&name));
+        self.0.keys().filter(|name| !is_usual(name)).cloned().collect()
     }
 
     /// As a trace keeps them.
@@ -148,21 +216,57 @@ impl Routes {
         })
     }
 
-    /// The upstream and the path there, for what follows the proxy's own address.
-    pub fn resolve<'a>(&self, path: &'a str) -> Option<(&str, &'a str)> {
+    /// The route, the upstream and the path there, for what follows the proxy's own address.
+    pub fn resolve<'a>(&self, path: &'a str) -> Option<(Route, String, &'a str)> {
         let path = path.strip_prefix('/')?;
         let (name, rest) = path.split_at(path.find(['/', '?']).unwrap_or(path.len()));
-        let url = self.0.get(name)?;
-        match rest
-            .strip_prefix(version_suffix(url))
-            .filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']))
-        {
-            Some(rest) => Some((url, rest)),
-            None => Some((url.strip_suffix(version_suffix(url))?, rest)),
+        if let Some(server) = name.strip_prefix('~') {
+            let server = origin(&base_url(&server.replacen('~', "://", 1), name).ok()?);
+            return Some((Route::Elsewhere(server.clone()), server, rest));
+        }
+        if let Some(variable) = name.strip_suffix('~') {
+            return Some((Route::Root(variable.into()), origin(self.0.get(variable)?), rest));
+        }
+        let (route, url) = (Route::Base(name.into()), self.0.get(name)?);
+        let after_version = rest.strip_prefix(version_suffix(url));
+        match after_version.filter(|rest| rest.is_empty() || rest.starts_with(['/', '?'])) {
+            Some(rest) => Some((route, url.clone(), rest)),
+            None => Some((route, url.strip_suffix(version_suffix(url))?.into(), rest)),
         }
     }
 }
 
 fn version_suffix(url: &str) -> &'static str {
     if url.ends_with("/v1") { "/v1" } else { "" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redirect_leads_back_through_the_proxy_to_where_it_pointed() {
+        let routes = Routes([("LLM".into(), "https://a.example/v1".into())].into());
+        let follow = |location| {
+            let from = Route::Base("LLM".into());
+            let address = from.redirected("", "https://a.example/v1/chat?x=1", location)?;
+            let (route, upstream, path) = routes.resolve(&address)?;
+            Some((matches!(route, Route::Elsewhere(_)), urls::join(&upstream, path)))
+        };
+        assert_eq!(follow("other?y=2"), Some((false, "https://a.example/v1/other?y=2".into())));
+        assert_eq!(follow("https://a.example/v2"), Some((false, "https://a.example/v2".into())));
+        assert_eq!(follow("http://a.example/v2"), Some((true, "http://a.example/v2".into())));
+        assert_eq!(follow("//b.example:8443/c"), Some((true, "https://b.example:8443/c".into())));
+        assert_eq!(follow("file:///etc/hosts"), None);
+    }
+
+    #[test]
+    fn a_trace_may_redirect_any_variable_that_cannot_change_what_runs() {
+        let recorded =
+            |name: &str| Routes::recorded(&[(name.into(), "x".into())].into(), |it| it.into());
+        assert!(recorded("LLM_SERVER").is_ok() && recorded("litellm_proxy").is_ok());
+        for name in ["PATH", "LD_PRELOAD", "PYTHONPATH", "https_proxy", "A=B", "~", ""] {
+            assert!(recorded(name).is_err(), "{name}");
+        }
+    }
 }

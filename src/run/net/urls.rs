@@ -62,6 +62,25 @@ pub fn join(base: &str, path: &str) -> String {
     }
 }
 
+/// A path without its query.
+pub fn endpoint(path: &str) -> &str {
+    path.split_once('?').map_or(path, |(endpoint, _)| endpoint)
+}
+
+/// The names and values in the query of `path`, decoded.
+pub fn query_pairs(path: &str) -> impl Iterator<Item = (String, String)> {
+    let query = path.split_once('?').map_or("", |(_, query)| query);
+    query.split('&').filter(|pair| !pair.is_empty()).map(|pair| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        (percent_decoded(name), percent_decoded(value))
+    })
+}
+
+/// Text that is not UTF-8 stays encoded, so that two such texts never become equal.
+pub fn percent_decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8().map_or(text.into(), String::from)
+}
+
 /// Scheme, host and port: safe to show, and what decides whether two URLs are one server.
 pub fn origin(url: &str) -> String {
     Url::parse(url)

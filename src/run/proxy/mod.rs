@@ -11,13 +11,15 @@ pub use server::Proxy;
 use tokio::sync::oneshot;
 
 use super::net::client::Outgoing;
-use super::net::{Received, Served};
+use super::net::routes::Route;
+use super::net::{Received, Served, headers, urls};
 use crate::trace::Protocol;
 
 /// A client's request for an upstream.
 #[derive(Debug, Clone)]
 pub struct Incoming {
     pub method: Method,
+    pub route: Route,
     pub upstream: String,
     pub path: String,
     pub headers: HeaderMap,
@@ -27,6 +29,19 @@ pub struct Incoming {
     pub started: i64,
 }
 
+impl Incoming {
+    /// The request as its upstream gets it, if nothing changes it.
+    pub fn passed_on(&self) -> Outgoing {
+        Outgoing {
+            method: self.method.clone(),
+            url: urls::join(&self.upstream, &self.path),
+            headers: headers::for_upstream(&self.headers),
+            body: self.body.clone(),
+        }
+    }
+}
+
+/// What the proxy does with a request.
 pub enum Verdict {
     Serve(Served),
     Send {

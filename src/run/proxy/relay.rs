@@ -12,9 +12,9 @@ use hyper::body::Frame;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{Backlog, Incoming, Notice, Notices, Verdict};
-use crate::run::net::client::{Clients, Download, Outgoing};
-use crate::run::net::{Received, Served, headers, urls};
-use crate::run::{Console, Control, Event};
+use crate::run::control::{Console, Control, Event};
+use crate::run::net::client::{Clients, Download};
+use crate::run::net::{Received, Served, headers};
 use crate::trace::Protocol;
 
 pub type Answer = http::Response<BoxBody<Bytes, io::Error>>;
@@ -85,12 +85,7 @@ impl Call {
 
     async fn run(&mut self, incoming: Incoming, mut answer: oneshot::Sender<Answer>) {
         let client_protocol = incoming.protocol;
-        let mut outgoing = Outgoing {
-            method: incoming.method.clone(),
-            url: urls::join(&incoming.upstream, &incoming.path),
-            headers: headers::for_upstream(&incoming.headers),
-            body: incoming.body.clone(),
-        };
+        let mut outgoing = incoming.passed_on();
         self.shared.backlog.add(incoming.body.len());
         let (verdict, decided) = self.shared.waits.then(oneshot::channel).unzip();
         self.notify(Notice::Request { call: self.number, incoming: Box::new(incoming), verdict })

@@ -17,8 +17,8 @@ use super::{Backlog, Incoming, Notice, Notices};
 use crate::base::error::{Error, Result, describe};
 use crate::base::{clock, limits, log, text};
 use crate::protocol::detect;
-use crate::run::Control;
-use crate::run::net::routes::Routes;
+use crate::run::control::Control;
+use crate::run::net::routes::{Route, Routes};
 use crate::run::net::{self, Served};
 
 pub struct Proxy {
@@ -30,6 +30,7 @@ pub struct Proxy {
 }
 
 struct Server {
+    url: String,
     token: String,
     routes: Routes,
     shared: Arc<Shared>,
@@ -68,7 +69,7 @@ impl Proxy {
             open: AtomicU64::new(0),
             stop: stop.clone(),
         });
-        let server = Arc::new(Server { token, routes, shared });
+        let server = Arc::new(Server { url: url.clone(), token, routes, shared });
         let thread = std::thread::spawn(move || {
             runtime.block_on(server.accept(listener, stopped));
             runtime.shutdown_background();
@@ -151,7 +152,7 @@ impl Server {
             }
         };
         let body = Limited::new(body, limits::BODY).collect().await.map_err(cut)?.to_bytes();
-        let Some((upstream, path)) = self.routes.resolve(target) else {
+        let Some((route, upstream, path)) = self.routes.resolve(target) else {
             let (answer, answered) = oneshot::channel();
             let _ = self
                 .shared
@@ -160,13 +161,20 @@ impl Server {
                 .await;
             return answered.await.map(respond).map_err(|_| relay::ended());
         };
-        let protocol = detect(head.method.as_str(), path)
-            .or_else(|| detect(head.method.as_str(), &net::urls::join(upstream, path)));
+        let url = net::urls::join(&upstream, path);
+        let method = head.method.as_str();
+        let protocol = detect(method, path).or_else(|| detect(method, &url));
+        let mut headers = head.headers;
+        if matches!(route, Route::Elsewhere(_)) {
+            // The client sees only the proxy, so it cannot know that it has changed servers.
+            net::headers::strip_secrets(&mut headers);
+        }
         let incoming = Incoming {
             method: head.method,
-            upstream: upstream.into(),
+            route: route.clone(),
+            upstream,
             path: path.into(),
-            headers: head.headers,
+            headers,
             body,
             protocol,
             started,
@@ -174,6 +182,14 @@ impl Server {
         let (answer, answered) = oneshot::channel();
         // A task of its own, so that it can still report when the client hangs up.
         tokio::spawn(relay::relay(self.shared.clone(), incoming, answer));
-        answered.await.map_err(|_| relay::ended())
+        let mut answer = answered.await.map_err(|_| relay::ended())?;
+        if answer.status().is_redirection()
+            && let Some(location) = net::headers::text(answer.headers(), "location")
+            && let Some(Ok(address)) =
+                route.redirected(&self.url, &url, location).map(|it| it.parse())
+        {
+            answer.headers_mut().insert("location", address);
+        }
+        Ok(answer)
     }
 }

@@ -1,27 +1,20 @@
 //! Breakpoints in a running agent. A pause blocks the session, and so every call behind it.
 
-use std::sync::mpsc::{Sender, channel};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashSet;
 
-use super::Session;
-use super::calls::Call;
+use super::halt::Halt;
 use crate::analysis::query::{Measure, Query, Spent, Subject, Test};
-use crate::analysis::texts::{Source, Text};
+use crate::analysis::texts::Text;
 use crate::base::error::{Error, Result};
 use crate::base::lock;
-use crate::protocol::ReplyEdit;
-use crate::protocol::json::Node;
 use crate::protocol::price::Prices;
-use crate::run::Event;
-use crate::run::net::providers::Choice;
-use crate::run::replay::rewrite::rewrite;
-use crate::run::replay::rules::{Rule, effect};
+use crate::run::control::{Control, Event, Pause, PausedBefore, Resume, Warning};
+use crate::run::edits::BREAKPOINT_EDIT_TOPIC;
+use crate::run::output::{BranchWriter, masked_change};
 use crate::trace::*;
-
-/// The annotation topic under which a recording keeps the edits made at its breakpoints.
-pub const EDIT_TOPIC: &str = "edit";
 
 #[derive(Default)]
 struct Settings {
@@ -52,294 +45,132 @@ impl Breakpoints {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Moment {
-    /// The model has not yet seen the request.
-    Request,
-    /// The agent has not yet seen the reply, or has not run the tool.
-    Action,
-}
-
-#[derive(Debug)]
-pub struct Pause {
-    /// The step that the breakpoint matched.
-    pub step: StepId,
-    pub reason: String,
-    /// Dropping it lets the agent go on.
-    pub resume: Sender<Resume>,
-    moment: Moment,
-    pending: Vec<StepId>,
-}
-
-#[derive(Debug)]
-pub enum Resume {
-    Continue(Vec<Edit>),
-    Abort,
-}
-
-impl Pause {
-    /// Whether the edit still comes in time.
-    pub fn accepts(&self, edit: &Edit) -> bool {
-        let before_action = matches!(edit.change, Change::Args(_) | Change::Reply(_));
-        let in_time = matches!(edit.change, Change::Result(_))
-            || before_action == (self.moment == Moment::Action);
-        in_time && self.pending.contains(&edit.step)
-    }
+/// The step that a run pauses at, and why.
+pub(super) struct Hit {
+    step: StepId,
+    reason: String,
 }
 
 pub struct Gate {
     breakpoints: Breakpoints,
+    control: Control,
     prices: Prices,
     spent: Spent,
     /// A budget stops the run once, not at every later step.
-    exceeded: Vec<String>,
-    /// So does a tool: not again when its result comes, unless for another reason.
+    exceeded: HashSet<String>,
+    /// A query stops the run once at each tool, and not again when its result comes.
     stopped: HashSet<(StepId, String)>,
 }
 
+fn is_budget(query: &Query) -> bool {
+    query.has(|test| {
+        matches!(test, Test::Compare { measure: Measure::TotalCost | Measure::TotalTokens, .. })
+    })
+}
+
 impl Gate {
-    pub fn is_armed(&self) -> bool {
+    pub fn new(breakpoints: Breakpoints, control: &Control) -> Result<Self> {
+        let (spent, exceeded, stopped) = Default::default();
+        let (prices, control) = (Prices::load()?, control.clone());
+        Ok(Self { breakpoints, control, prices, spent, exceeded, stopped })
+    }
+
+    pub(super) fn is_armed(&self) -> bool {
         let settings = self.breakpoints.settings();
         settings.stepping || !settings.queries.is_empty()
     }
 
-    /// The first of the `pending` steps to stop at, and why.
-    fn hit(
+    pub(super) fn count_spending(&mut self, step: &Step) {
+        if let Some(usage) = step.usage {
+            self.spent.tokens = self.spent.tokens.saturating_add(usage.total());
+            self.spent.dollars += self.prices.cost(step.model(), usage).unwrap_or(0.0);
+        }
+    }
+
+    /// The first of the `pending` steps that a query stops at. A user who is stepping stops at
+    /// `next` in any case, which is called `what`.
+    pub(super) fn hit(
         &mut self,
-        pending: &[(&Step, Vec<Text>)],
-        next: (StepId, &str),
-    ) -> Option<(StepId, String)> {
+        pending: &[(&Step, Text)],
+        next: StepId,
+        what: &str,
+    ) -> Option<Hit> {
         let mut settings = self.breakpoints.settings();
         let stepping = std::mem::take(&mut settings.stepping);
-        for (step, texts) in pending {
+        for (step, text) in pending {
             let cost = step.usage.and_then(|usage| self.prices.cost(step.model(), usage));
-            let subject = Subject {
-                cost,
-                spent: self.spent,
-                ..Subject::new(step, step.id.seq as usize + 1, texts)
-            };
-            let mut queries = settings
-                .queries
-                .iter()
-                .filter(|query| !self.exceeded.iter().any(|done| done == query.as_str()));
-            if let Some(query) = queries.find(|query| {
-                query.test(&subject).is_some()
-                    && self.stopped.insert((step.id, query.as_str().into()))
-            }) {
-                let is_budget = query.has(|test| {
-                    matches!(
-                        test,
-                        Test::Compare { measure: Measure::TotalCost | Measure::TotalTokens, .. }
-                    )
-                });
-                self.exceeded.extend(is_budget.then(|| query.as_str().to_owned()));
-                return Some((step.id, query.as_str().into()));
+            let subject = Subject::new(step, step.id.seq as usize + 1, std::slice::from_ref(text));
+            let subject = Subject { cost, spent: self.spent, ..subject };
+            for query in &settings.queries {
+                let reason = query.as_str().to_owned();
+                if !self.exceeded.contains(&reason)
+                    && query.test(&subject).is_some()
+                    && self.stopped.insert((step.id, reason.clone()))
+                {
+                    if is_budget(query) {
+                        self.exceeded.insert(reason.clone());
+                    }
+                    return Some(Hit { step: step.id, reason });
+                }
             }
         }
-        stepping.then(|| (next.0, format!("the next {}", next.1)))
-    }
-}
-
-impl Session {
-    pub fn set_breakpoints(&mut self, breakpoints: Breakpoints) -> Result<()> {
-        self.gate = Some(Gate {
-            breakpoints,
-            prices: Prices::load()?,
-            spent: Spent::default(),
-            exceeded: Vec::new(),
-            stopped: HashSet::default(),
-        });
-        Ok(())
+        stepping.then(|| Hit { step: next, reason: format!("the next {what}") })
     }
 
-    /// Waits for the user, until `check` passes their edits.
-    fn pause(
-        &mut self,
-        (step, reason): (StepId, String),
-        moment: Moment,
+    /// Waits for the user's edits of the `pending` steps, until `accept` takes them.
+    pub(super) fn pause<T>(
+        &self,
+        hit: Hit,
+        before: PausedBefore,
         pending: &[&Step],
-        check: impl Fn(&[Rule]) -> Result<Vec<Rule>>,
-    ) -> Result<Vec<Rule>> {
-        self.scribe.flush();
+        writer: &mut BranchWriter,
+        accept: impl Fn(&[(&Step, Change)]) -> Result<T>,
+    ) -> Result<T, Halt> {
+        writer.flush();
         loop {
             let (resume, answer) = channel();
             let ids = pending.iter().map(|step| step.id).collect();
+            let reason = hit.reason.clone();
             self.control.tell(Event::Paused(Pause {
-                step,
-                reason: reason.clone(),
+                step: hit.step,
+                reason,
                 resume,
-                moment,
+                before,
                 pending: ids,
             }));
             let edits = match self.control.cancel.receive(&answer) {
                 Ok(Some(Resume::Continue(edits))) => edits,
                 Ok(None) => Vec::new(),
-                Ok(Some(Resume::Abort)) | Err(_) => return Err(self.stop(Ending::Cancelled)),
+                Ok(Some(Resume::Abort)) | Err(_) => return Err(Halt::Cancelled),
             };
-            let rules = edits.into_iter().map(|edit| {
-                let step = pending
-                    .iter()
-                    .find(|step| step.id == edit.step)
-                    .ok_or_else(|| Error::new("that step has already happened"))?;
-                Ok(Rule::new(
-                    self.scribe.masked_change(&edit.change),
-                    Arc::new(Step::clone(step)),
-                    true,
-                ))
-            });
-            match rules.collect::<Result<Vec<_>>>().and_then(|rules| check(&rules)) {
-                Ok(rules) => {
-                    for rule in &rules {
-                        let json = serde_json::to_string(&rule.change).unwrap_or_default();
-                        self.scribe.annotate(
-                            rule.step.id,
-                            Remark::Data { topic: EDIT_TOPIC.into(), json },
-                        );
-                    }
-                    return Ok(rules);
-                }
-                Err(error) => self.control.warn(format!("the edit was not made: {error}")),
-            }
-        }
-    }
-
-    /// Says whether the user edited the request.
-    pub(super) fn pause_at_request(&mut self, call: &mut Call, step: &mut Step) -> Result<bool> {
-        let context = &call.view.context;
-        let texts = |news: &super::News| {
-            let source = if news.step.kind == Kind::Tool { Source::Result } else { Source::User };
-            vec![Text::new(source, "", news.item.text(context).unwrap_or_default())]
-        };
-        let pending: Vec<_> = call.news.iter().map(|news| (&news.step, texts(news))).collect();
-        let Some(hit) =
-            self.gate.as_mut().and_then(|gate| gate.hit(&pending, (step.id, "request")))
-        else {
-            return Ok(false);
-        };
-        let steps: Vec<_> = call.news.iter().map(|news| &news.step).chain([&*step]).collect();
-        let earlier = self.rules.clone();
-        let rules = self.pause(hit, Moment::Request, &steps, |rules| {
-            let mut rules = rules.to_vec();
-            for rule in &mut rules {
-                rule.aim(context);
-                if let Change::Model(name) = &rule.change {
-                    rule.choice = Some(Choice::new(name, Some(&rule.step), None)?);
-                }
-                match call.news.iter().find(|news| news.step.id == rule.step.id) {
-                    Some(news) => rule.bind_item(news.id, &news.item, context),
-                    None => rule.bind_call(&call.agent, context, &call.link),
+            match take_edits(&edits, pending, writer, &accept) {
+                Ok(accepted) => return Ok(accepted),
+                Err(error) => {
+                    let error = Error::new(format!("the edit was not made: {error}"));
+                    self.control.warn(Warning::Problem(error));
                 }
             }
-            rewrite(
-                &call.view.whole,
-                &effect(
-                    &[earlier.clone(), rules.clone()].concat(),
-                    &call.agent,
-                    context,
-                    &call.link,
-                ),
-                0,
-            )?;
-            Ok(rules)
-        })?;
-        for rule in &rules {
-            match (&rule.change, call.news.iter_mut().find(|news| news.step.id == rule.step.id)) {
-                (Change::Result(text) | Change::Text(text), Some(news)) => {
-                    news.step.agent_side.output = news.step.agent_output();
-                    (news.step.output, news.step.status, news.step.error) =
-                        (self.scribe.text(text), Status::Ok, None);
-                    news.step.labels.extend([Label::Edited, Label::WireOnly]);
-                    self.scribe.update(&news.step);
-                }
-                _ => step.add(Label::Edited),
-            }
-        }
-        let edited = !rules.is_empty();
-        self.rules.extend(rules);
-        Ok(edited)
-    }
-
-    fn pause_before_action(
-        &mut self,
-        model: Option<(&Step, String)>,
-        keys: &[u64],
-    ) -> Result<Vec<Rule>> {
-        let what = if model.is_some() { "reply" } else { "tool" };
-        let tools: Vec<_> = keys
-            .iter()
-            .filter_map(|key| self.tools.get(key))
-            .map(|tool| (tool.step.clone(), tool.arguments.to_string()))
-            .collect();
-        let called = tools.iter().map(|(step, arguments)| {
-            (step, vec![Text::new(Source::Arguments, &step.name, arguments)])
-        });
-        let pending: Vec<_> = called
-            .chain(model.map(|(step, said)| (step, vec![Text::new(Source::Reply, "", said)])))
-            .collect();
-        let first = pending.first().map(|(step, _)| step.id).unwrap_or_default();
-        let Some(hit) = self.gate.as_mut().and_then(|gate| gate.hit(&pending, (first, what)))
-        else {
-            return Ok(Vec::new());
-        };
-        let steps: Vec<_> = pending.iter().map(|(step, _)| *step).collect();
-        self.pause(hit, Moment::Action, &steps, |rules| {
-            let arguments = rules.iter().filter_map(|rule| {
-                if let Change::Args(json) = &rule.change { Some(json) } else { None }
-            });
-            arguments.into_iter().try_for_each(|json| Node::checked(json).map(drop))?;
-            Ok(rules.to_vec())
-        })
-    }
-
-    /// Returns the user's edits of the reply, whose calls are the tools `keys`.
-    pub(super) fn pause_at_reply(
-        &mut self,
-        step: &Step,
-        reply: Option<&Reply>,
-        keys: &[u64],
-    ) -> Result<Option<Vec<ReplyEdit>>> {
-        let mut edits = Vec::new();
-        for mut rule in self
-            .pause_before_action(Some((step, reply.map(Reply::text).unwrap_or_default())), keys)?
-        {
-            let position = keys.iter().position(|key| {
-                self.tools.get(key).is_some_and(|tool| tool.step.id == rule.step.id)
-            });
-            rule.in_reply = position.map(|position| (step.origin(), position));
-            if let Some(edit) = rule.reply_edit(step.origin()) {
-                rule.deliver();
-                edits.push(edit);
-            }
-            if let (Change::Args(json), Some(tool)) =
-                (&rule.change, position.and_then(|position| self.tools.get_mut(&keys[position])))
-            {
-                let call = ToolCall { arguments: json.clone(), ..ToolCall::default() };
-                self.scribe.set_arguments(&mut tool.step, &call);
-                tool.arguments = call.parsed();
-                tool.step.add(Label::Edited);
-                self.scribe.update(&tool.step);
-            }
-            self.rules.push(rule);
-        }
-        // A new text leaves no calls to edit.
-        edits.sort_by_key(|edit| matches!(edit, ReplyEdit::Text(_)));
-        Ok(Some(edits).filter(|edits| !edits.is_empty()))
-    }
-
-    /// For a tool that no reply called, and that so has had no pause.
-    pub(super) fn pause_at_tool(&mut self, key: u64) -> Result<()> {
-        if self.gate.as_ref().is_some_and(Gate::is_armed) {
-            self.place_tool(key);
-            let rules = self.pause_before_action(None, &[key])?;
-            self.rules.extend(rules);
-        }
-        Ok(())
-    }
-
-    pub(super) fn count_spending(&mut self, step: &Step) {
-        if let Some((gate, usage)) = self.gate.as_mut().zip(step.usage) {
-            gate.spent.tokens = gate.spent.tokens.saturating_add(usage.total());
-            gate.spent.dollars += gate.prices.cost(step.model(), usage).unwrap_or(0.0);
         }
     }
+}
+
+/// Keeps the edits in the trace if they are accepted, so that a rerun makes them too.
+fn take_edits<T>(
+    edits: &[Edit],
+    pending: &[&Step],
+    writer: &mut BranchWriter,
+    accept: impl Fn(&[(&Step, Change)]) -> Result<T>,
+) -> Result<T> {
+    let mut changes = Vec::new();
+    for edit in edits {
+        let step = pending.iter().find(|step| step.id == edit.step);
+        let step = step.ok_or_else(|| Error::new("that step has already happened"))?;
+        changes.push((*step, masked_change(&mut writer.secrets.masker, &edit.change)?));
+    }
+    let accepted = accept(&changes)?;
+    for (step, change) in changes {
+        let json = serde_json::json!(change).to_string();
+        writer.annotate(step.id, Remark::Data { topic: BREAKPOINT_EDIT_TOPIC.into(), json });
+    }
+    Ok(accepted)
 }

@@ -2,10 +2,10 @@
 
 use std::thread::JoinHandle;
 
-use super::Session;
+use super::{RunState, Session};
 use crate::base::error::{Error, Result};
-use crate::run::Control;
 use crate::run::child::{self, Kill, Launch};
+use crate::run::control::Control;
 use crate::run::net::routes::{Routes, proxy_exemptions};
 use crate::run::proxy::{Notice, Notices, Proxy};
 use crate::trace::Ending;
@@ -17,24 +17,25 @@ pub struct Host {
     proxy: Proxy,
     routes: Routes,
     notices: Notices,
-    session: JoinHandle<Session>,
+    session: JoinHandle<RunState>,
     kill: Kill,
     control: Control,
 }
 
 impl Host {
-    /// Port 0 is any free one. If it cannot start, the session's branch is ended.
-    pub fn start(session: Session, routes: Routes, port: u16) -> Result<Self> {
+    /// Port 0 is any free one. If it cannot start, the run's branch is ended.
+    pub fn start(run: RunState, routes: Routes, port: u16, control: &Control) -> Result<Self> {
         let (notices, received) = tokio::sync::mpsc::channel(BACKLOG);
-        let (kill, control) = (session.kill.clone(), session.control.clone());
-        match Proxy::start(port, routes.clone(), notices.clone(), session.decides(), &control) {
+        let (kill, control) = (Kill::default(), control.clone());
+        match Proxy::start(port, routes.clone(), notices.clone(), run.holds_requests(), &control) {
             Ok(proxy) => {
                 let backlog = proxy.backlog.clone();
+                let session = Session { run, kill: kill.clone(), unsaved_calls: Vec::new() };
                 let session = std::thread::spawn(move || session.serve(received, &backlog));
                 Ok(Self { proxy, routes, notices, session, kill, control })
             }
             Err(error) => {
-                session.scribe.finish(&Ending::Failed { reason: error.to_string() }).and(Err(error))
+                run.writer.finish(&Ending::Failed { reason: error.to_string() }).and(Err(error))
             }
         }
     }
@@ -58,7 +59,7 @@ impl Host {
         self.kill.happened()
     }
 
-    pub fn stop(self) -> Result<Session> {
+    pub fn stop(self) -> Result<RunState> {
         self.proxy.stop();
         let _ = self.notices.blocking_send(Notice::Stop);
         self.session.join().map_err(|_| {

@@ -19,6 +19,7 @@ pub const KEYS: ViewKeys = ViewKeys {
         ("results-offline", &["r"], "Run them again, offline"),
         ("results-live", &["R"], "Run them live"),
         ("results-update", &["U"], "Run them live, and record again those that pass"),
+        ("results-learn", &["N"], "Learn their noise"),
         ("results-open", &["o"], "Open the trials of the first that failed"),
     ],
 };
@@ -55,11 +56,18 @@ fn save(form: &Form, app: &mut App) -> Result<()> {
     if !app.is_running("saving") {
         app.spawn(
             "saving",
-            move |_| draft.save(&trace, &branch),
-            |app, (file, notes)| {
+            move |_| {
+                let (file, notes) = draft.save(&trace, &branch)?;
+                let options = Options { purpose: Purpose::LearnNoise, ..Options::default() };
+                Ok((Suite::plan(&file, options)?, file, notes))
+            },
+            |app, (learning, file, notes)| {
                 app.close::<Form>();
                 let notes: String = notes.iter().map(|note| format!("\n{note}")).collect();
                 app.say(format!("Saved {}. `:evals` runs it.{notes}", file.display()));
+                if !learning.preview.is_empty() {
+                    confirm(app, "The case is saved. Learn its noise?", file, learning);
+                }
                 Ok(())
             },
         );
@@ -68,37 +76,46 @@ fn save(form: &Form, app: &mut App) -> Result<()> {
 }
 
 pub fn offline(app: &mut App, folder: &str) -> Result<()> {
-    plan(app, path(folder), Options::default())
+    plan(app, path(folder), Purpose::Offline)
 }
 
 pub fn live(app: &mut App, folder: &str) -> Result<()> {
-    plan(app, path(folder), Options { live: true, ..Options::default() })
+    plan(app, path(folder), Purpose::Live)
+}
+
+pub fn learn(app: &mut App, folder: &str) -> Result<()> {
+    plan(app, path(folder), Purpose::LearnNoise)
 }
 
 fn path(folder: &str) -> PathBuf {
     typed_path(if folder.is_empty() { DEFAULT_FOLDER } else { folder })
 }
 
-fn plan(app: &mut App, path: PathBuf, options: Options) -> Result<()> {
+fn plan(app: &mut App, path: PathBuf, purpose: Purpose) -> Result<()> {
     if app.is_running(JOB) {
         return Err(Error::new("evals are running").hint("wait for them, or cancel them"));
     }
-    let (options, folder) = (Options { workspace: app.workspace.clone(), ..options }, path.clone());
+    let options = Options { purpose, workspace: app.workspace.clone(), ..Options::default() };
+    let folder = path.clone();
     app.spawn(
         "planning",
         move |_| Suite::plan(&folder, options),
         |app, suite| {
-            match suite.preview.clone() {
-                rows if rows.is_empty() => run(app, path, suite),
-                rows => app.push(Confirm::new("Run the evals?", rows, |app| {
-                    run(app, path, suite);
-                    Ok(())
-                })),
+            match suite.preview.is_empty() {
+                true => run(app, path, suite),
+                false => confirm(app, "Run the evals?", path, suite),
             }
             Ok(())
         },
     );
     Ok(())
+}
+
+fn confirm(app: &mut App, question: &str, path: PathBuf, suite: Suite) {
+    app.push(Confirm::new(question, suite.preview.clone(), |app| {
+        run(app, path, suite);
+        Ok(())
+    }));
 }
 
 fn run(app: &mut App, path: PathBuf, suite: Suite) {
@@ -138,7 +155,7 @@ struct Results {
 
 fn case(result: &CaseResult) -> Item {
     let (sign, style) = sign(match result.status {
-        Standing::Passed => State::Passed,
+        Standing::Passed | Standing::Learned => State::Passed,
         Standing::Failed => State::Failed,
         Standing::Errored | Standing::Invalid => State::Errored,
         Standing::Skipped => State::Unchecked,
@@ -185,11 +202,16 @@ impl Layer for Results {
     }
 
     fn input(&mut self, input: &Input, app: &mut App) -> Result<Flow> {
-        let (live, update) = (input.means("results-live"), input.means("results-update"));
-        if live || update || input.means("results-offline") {
-            let options = Options { live, update, ..Options::default() };
-            plan(app, self.path.clone(), options)?;
-            return Ok(Flow::Stay);
+        for (key, purpose) in [
+            ("results-offline", Purpose::Offline),
+            ("results-live", Purpose::Live),
+            ("results-update", Purpose::Update),
+            ("results-learn", Purpose::LearnNoise),
+        ] {
+            if input.means(key) {
+                plan(app, self.path.clone(), purpose)?;
+                return Ok(Flow::Stay);
+            }
         }
         if let Some(file) = self.kept_trials().filter(|_| input.means("results-open")) {
             app.open(crate::store::Trace::open(file)?, None, None)?;
@@ -204,6 +226,7 @@ impl Layer for Results {
             ("results-offline", "run offline"),
             ("results-live", "run live"),
             ("results-update", "update"),
+            ("results-learn", "learn noise"),
             ("back", "close"),
         ];
         open.into_iter().chain(again).collect()

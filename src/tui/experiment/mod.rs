@@ -25,6 +25,8 @@ pub const FEATURE: Feature = Feature {
         Action::new("evals", &[], "Run a folder of evals offline", evals::offline)
             .argument("[DIR]"),
         Action::new("evals-live", &[], "Run a folder of evals live", evals::live).argument("[DIR]"),
+        Action::new("evals-learn", &[], "Learn the noise of a folder of evals", evals::learn)
+            .argument("[DIR]"),
         Action::new("stats", &[], "Show the pass rate and pass^k of the episodes", stats),
     ],
     views: &[board::KEYS, evals::KEYS],

@@ -10,7 +10,7 @@ mod watch;
 pub use self::console::{dismiss_output, draw_output, output_rows};
 pub use self::edit::{before_and_after, parameter};
 pub use self::preview::ForkPreview;
-pub use self::watch::{Watched, mode_word, streaming};
+pub use self::watch::{RunKind, Watched, mode_word, streaming};
 use super::kit::*;
 
 pub const FEATURE: Feature = Feature {

@@ -1,20 +1,14 @@
 //! What the user is told when a fork or a replay has ended.
 
-use crate::base::text::plural;
 use crate::run::{Divergence, Fault, Outcome};
 use crate::tui::kit::*;
 
 pub fn report(app: &mut App, outcome: &Outcome) -> Result<()> {
     let trace = &app.session()?.trace;
     let name = outcome.branch.and_then(|id| trace.branch(id)).map_or("The replay", |b| &b.name);
-    let mut text = format!(
-        "{name} {}: {} replayed, {} live",
-        outcome.ending.describe(),
-        plural(outcome.replayed_calls, "call"),
-        outcome.live_calls
-    );
-    if outcome.inexact_calls > 0 {
-        text += &format!(", {} matched inexactly", outcome.inexact_calls);
+    let mut text = format!("{name} {}: {}", outcome.ending.describe(), outcome.describe_calls());
+    for note in outcome.notes() {
+        text += &format!("; {note}");
     }
     match outcome.fault() {
         Some(Fault::Diverged(divergence)) => show_divergence(app, divergence),
@@ -23,6 +17,10 @@ pub fn report(app: &mut App, outcome: &Outcome) -> Result<()> {
             return Err(Error::new(format!("{text}. The provider said: {error}")).hint(hint));
         }
         Some(Fault::Failed(_)) => return Err(Error::new(text)),
+        Some(Fault::TimedOut(_)) => {
+            let key = app.keymap.label("preview-timeout");
+            return Err(Error::new(text).hint(format!("{key} in a fork's preview sets the limit")));
+        }
         Some(Fault::Unapplied(edit)) => {
             let hint = "the agent never sent what was edited; its output may say why";
             return Err(Error::new(format!("{text}. Never applied: {edit}")).hint(hint));

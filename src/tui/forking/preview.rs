@@ -2,10 +2,10 @@
 
 use super::edit;
 use super::outcome::report;
+use super::watch::RunKind;
 use crate::analysis::texts::excerpt;
-
 use crate::base::text::shared_start;
-use crate::run::{Control, Fault, ForkOrder, OnDiverge, Plan, ToolPolicy};
+use crate::run::{Control, Fault, ForkOptions, OnDiverge, Plan, ToolPolicy};
 use crate::store::Trace;
 use crate::trace::{Change, Mode};
 use crate::tui::kit::*;
@@ -23,13 +23,14 @@ pub const KEYS: ViewKeys = ViewKeys {
         ("preview-tools", &["t"], "Choose what a hooked tool does"),
         ("preview-name", &["n"], "Name the branch"),
         ("preview-limit", &["l"], "Limit the live calls"),
+        ("preview-timeout", &["s"], "Limit the seconds that it may run"),
         ("preview-upstream", &["u"], "Send live calls to another base URL"),
         ("preview-divergence", &["d"], "Stop, or go live, if the agent leaves the recording early"),
     ],
 };
 
 pub struct ForkPreview {
-    order: ForkOrder,
+    options: ForkOptions,
     /// Absent until it is worked out, and if it cannot be.
     plan: Option<Plan>,
     facts: Facts,
@@ -41,28 +42,29 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
     }
     if app.layer::<ForkPreview>().is_none() {
         let at = app.selection()?;
-        let order = ForkOrder { branch: at.branch.id, step: at.number, ..ForkOrder::default() };
-        app.push(ForkPreview { order, plan: None, facts: Facts::default() });
+        let options =
+            ForkOptions { branch: at.branch.id, step: at.number, ..ForkOptions::default() };
+        app.push(ForkPreview { options, plan: None, facts: Facts::default() });
     }
     amend(app, |_| {})
 }
 
-/// Changes the open preview's order, and plans again.
-fn amend(app: &mut App, change: impl FnOnce(&mut ForkOrder)) -> Result<()> {
+/// Changes the open preview's options, and plans again.
+fn amend(app: &mut App, change: impl FnOnce(&mut ForkOptions)) -> Result<()> {
     let session = app.session()?;
     let trace = session.trace.clone();
     let mut edits: Vec<_> =
         session.pending().map(|edit| (edit.number, edit.change.clone())).collect();
     edits.sort_by_key(|(number, _)| *number);
     let Some(preview) = app.layer::<ForkPreview>() else { return Ok(()) };
-    let order = &mut preview.order;
-    change(order);
-    order.step = edits.first().map_or(order.step, |(number, _)| *number);
-    order.later = edits.split_off(edits.partition_point(|(number, _)| *number == order.step));
-    order.changes = edits.into_iter().map(|(_, change)| change).collect();
+    let options = &mut preview.options;
+    change(options);
+    options.step = edits.first().map_or(options.step, |(number, _)| *number);
+    options.later = edits.split_off(edits.partition_point(|(number, _)| *number == options.step));
+    options.changes = edits.into_iter().map(|(_, change)| change).collect();
     preview.plan = None;
-    let order = order.clone();
-    let work = move |_: &_| Ok((Plan::fork(&trace, &order), buried_changes(&trace, &order)));
+    let options = options.clone();
+    let work = move |_: &_| Ok((Plan::fork(&trace, &options), buried_changes(&trace, &options)));
     app.spawn_quiet(PLANNING, work, |app, (plan, buried)| {
         if let Some(preview) = app.layer::<ForkPreview>() {
             preview.facts = match &plan {
@@ -86,8 +88,8 @@ fn amend(app: &mut App, change: impl FnOnce(&mut ForkOrder)) -> Result<()> {
 }
 
 /// An edit's row shows only the start of its text. These show a change that lies further in.
-fn buried_changes(trace: &Trace, order: &ForkOrder) -> Vec<(&'static str, String)> {
-    let step = trace.timeline(order.branch).get(order.step).map(|id| trace.step(id));
+fn buried_changes(trace: &Trace, options: &ForkOptions) -> Vec<(&'static str, String)> {
+    let step = trace.timeline(options.branch).get(options.step).map(|id| trace.step(id));
     let around = |change| {
         let (old, new) = edit::before_and_after(trace, step.as_ref()?, change)?;
         let at = old.floor_char_boundary(shared_start(&old, &new));
@@ -95,14 +97,14 @@ fn buried_changes(trace: &Trace, order: &ForkOrder) -> Vec<(&'static str, String
             [("was", excerpt(&old, at..at, EXCERPT)), ("now", excerpt(&new, at..at, EXCERPT))];
         (at > EXCERPT && old != new).then_some(rows)
     };
-    order.changes.iter().filter_map(around).flatten().collect()
+    options.changes.iter().filter_map(around).flatten().collect()
 }
 
 /// Asks for a value, then plans again with it.
-fn ask(app: &mut App, label: &str, hint: &str, set: fn(&mut ForkOrder, &str) -> Result<()>) {
+fn ask(app: &mut App, label: &str, hint: &str, set: fn(&mut ForkOptions, &str) -> Result<()>) {
     let prompt = Prompt::new(label, move |app, text| {
         let Some(preview) = app.layer::<ForkPreview>() else { return Ok(()) };
-        set(&mut preview.order, text.trim())?;
+        set(&mut preview.options, text.trim())?;
         amend(app, |_| {})
     });
     app.push(prompt.placeholder(hint));
@@ -110,6 +112,11 @@ fn ask(app: &mut App, label: &str, hint: &str, set: fn(&mut ForkOrder, &str) -> 
 
 fn given(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.into())
+}
+
+fn given_number<N: std::str::FromStr>(text: &str) -> Result<Option<N>> {
+    let number = given(text).map(|text| text.parse()).transpose();
+    number.map_err(|_| Error::new(format!("`{text}` is not a number")))
 }
 
 impl ForkPreview {
@@ -120,7 +127,7 @@ impl ForkPreview {
     }
 
     fn choose_model(&self, app: &mut App) -> Result<()> {
-        let (number, step) = edit::model_call(app, self.order.step)?;
+        let (number, step) = edit::model_call(app, self.options.step)?;
         let exact = step.version.clone().filter(|version| *version != step.name);
         let row = |name: &str, what: &str| Line::from(vec![name.to_owned().into(), dim(what)]);
         let mut rows = vec![row(&step.name, "  as the agent asks")];
@@ -166,7 +173,7 @@ impl ForkPreview {
         let rows = names.iter().flat_map(|name| POLICIES.map(|policy| row(name, policy))).collect();
         app.push(Picker::new("What should a tool do?", rows, move |app, index| {
             let (name, policy) = (&names[index / POLICIES.len()], POLICIES[index % POLICIES.len()]);
-            amend(app, |order| _ = order.rerun.tools.insert(name.clone(), policy))
+            amend(app, |options| _ = options.rerun.tools.insert(name.clone(), policy))
         }));
         Ok(())
     }
@@ -177,14 +184,14 @@ impl ForkPreview {
         };
         app.check_idle()?;
         let is_log = app.session()?.trace.is_import();
-        let (trace, order) = (app.writable()?, self.order.clone());
-        let parent = order.branch;
+        let (trace, options) = (app.writable()?, self.options.clone());
+        let parent = options.branch;
         let work = move |control: &Control| {
             // An imported log has just been saved, and the branch belongs in that file.
-            let plan = if is_log { Plan::fork(&trace, &order)? } else { plan };
+            let plan = if is_log { Plan::fork(&trace, &options)? } else { plan };
             plan.run(None, control)
         };
-        app.watch("fork", work, move |app, outcome| {
+        app.watch(RunKind::Fork, work, move |app, outcome| {
             // The edits stay where the fork has to be tried again.
             if matches!(outcome.fault(), None | Some(Fault::Cancelled | Fault::Unapplied(_))) {
                 app.session_mut()?.pending.retain(|edit| edit.branch != parent);
@@ -205,7 +212,7 @@ impl Layer for ForkPreview {
         if app.is_running(PLANNING) {
             keys = dim("working it out…").into();
         }
-        self.facts.draw(frame, area, &format!("Fork at step {}", self.order.step), keys);
+        self.facts.draw(frame, area, &format!("Fork at step {}", self.options.step), keys);
     }
 
     fn input(&mut self, input: &Input, app: &mut App) -> Result<Flow> {
@@ -213,33 +220,37 @@ impl Layer for ForkPreview {
             () if input.means("preview-run") || input.means("fork") => return self.start(app),
             () if input.means("preview-mode") => {
                 let planned = self.plan.as_ref().and_then(|plan| plan.preview.mode);
-                let is_model = self.order.mode.or(planned) == Some(Mode::Model);
-                self.order.mode = Some(if is_model { Mode::Agent } else { Mode::Model });
+                let is_model = self.options.mode.or(planned) == Some(Mode::Model);
+                self.options.mode = Some(if is_model { Mode::Agent } else { Mode::Model });
                 self.plan_again(app);
             }
             () if input.means("preview-divergence") => {
-                let policy = &mut self.order.rerun.on_diverge;
+                let policy = &mut self.options.rerun.on_diverge;
                 *policy =
                     if *policy == OnDiverge::Stop { OnDiverge::Live } else { OnDiverge::Stop };
                 self.plan_again(app);
             }
             () if input.means("preview-model") => self.choose_model(app)?,
             () if input.means("preview-tools") => self.choose_policy(app)?,
-            () if input.means("preview-name") => ask(app, "Branch name: ", "", |order, name| {
-                order.name = given(name);
+            () if input.means("preview-name") => ask(app, "Branch name: ", "", |options, name| {
+                options.name = given(name);
                 Ok(())
             }),
             () if input.means("preview-upstream") => {
-                ask(app, "Upstream: ", "a base URL", |order, url| {
-                    order.rerun.upstream = given(url);
+                ask(app, "Upstream: ", "a base URL", |options, url| {
+                    options.rerun.upstream = given(url);
                     Ok(())
                 })
             }
             () if input.means("preview-limit") => {
-                ask(app, "Most live calls: ", "a number", |order, text| {
-                    let limit = given(text).map(|text| text.parse()).transpose();
-                    order.max_calls =
-                        limit.map_err(|_| Error::new(format!("`{text}` is not a number")))?;
+                ask(app, "Most live calls: ", "a number", |options, text| {
+                    options.max_calls = given_number(text)?;
+                    Ok(())
+                })
+            }
+            () if input.means("preview-timeout") => {
+                ask(app, "Time limit: ", "seconds, or 0 for none", |options, text| {
+                    options.rerun.timeout = given_number(text)?;
                     Ok(())
                 })
             }
@@ -260,6 +271,7 @@ impl Layer for ForkPreview {
             ("preview-limit", "limit"),
             ("preview-upstream", "URL"),
             ("preview-divergence", "divergence"),
+            ("preview-timeout", "timeout"),
         ];
         run.into_iter().chain(options).collect()
     }

@@ -14,12 +14,30 @@ const KEPT_OUTPUT: usize = 2 << 20;
 /// How many of the last steps may still be under way.
 const CONCURRENT: usize = 256;
 
+#[derive(Clone, Copy, Default)]
+pub enum RunKind {
+    #[default]
+    Recording,
+    Replay,
+    Fork,
+}
+
+impl RunKind {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Recording => "recording",
+            Self::Replay => "replay",
+            Self::Fork => "fork",
+        }
+    }
+}
+
 /// The run that is under way, or else the last one.
 #[derive(Default)]
 pub struct Watched {
     /// How many forks have ended.
     pub forks: usize,
-    label: &'static str,
+    kind: RunKind,
     running: bool,
     /// The salt of its trace, as the user may open another meanwhile.
     trace: Option<[u8; 16]>,
@@ -46,12 +64,12 @@ pub fn is_shown(app: &App) -> bool {
 
 /// The header's word, while a fork or a replay of this branch runs.
 pub fn mode_word(app: &App) -> Option<&'static str> {
-    match app.watched.label {
+    match app.watched.kind {
         _ if !app.watched.running || !is_shown(app) => None,
         _ if crate::tui::live::is_paused(app) => Some("PAUSED"),
-        "replay" => Some("REPLAY"),
-        "fork" => Some("LIVE"),
-        _ => None,
+        RunKind::Replay => Some("REPLAY"),
+        RunKind::Fork => Some("LIVE"),
+        RunKind::Recording => None,
     }
 }
 
@@ -76,16 +94,16 @@ impl App {
     pub(super) fn check_idle(&self) -> Result<()> {
         match self.watched.running {
             false => Ok(()),
-            true => Err(Error::new(format!("a {} is still running", self.watched.label))
+            true => Err(Error::new(format!("a {} is still running", self.watched.kind.noun()))
                 .hint(format!("wait for it, or cancel it with {}", self.keymap.label("cancel")))),
         }
     }
 
     /// Runs `work` as `spawn` does, and shows what its `Control` is told: the new branch, the reply
-    /// so far, the child's output and input. `label` is a noun.
+    /// so far, the child's output and input.
     pub fn watch<T: Send + 'static>(
         &mut self,
-        label: &'static str,
+        kind: RunKind,
         work: impl FnOnce(&Control) -> Result<T> + Send + 'static,
         done: impl FnOnce(&mut App, T) -> Result<()> + Send + 'static,
     ) -> Result<()> {
@@ -93,7 +111,7 @@ impl App {
         let open = self.session.as_ref();
         self.watched = Watched {
             forks: self.watched.forks,
-            label,
+            kind,
             running: true,
             trace: open.map(|session| session.trace.salt()),
             branch: open.map(|session| session.branch.id),
@@ -106,6 +124,7 @@ impl App {
             let control = Control { cancel, console: Console::Captured, listener };
             Ok(crate::tui::jobs::guarded(|| work(&control)))
         };
+        let label = kind.noun();
         self.spawn(label, work, move |app, result| {
             let watched = &mut app.watched;
             (watched.running, watched.input) = (false, None);
@@ -152,9 +171,9 @@ fn hear(app: &mut App, event: Event) -> Result<()> {
                 watched.output.drain(..watched.output.len() - KEPT_OUTPUT);
             }
         }
-        Event::Warning(text) => {
-            watched.warnings.push(text.clone());
-            app.warn(text);
+        Event::Warning(warning) => {
+            watched.warnings.push(warning.to_string());
+            app.warn(warning.to_string());
         }
         Event::Paused(pause) => crate::tui::live::paused(app, pause)?,
         Event::InputOpen(sender) => watched.input = Some(sender),

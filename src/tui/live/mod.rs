@@ -58,7 +58,7 @@ pub fn recording(
             ended(recorded.clone());
             Ok(recorded)
         };
-        app.watch("recording", work, |app, recorded| {
+        app.watch(super::forking::RunKind::Recording, work, |app, recorded| {
             *app.state::<Live>()? = Live::default();
             match recorded.model_calls {
                 0 => app.warn("No model call was recorded; `retake doctor` says why that can be"),

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::scan::{Asked, Share, matching};
 use super::Catalog;
+use super::scan::{Asked, Share, matching};
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::parallel::share_out;

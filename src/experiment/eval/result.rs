@@ -1,0 +1,76 @@
+//! How a case fared.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::base::error::Error;
+use crate::experiment::ArmSummary;
+use crate::run::Divergence;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Passed,
+    /// Its noise has been learned. No check was run.
+    Learned,
+    Failed,
+    /// Something other than the agent did not work.
+    Errored,
+    /// The case cannot be read, or cannot be run as it is written.
+    Invalid,
+    Skipped,
+}
+
+impl Standing {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Learned => "learned",
+            Self::Failed => "failed",
+            Self::Errored => "errored",
+            Self::Invalid => "invalid",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct CaseResult {
+    pub case: String,
+    pub status: Standing,
+    pub detail: String,
+    pub hint: Option<String>,
+    pub duration_ms: u64,
+    /// Offline: where the agent left the recording.
+    pub divergence: Option<Divergence>,
+    /// Live: its trials.
+    pub live: Option<ArmSummary>,
+    /// Live: the trace that keeps the trials of a case that did not pass.
+    pub trace: Option<PathBuf>,
+}
+
+impl CaseResult {
+    pub fn new(status: Standing, detail: impl Into<String>) -> Self {
+        let (case, hint, duration_ms, divergence, live, trace) = Default::default();
+        Self { case, status, detail: detail.into(), hint, duration_ms, divergence, live, trace }
+    }
+
+    pub(super) fn of_error(status: Standing, error: Error) -> Self {
+        Self { hint: error.hint, ..Self::new(status, error.message) }
+    }
+}
+
+/// Such as `3 passed, 1 failed`.
+pub fn tally(results: &[CaseResult]) -> String {
+    use Standing::*;
+    let mut counts = Vec::new();
+    for status in [Passed, Learned, Failed, Errored, Invalid, Skipped] {
+        let count = results.iter().filter(|result| result.status == status).count();
+        let has_learned = results.iter().any(|result| result.status == Learned);
+        if count > 0 || (status == Passed && !has_learned) {
+            counts.push(format!("{count} {}", status.as_str()));
+        }
+    }
+    counts.join(", ")
+}

@@ -1,0 +1,173 @@
+//! One edit in a run, and what it is recognised by.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::protocol::{ReplyEdit, RequestEdit};
+use crate::run::conversation::items::{self, Item, Key, Sort};
+use crate::run::net::providers::Choice;
+use crate::trace::{Change, Context, Step, StepId};
+
+/// A tool call by the origin of the model call whose reply holds it, and its position there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct CallInReply {
+    pub reply: StepId,
+    pub position: usize,
+}
+
+/// What is known of the step at which an edit was made. Each kind of edit takes what it needs.
+#[derive(Default)]
+pub struct EditSite<'a> {
+    /// Which of its agent's model calls the step is, from 0.
+    pub turn: usize,
+    /// What the model saw at the step, and the items of that.
+    pub context: Option<(&'a Context, &'a [Item])>,
+    /// The provider and the model that a change of model stands for.
+    pub choice: Option<Choice>,
+    /// A user's words as the agent has them.
+    pub words: String,
+    /// A tool's arguments.
+    pub arguments: Value,
+    pub in_reply: Option<CallInReply>,
+}
+
+/// What an edit changes.
+#[derive(Debug, Clone)]
+pub(super) enum Target {
+    Words {
+        said: String,
+        text: String,
+    },
+    Result {
+        arguments: Value,
+        text: String,
+    },
+    /// Without `in_reply`, only a hook saw the call.
+    Arguments {
+        in_reply: Option<CallInReply>,
+        json: String,
+    },
+    State {
+        json: String,
+    },
+    Reply {
+        text: String,
+    },
+    /// The item at `index` among those that the model had `seen`. Without `text`, it is dropped.
+    Message {
+        turn: usize,
+        seen: Vec<Key>,
+        index: Option<usize>,
+        text: Option<String>,
+    },
+    /// A part of each later request of the agent.
+    Setting {
+        turn: usize,
+        edit: RequestEdit,
+    },
+    Model {
+        turn: usize,
+        choice: Option<Choice>,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct ActiveEdit {
+    pub change: Change,
+    /// The step as the user saw it when making the edit.
+    pub step: Arc<Step>,
+    /// It is this run's, not inherited from an earlier fork.
+    pub own: bool,
+    /// Its step may be reached off the recording, and is then recognised by its content or turn.
+    pub by_content: bool,
+    pub(super) target: Target,
+}
+
+/// The target of an edit of the message with this number.
+fn message_target(number: usize, text: Option<String>, site: &EditSite) -> Target {
+    let turn = site.turn;
+    let Some((context, items)) = site.context else {
+        return Target::Message { turn, seen: Vec::new(), index: None, text };
+    };
+    if number == 1 && context.system.is_none() && context.leading_system().len() == 1 {
+        // Other protocols keep it apart from the messages, and it is the agent's in any case.
+        return Target::Setting { turn, edit: RequestEdit::System(text.unwrap_or_default()) };
+    }
+    let of_message = items.iter().enumerate().filter(|(_, item)| item.at.0 + 1 == number);
+    let meant = of_message
+        .min_by_key(|(_, item)| (item.key.sort != Sort::Result, item.text(context).is_none()));
+    Target::Message { turn, seen: items::keys(items), index: meant.map(|(index, _)| index), text }
+}
+
+impl ActiveEdit {
+    pub fn new(change: Change, step: Arc<Step>, own: bool, site: EditSite) -> Self {
+        let turn = site.turn;
+        let setting = |edit| Target::Setting { turn, edit };
+        let target = match change.clone() {
+            Change::Text(text) => Target::Words { said: site.words, text },
+            Change::Result(text) => Target::Result { arguments: site.arguments, text },
+            Change::Args(json) => Target::Arguments { in_reply: site.in_reply, json },
+            Change::State(json) => Target::State { json },
+            Change::Reply(text) => Target::Reply { text },
+            Change::Message { number, text } => message_target(number, Some(text), &site),
+            Change::Drop { number } => message_target(number, None, &site),
+            Change::System(text) => setting(RequestEdit::System(text)),
+            Change::ToolDescription { name, text } => {
+                setting(RequestEdit::ToolDescription { name, text })
+            }
+            Change::DropTool { name } => setting(RequestEdit::DropTool { name }),
+            Change::Set { pointer, json } => setting(RequestEdit::Set { pointer, json }),
+            Change::Model(_) => Target::Model { turn, choice: site.choice },
+        };
+        Self { change, step, own, by_content: false, target }
+    }
+
+    pub fn is_at(&self, origin: StepId) -> bool {
+        self.step.origin() == origin
+    }
+
+    /// The new text of a tool's result or of a user's words.
+    pub fn output_text(&self) -> Option<&str> {
+        match &self.target {
+            Target::Words { text, .. } | Target::Result { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn choice(&self) -> Option<&Choice> {
+        match &self.target {
+            Target::Model { choice, .. } => choice.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The call whose arguments it edits, if a reply holds that call.
+    pub fn call_in_reply(&self) -> Option<CallInReply> {
+        match self.target {
+            Target::Arguments { in_reply, .. } => in_reply,
+            _ => None,
+        }
+    }
+
+    /// Which of its agent's model calls it edits the request of.
+    pub(super) fn turn(&self) -> Option<usize> {
+        match self.target {
+            Target::Message { turn, .. }
+            | Target::Setting { turn, .. }
+            | Target::Model { turn, .. } => Some(turn),
+            _ => None,
+        }
+    }
+
+    /// What it does to the reply of the call with this origin.
+    pub(super) fn reply_edit(&self, origin: StepId) -> Option<ReplyEdit> {
+        match &self.target {
+            Target::Reply { text } if self.is_at(origin) => Some(ReplyEdit::Text(text.clone())),
+            Target::Arguments { in_reply: Some(call), json } if call.reply == origin => {
+                Some(ReplyEdit::Arguments { call: call.position, json: json.clone() })
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Masks secrets on their way into a run, and puts them back on their way out.
+
+use bytes::Bytes;
+
+use crate::base::error::{Error, Result};
+use crate::run::control::{Warning, Warnings};
+use crate::run::net::Served;
+use crate::secrets::Masker;
+use crate::trace::Change;
+
+/// Masks an edit, because what a user types into one is kept in the trace too.
+pub fn masked_change(masker: &mut Masker, change: &Change) -> Result<Change> {
+    let failed = |cause| Error::new(format!("cannot mask the secrets in the edit: {cause}"));
+    let json = serde_json::to_vec(change).map_err(failed)?;
+    serde_json::from_slice(&masker.mask(&json)).map_err(failed)
+}
+
+pub struct SecretFilter {
+    pub masker: Masker,
+    warnings: Warnings,
+}
+
+impl SecretFilter {
+    pub fn new(masker: Masker, warnings: Warnings) -> Self {
+        Self { masker, warnings }
+    }
+
+    /// Warns of each placeholder whose secret is not known.
+    pub fn unmask(&self, bytes: &[u8]) -> Bytes {
+        let (restored, unknown) = self.masker.restore(bytes);
+        for placeholder in unknown {
+            self.warnings.warn(Warning::UnknownSecret(placeholder));
+        }
+        Bytes::from(restored.into_owned())
+    }
+
+    pub fn unmask_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.unmask(text.as_bytes())).into_owned()
+    }
+
+    /// A redirect's address can hold a secret too.
+    pub fn unmask_response(&self, mut served: Served) -> Served {
+        for (_, address) in served.headers.iter_mut().filter(|(name, _)| name == "location") {
+            *address = self.unmask_text(address);
+        }
+        Served { body: self.unmask(&served.body), ..served }
+    }
+}

@@ -1,0 +1,150 @@
+//! Builds steps and stores their bodies, in the same way for every kind of run.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+
+use super::BranchWriter;
+use crate::base::error::Result;
+use crate::base::text::one_line;
+use crate::protocol::{ReplyEdit, Response};
+use crate::run::control::Warning;
+use crate::run::edits::edit_reply;
+use crate::run::net::{Received, Served};
+use crate::run::recorded::RecordedBranch;
+use crate::store::Trace;
+use crate::trace::*;
+
+/// A step for what a user said.
+pub fn user_words(writer: &mut BranchWriter, agent: &str, words: &str) -> Step {
+    let summary = one_line(words, SUMMARY_COLUMNS);
+    Step { output: writer.put_text(words), summary, ..Step::new(Kind::User, "user", agent) }
+}
+
+/// A step for a call in the reply of `parent`, as yet without a result.
+pub fn tool_call(writer: &mut BranchWriter, parent: &Step, call: &ToolCall) -> Step {
+    let mut step = Step::new(Kind::Tool, &call.name, &parent.agent);
+    step.parent = Some(parent.id);
+    step.call_id = Some(call.id.clone());
+    step.status = Status::Open;
+    set_arguments(writer, &mut step, &call.arguments);
+    step
+}
+
+/// Arguments that are not JSON, as a model may write them, are kept as a string.
+pub fn set_arguments(writer: &mut BranchWriter, step: &mut Step, arguments: &str) {
+    let mut json = arguments.to_owned();
+    if serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_err() {
+        json = ToolCall { arguments: json, ..ToolCall::default() }.parsed().to_string();
+    }
+    step.input = writer.put_bytes(json.as_bytes());
+    step.summary = one_line(&json, SUMMARY_COLUMNS);
+}
+
+/// Makes a tool's or a user's step hold the text that an edit gives it.
+pub fn set_edited_output(writer: &mut BranchWriter, step: &mut Step, text: &str) {
+    step.output = writer.put_text(text);
+    step.status = Status::Ok;
+    step.error = None;
+    if step.kind == Kind::User {
+        step.summary = one_line(text, SUMMARY_COLUMNS);
+    }
+    step.add(Label::Edited);
+}
+
+/// Completes a live call's step with what came back. Returns the masked body, and a model's reply.
+pub fn end_call(
+    writer: &mut BranchWriter,
+    step: &mut Step,
+    received: &Received,
+) -> (Bytes, Option<Reply>) {
+    let masker = &mut writer.secrets.masker;
+    let body = match masker.mask_response(step.protocol, &received.body) {
+        Cow::Borrowed(_) => received.body.clone(),
+        Cow::Owned(masked) => {
+            step.add(Label::Masked);
+            masked.into()
+        }
+    };
+    let failure = received.failure.as_deref().map(|failure| masker.mask_text(failure));
+    if let Some(http) = &mut step.http {
+        http.status = received.status;
+        http.response_headers.clone_from(&received.headers);
+        for (_, address) in http.response_headers.iter_mut().filter(|(name, _)| name == "location")
+        {
+            *address = masker.mask_text(address);
+        }
+    }
+    let answered = received.status != 0;
+    step.output = if answered { writer.put_bytes(&body) } else { None };
+    step.duration_ms = Some(received.duration_ms);
+    step.first_token_ms = received.first_byte_ms;
+    (step.status, step.error) = (Status::Ok, None);
+
+    let protocol = step.protocol.filter(|_| answered);
+    let reply = protocol.map(|protocol| Response { protocol, body: body.clone() }.decode());
+    if let Some(reply) = &reply {
+        step.summary = reply.summary();
+        step.version.clone_from(&reply.model);
+        step.usage = step.usage.or(reply.usage);
+    }
+    let first_failing_status = if step.protocol.is_some() { 300 } else { 400 };
+    let provider_said = reply.as_ref().and_then(|reply| reply.error.clone());
+    let error = match (received.status >= first_failing_status, provider_said) {
+        (true, Some(said)) => Some(format!("HTTP {}: {said}", received.status)),
+        (true, None) => Some(format!("HTTP {}", received.status)),
+        (false, said) => failure.or(said),
+    };
+    if let Some(error) = error {
+        step.summary = one_line(&error, SUMMARY_COLUMNS);
+        step.fail(one_line(&error, 2000));
+    }
+    (body, reply)
+}
+
+/// Keeps the response that the agent got, where it is not the model's own.
+pub fn set_agent_response(writer: &mut BranchWriter, step: &mut Step, served: &Served) {
+    step.agent_side.output = writer.put_bytes(&served.body);
+    let mut http = step.agent_side.http.take().or(step.http.clone()).unwrap_or_default();
+    http.status = served.status;
+    http.response_headers.clone_from(&served.headers);
+    step.agent_side.http = Some(http);
+}
+
+/// Labels a live call, and warns once, if another model version answered than in the recording.
+pub fn note_other_version(writer: &mut BranchWriter, step: &mut Step, recording: &RecordedBranch) {
+    let Some((answered, recorded)) = step.version.clone().zip(recording.versions.get(&step.name))
+    else {
+        return;
+    };
+    if answered == *recorded {
+        return;
+    }
+    step.add(Label::OtherVersion);
+    let (version, recorded) = (answered.clone(), recorded.clone());
+    if writer.warnings.warn(Warning::OtherModelVersion { answered, recorded }) {
+        writer.set_branch_attribute(attribute::OTHER_VERSION, version);
+    }
+}
+
+/// A step that stands in for `recorded` with its reply edited, and that reply.
+pub fn edited_reply(
+    writer: &mut BranchWriter,
+    trace: &Trace,
+    recorded: &Step,
+    edits: &[ReplyEdit],
+) -> Result<(Step, Response)> {
+    let was_answered = recorded.status == Status::Ok && recorded.output.is_some();
+    let original = was_answered.then(|| trace.response(recorded)).transpose()?;
+    let response = edit_reply(original, &trace.request(recorded)?, edits)?.value;
+    let mut step = recorded.stand_in();
+    step.output = writer.put_bytes(&response.body);
+    step.summary = response.decode().summary();
+    (step.status, step.error, step.agent_side.output) = (Status::Ok, None, None);
+    step.add(Label::Edited);
+    for http in step.http.iter_mut().chain(&mut step.agent_side.http) {
+        http.status = 200;
+        http.response_headers = vec![("content-type".into(), response.content_type().into())];
+    }
+    Ok((step, response))
+}

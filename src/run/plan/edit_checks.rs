@@ -1,0 +1,99 @@
+//! Refuses an edit that cannot be made at its step, and says what can.
+
+use crate::base::error::{Error, Result};
+use crate::base::text::plural;
+use crate::protocol::json::Node;
+use crate::run::conversation::items::{Item, items};
+use crate::run::recorded::{RecordedBranch, RecordedStep};
+use crate::trace::*;
+
+fn flags_for(step: &Step) -> &'static str {
+    match step.kind {
+        Kind::Model => "--reply, --system, --message, --drop, --tool-description, --model or --set",
+        Kind::Tool => "--result or --args",
+        Kind::User => "--text",
+        Kind::State if step.is(attribute::EDITABLE) => "--state",
+        _ => "no edit",
+    }
+}
+
+/// The context of the step last asked for. A fork can have hundreds of edits at one step.
+#[derive(Default)]
+pub struct ContextCache {
+    step: Option<StepId>,
+    context: Context,
+    items: Vec<Item>,
+}
+
+impl ContextCache {
+    pub fn at(&mut self, recording: &RecordedBranch, step: &Step) -> Result<(&Context, &[Item])> {
+        if self.step != Some(step.id) {
+            self.context = recording.trace.context(step)?;
+            (self.step, self.items) = (Some(step.id), items(&self.context));
+        }
+        Ok((&self.context, &self.items))
+    }
+}
+
+pub fn check_edit(
+    recording: &RecordedBranch,
+    RecordedStep { number, step }: &RecordedStep,
+    change: &Change,
+    contexts: &mut ContextCache,
+) -> Result<()> {
+    let flag = change.flag();
+    if change.kind() != step.kind {
+        return Err(Error::new(format!(
+            "{flag} edits a {} step, and step {number} is a {} step",
+            change.kind().as_str(),
+            step.kind.as_str()
+        ))
+        .hint(format!("it takes {}; `retake steps FILE` lists the others", flags_for(step))));
+    }
+    match change {
+        Change::State(_) if !step.is(attribute::EDITABLE) => Err(Error::new(format!(
+            "the program does not take `{}` back, so it cannot be edited",
+            step.name
+        ))
+        .hint("use the value that `retake.state` returns, or edit what the model saw of it")),
+        Change::Set { pointer, .. } if !pointer.starts_with('/') => {
+            Err(Error::new(format!("`{pointer}` is not a JSON pointer"))
+                .hint("start it with a slash, as in --set /temperature=0"))
+        }
+        Change::Args(json) | Change::State(json) | Change::Set { json, .. } => Node::checked(json)
+            .map(drop)
+            .map_err(|error| Error { message: format!("{flag}: {error}"), ..error }),
+        Change::Message { number: message, .. } | Change::Drop { number: message } => {
+            let count = contexts.at(recording, step)?.0.messages.len();
+            let missing = || {
+                Error::new(format!(
+                    "there is no message {message}: step {number} has {}",
+                    plural(count, "message")
+                ))
+                .hint(format!("`retake show FILE {number}` numbers them"))
+            };
+            (1..=count).contains(message).then_some(()).ok_or_else(missing)
+        }
+        Change::ToolDescription { name, .. } | Change::DropTool { name } => {
+            let names: Vec<_> = contexts
+                .at(recording, step)?
+                .0
+                .tools
+                .iter()
+                .map(|tool| tool.name.clone())
+                .collect();
+            let hint = if names.is_empty() {
+                "it has no tools".into()
+            } else {
+                format!("its tools are: {}", names.join(", "))
+            };
+            names.contains(name).then_some(()).ok_or_else(|| {
+                Error::new(format!("step {number} defines no tool `{name}`")).hint(hint)
+            })
+        }
+        Change::Model(name) if name.trim().is_empty() => {
+            Err(Error::new("--model needs a name").hint("write NAME or PROVIDER/NAME"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,210 @@
+//! Readies a fork's edits, and finds where the fork leaves its parent.
+
+use std::sync::Arc;
+
+use super::edit_checks::{ContextCache, check_edit};
+use crate::base::error::{Error, Result};
+use crate::run::conversation::items::items;
+use crate::run::edits::{ActiveEdit, BREAKPOINT_EDIT_TOPIC, CallInReply, EditSite};
+use crate::run::net::providers::{Choice, Destination};
+use crate::run::recorded::{RecordedBranch, RecordedStep};
+use crate::run::session::ForkPoint;
+use crate::trace::*;
+
+#[derive(Clone)]
+pub struct ForkEdits {
+    /// The number of the first step that is not the parent's.
+    pub first_step: usize,
+    /// The model call that is made again, unless what is edited comes before any.
+    pub asked_again: Option<usize>,
+    pub own: Vec<ActiveEdit>,
+}
+
+/// What the recording says of the step that `change` is made at.
+fn site_at<'a>(
+    recording: &RecordedBranch,
+    at: &RecordedStep,
+    change: &Change,
+) -> Result<EditSite<'a>> {
+    let (trace, step) = (&recording.trace, &at.step);
+    let mut site = EditSite::default();
+    match change {
+        Change::Text(_) => site.words = trace.text(step.agent_output())?,
+        Change::Result(_) => {
+            site.arguments =
+                step.input.map(|body| trace.value(body)).transpose()?.unwrap_or_default();
+        }
+        Change::Args(_) => {
+            let caller = recording.caller_of(at)?;
+            site.in_reply =
+                caller.map(|(call, position)| CallInReply { reply: call.step.origin(), position });
+        }
+        _ => site.turn = recording.turns_before(&step.agent, at.number),
+    }
+    Ok(site)
+}
+
+fn names_a_message(change: &Change) -> bool {
+    matches!(change, Change::Message { .. } | Change::Drop { .. })
+}
+
+/// Beside the edit of a result or a user's words, a model or a system prompt is meant for the call
+/// that goes on from there.
+fn move_settings_to_their_call(
+    recording: &RecordedBranch,
+    at: &RecordedStep,
+    changes: &mut [(usize, Change)],
+) -> Result<()> {
+    if !matches!(at.step.kind, Kind::Tool | Kind::User) {
+        return Ok(());
+    }
+    let caller = recording.caller_of(at)?.map(|(caller, _)| caller);
+    // Without a program, new arguments continue from the request of the call that made them.
+    let has_new_arguments = changes.iter().any(|(_, change)| matches!(change, Change::Args(_)));
+    let continued = caller.clone().filter(|call| has_new_arguments && call.is_logged_call());
+    let call = continued.or_else(|| recording.next_call(at)).or(caller);
+    let call = call.or_else(|| recording.answered_in_words(at));
+    for (number, change) in changes.iter_mut().filter(|(number, _)| *number == at.number) {
+        if matches!(change, Change::Model(_) | Change::System(_)) {
+            let unseen = || {
+                Error::new(format!("{} makes no model call after step {number}", at.step.agent))
+                    .hint("fork at an earlier step, or edit another agent's copy with --message")
+            };
+            *number = call.as_ref().ok_or_else(unseen)?.number;
+        }
+    }
+    Ok(())
+}
+
+impl ForkEdits {
+    /// `changes` are each at the step with that number: `at`, or a later one.
+    pub fn new(
+        recording: &RecordedBranch,
+        at: usize,
+        mut changes: Vec<(usize, Change)>,
+        upstream: Option<&str>,
+    ) -> Result<Self> {
+        let step_at = |number| {
+            recording
+                .trace
+                .step_at(&recording.branch, number)
+                .map(|step| RecordedStep { number, step })
+        };
+        let first = step_at(at)?;
+        move_settings_to_their_call(recording, &first, &mut changes)?;
+        let mut contexts = ContextCache::default();
+        let mut own = Vec::new();
+        // The earliest step that an edit changes. New arguments change the reply that holds them.
+        let mut earliest = None;
+        for (number, change) in changes.iter().cloned() {
+            let edited = step_at(number)?;
+            check_edit(recording, &edited, &change, &mut contexts)?;
+            let mut site = site_at(recording, &edited, &change)?;
+            if let Change::Model(name) = &change {
+                site.choice = Some(Choice::new(name, Some(&edited.step), upstream)?);
+            } else if names_a_message(&change) {
+                site.context = Some(contexts.at(recording, &edited.step)?);
+            }
+            let caller = site.in_reply.and_then(|call| recording.standing_for(call.reply));
+            earliest =
+                earliest.into_iter().chain([caller.map_or(number, |call| call.number)]).min();
+            let mut edit = ActiveEdit::new(change, edited.step, true, site);
+            edit.by_content = number != at;
+            own.push(edit);
+        }
+
+        let here: Vec<_> = changes.iter().filter(|(number, _)| *number == at).collect();
+        let (mut start, mut asked_again) = (at, None);
+        if first.step.kind == Kind::Model
+            && !here.iter().any(|(_, it)| matches!(it, Change::Reply(_)))
+        {
+            asked_again = Some(at);
+        } else if here.is_empty() {
+            let nothing = || {
+                Error::new(format!(
+                    "no model call follows step {at}, so there is nothing to sample again"
+                ))
+                .hint("add an edit, or fork at an earlier step")
+            };
+            let next =
+                recording.next_call(&first).or_else(|| recording.model_calls_after(at).next());
+            start = next.ok_or_else(nothing)?.number;
+            asked_again = Some(start);
+        }
+        Ok(Self { first_step: start.min(earliest.unwrap_or(start)), asked_again, own })
+    }
+
+    pub fn point(&self) -> ForkPoint {
+        ForkPoint { first_step: Some(self.first_step), asked_again: self.asked_again }
+    }
+}
+
+/// The edits of the branch and its ancestors, which the agent knows nothing of, followed by `own`.
+pub fn with_inherited(recording: &RecordedBranch, own: &[ActiveEdit]) -> Result<Vec<ActiveEdit>> {
+    let mut inherited = Vec::new();
+    for edit in inherited_edits(recording)? {
+        if let Some(standing) = recording.standing_for(edit.step) {
+            inherited.push(inherit(recording, edit, &standing)?);
+        }
+    }
+    let mut edits: Vec<ActiveEdit> = Vec::new();
+    for edit in inherited.into_iter().chain(own.iter().cloned()) {
+        // New arguments make another call, of which the edits of earlier forks say nothing.
+        if matches!(edit.change, Change::Args(_)) {
+            edits.retain(|earlier| earlier.own || !earlier.is_at(edit.step.origin()));
+        }
+        edits.push(edit);
+    }
+    Ok(edits)
+}
+
+/// `standing` is what stands for the edited step on this branch.
+fn inherit(recording: &RecordedBranch, edit: Edit, standing: &RecordedStep) -> Result<ActiveEdit> {
+    let trace = &recording.trace;
+    let step: Arc<Step> = trace.try_step(edit.step)?;
+    let at = RecordedStep { number: standing.number, step: step.clone() };
+    let mut site = site_at(recording, &at, &edit.change)?;
+    if let Change::Model(name) = &edit.change {
+        let http = standing.step.http.as_ref().filter(|_| standing.step.has(Label::Translated));
+        let moved = http.map(|http| Destination::recorded(&standing.step, &http.upstream));
+        let moved = moved.transpose()?.flatten();
+        let model = if moved.is_some() { &standing.step.name } else { name };
+        site.choice = Some(Choice { model: model.clone(), moved });
+    }
+    if !names_a_message(&edit.change) {
+        return Ok(ActiveEdit::new(edit.change, step, false, site));
+    }
+    let mut forks = trace.ancestry(recording.branch.id).flat_map(|branch| &branch.fork);
+    // An edit at a breakpoint has changed its own step, so its numbers are those of the agent's side.
+    let context = match forks.any(|fork| fork.edits.contains(&edit)) {
+        true => trace.context(&step)?,
+        false => trace.whole_agent_request(&step)?.1,
+    };
+    let items = items(&context);
+    site.context = Some((&context, &items));
+    Ok(ActiveEdit::new(edit.change, step, false, site))
+}
+
+/// The edits that made the branch, oldest first.
+pub fn inherited_edits(recording: &RecordedBranch) -> Result<Vec<Edit>> {
+    let lineage: Vec<_> = recording.trace.ancestry(recording.branch.id).collect();
+    let mut edits = Vec::new();
+    for branch in lineage.into_iter().rev() {
+        edits.extend(branch.fork.iter().flat_map(|fork| fork.edits.clone()));
+        for annotation in recording.trace.annotations().iter().filter(|it| it.branch == branch.id) {
+            if let (Remark::Data { topic, json }, Some(step)) =
+                (&annotation.content, annotation.step)
+                && topic == BREAKPOINT_EDIT_TOPIC
+            {
+                let change = serde_json::from_str(json).map_err(|cause| {
+                    Error::new(format!(
+                        "an edit that was made at a breakpoint cannot be read: {cause}"
+                    ))
+                    .hint("a later version of Retake may have made it")
+                })?;
+                edits.push(Edit { step, change });
+            }
+        }
+    }
+    Ok(edits)
+}

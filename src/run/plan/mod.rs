@@ -1,0 +1,261 @@
+//! Forks and replays: planned first, then run.
+
+mod agent_mode;
+mod edit_checks;
+mod fork_edits;
+mod model_mode;
+mod opening;
+mod preview;
+mod restart;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use preview::Preview;
+
+use self::fork_edits::{ForkEdits, with_inherited};
+use self::opening::Opening;
+use self::restart::Restart;
+use super::child::stdin_is_terminal;
+use super::control::Control;
+use super::matching::check_location;
+use super::options::*;
+use super::outcome::Outcome;
+use super::output::{BranchWriter, masked_change};
+use super::recorded::RecordedBranch;
+use super::session::ForkPoint;
+use super::setup::Setup;
+use crate::base::error::{Error, Result};
+use crate::store::Trace;
+use crate::trace::*;
+
+#[derive(Clone)]
+enum Runner {
+    Agent(Arc<Restart>),
+    Model(Arc<Opening>),
+}
+
+/// A checked fork or replay. Making one runs nothing, sends nothing and writes nothing.
+#[derive(Clone)]
+pub struct Plan {
+    pub preview: Preview,
+    recording: Arc<RecordedBranch>,
+    /// The branch to make. A replay that stops where it diverges makes none.
+    draft: Option<Branch>,
+    /// The edits before masking, from which a run learns the secrets in them.
+    typed: Vec<Change>,
+    setup: Setup,
+    runner: Runner,
+}
+
+fn load(
+    trace: &Trace,
+    branch: BranchId,
+    options: &RerunOptions,
+) -> Result<(Arc<RecordedBranch>, Setup)> {
+    for pattern in &options.ignore {
+        check_location(pattern)?;
+    }
+    let missing = || {
+        Error::new("that branch is not in the trace").hint("`retake info FILE` lists its branches")
+    };
+    let setup =
+        trace.command(branch).map(|command| Setup::of(&command.options)).unwrap_or_default();
+    Ok((Arc::new(RecordedBranch::load(trace, trace.branch(branch).ok_or_else(missing)?)), setup))
+}
+
+fn free_name(trace: &Trace, wanted: Option<&str>) -> Result<String> {
+    let is_free = |name: &String| check_branch_name(name, trace.branches()).is_ok();
+    let name = wanted
+        .map(String::from)
+        .or_else(|| (1..).map(|number| format!("fork-{number}")).find(is_free))
+        .unwrap_or_default();
+    check_branch_name(&name, trace.branches()).map(|()| name)
+}
+
+/// Fails if the command cannot be run up to the fork point.
+fn check_runnable(
+    recording: &RecordedBranch,
+    options: &RerunOptions,
+    point: ForkPoint,
+) -> Result<()> {
+    let name = &recording.branch.name;
+    if recording.all().any(|it| point.is_reached_by(it.number) && it.step.has(Label::Driven)) {
+        return Err(Error::new(format!(
+            "no program made the calls of `{name}`: it is a fork in model mode"
+        ))
+        .hint("fork it with --mode model"));
+    }
+    let has_calls = recording.all().any(|it| it.step.http.is_some() || it.step.has(Label::Hooked));
+    if recording.trace.command(recording.branch.id).is_some()
+        || (options.command.is_some() && has_calls)
+    {
+        return Ok(());
+    }
+    let hint = if has_calls {
+        "name one after `--`, or fork with --mode model"
+    } else {
+        "fork it with --mode model"
+    };
+    Err(Error::new(format!("`{name}` has no recorded command to run")).hint(hint))
+}
+
+/// A program whose model calls went past the proxy makes them live in a rerun, unseen. A recording
+/// without a model call is therefore run only for its other calls and its hooks, and not at all if
+/// a hook shows that there was a model.
+fn check_has_calls(recording: &RecordedBranch, is_fork: bool, preview: &mut Preview) -> Result<()> {
+    if recording.model_calls_after(0).next().is_some() {
+        return Ok(());
+    }
+    let is_replayable =
+        |step: &Step| step.http.is_some() || (step.kind == Kind::Tool && step.has(Label::Hooked));
+    let had_model = recording.all().any(|it| it.step.is(attribute::UNSEEN_CALL));
+    if had_model || !(is_fork || recording.all().any(|it| is_replayable(&it.step))) {
+        let name = &recording.branch.name;
+        return Err(Error::new(format!("`{name}` holds no model call, so the agent would run live and nothing would be checked"))
+            .hint("record it again with --redirect NAME, where NAME holds its base URL; `retake doctor` finds why"));
+    }
+    preview.warn(
+        "the recording holds no model call: if the command calls a model, that call is live".into(),
+    );
+    Ok(())
+}
+
+/// A fork that waits for its user at a terminal has no limit, unless one was asked for.
+fn time_limit(options: &RerunOptions, is_attended: bool) -> Option<u64> {
+    let default = if is_attended { 0 } else { DEFAULT_TIMEOUT_SECONDS };
+    Some(options.timeout.unwrap_or(default)).filter(|seconds| *seconds > 0)
+}
+
+impl Plan {
+    pub fn fork(trace: &Trace, options: &ForkOptions) -> Result<Self> {
+        let rerun = &options.rerun;
+        let (recording, setup) = load(trace, options.branch, rerun)?;
+        let at = trace.step_at(&recording.branch, options.step)?;
+        let mut masker = setup.masker(trace.salt());
+        let (mut typed, mut changes) = (Vec::new(), Vec::new());
+        let here = options.changes.iter().map(|change| (options.step, change.clone()));
+        for (step, change) in here.chain(options.later.iter().cloned()) {
+            changes.push((step, masked_change(&mut masker, &change)?));
+            typed.push(change);
+        }
+        let fork = ForkEdits::new(&recording, options.step, changes, rerun.upstream.as_deref())?;
+        let runnable = check_runnable(&recording, rerun, fork.point());
+        let mode = options.mode.unwrap_or(if runnable.is_ok() { Mode::Agent } else { Mode::Model });
+        let name = free_name(trace, options.name.as_deref())?;
+        let max_calls = options.max_calls.unwrap_or(DEFAULT_STEP_LIMIT);
+        let mut preview = Preview::of_fork(&recording, &fork, mode, &name, max_calls)?;
+        let asks_user = setup.interactive || mode == Mode::Model;
+        preview.timeout =
+            time_limit(rerun, asks_user && options.experiment.is_none() && stdin_is_terminal());
+
+        let mut draft = Branch { experiment: options.experiment.clone(), ..Branch::named(name) };
+        let runner = if mode == Mode::Agent {
+            runnable?;
+            check_has_calls(&recording, true, &mut preview)?;
+            let edits = with_inherited(&recording, &fork.own)?;
+            let restart = Restart::new(
+                &recording,
+                fork.point(),
+                edits,
+                rerun,
+                &setup,
+                &mut masker,
+                &mut preview,
+            )?;
+            // The recording tells what the first live call loses, unless only the agent can make it.
+            if let Ok(Some(first)) = opening::FirstCall::of(&recording, &fork) {
+                preview.losses = first.losses()?;
+            }
+            draft.command.clone_from(&restart.changed_command);
+            Runner::Agent(Arc::new(restart))
+        } else {
+            let upstream = rerun.upstream.as_deref();
+            Runner::Model(Arc::new(Opening::new(
+                &recording,
+                &fork,
+                upstream,
+                &masker,
+                &mut preview,
+            )?))
+        };
+        draft.fork = Some(Fork {
+            parent: options.branch,
+            shared: fork.first_step - 1,
+            at: at.id,
+            mode,
+            edits: fork
+                .own
+                .into_iter()
+                .map(|edit| Edit { step: edit.step.id, change: edit.change })
+                .collect(),
+        });
+        Ok(Self { preview, recording, draft: Some(draft), typed, setup, runner })
+    }
+
+    pub fn replay(trace: &Trace, branch: BranchId, options: &RerunOptions) -> Result<Self> {
+        let (recording, setup) = load(trace, branch, options)?;
+        let nowhere = ForkPoint::default();
+        check_runnable(&recording, options, nowhere)?;
+        let name =
+            (options.on_diverge == OnDiverge::Live).then(|| free_name(trace, None)).transpose()?;
+        let is_attended = name.is_some() && setup.interactive && stdin_is_terminal();
+        let mut preview = Preview {
+            name: name.clone(),
+            replayed_calls: recording.model_calls_after(0).count(),
+            max_calls: if name.is_some() { DEFAULT_STEP_LIMIT } else { 0 },
+            timeout: time_limit(options, is_attended),
+            ..Preview::default()
+        };
+        check_has_calls(&recording, false, &mut preview)?;
+        let (edits, mut masker) = (with_inherited(&recording, &[])?, setup.masker(trace.salt()));
+        let restart =
+            Restart::new(&recording, nowhere, edits, options, &setup, &mut masker, &mut preview)?;
+        let draft = name.map(|name| {
+            let last = recording.all().next_back();
+            let (shared, at) = last.map(|last| (last.number, last.step.id)).unwrap_or_default();
+            let fork = Fork { parent: branch, shared, at, mode: Mode::Agent, edits: Vec::new() };
+            Branch {
+                fork: Some(fork),
+                command: restart.changed_command.clone(),
+                ..Branch::named(name)
+            }
+        });
+        let runner = Runner::Agent(Arc::new(restart));
+        Ok(Self { preview, recording, draft, typed: Vec::new(), setup, runner })
+    }
+
+    /// The folder whose present files it runs. There is none in `model` mode, or when the files
+    /// come from the trace's snapshot.
+    pub fn code_folder(&self) -> Option<&Path> {
+        match &self.runner {
+            Runner::Agent(restart) if !restart.restored => Some(&restart.folder),
+            _ => None,
+        }
+    }
+
+    /// Blocks until the run ends. One plan can run many times, at once too, each time into a new
+    /// branch called `name` (default: the preview's). An error means that it could not start or
+    /// could not be saved.
+    pub fn run(&self, name: Option<&str>, control: &Control) -> Result<Outcome> {
+        let trace = &self.recording.trace;
+        let mut masker = self.setup.masker(trace.salt());
+        for change in &self.typed {
+            masked_change(&mut masker, change)?;
+        }
+        let mut draft = self.draft.clone();
+        if let Some((draft, name)) = draft.as_mut().zip(name) {
+            draft.name = name.into();
+        }
+        let mut control = control.clone();
+        if let Some(seconds) = self.preview.timeout {
+            control.cancel = control.cancel.with_time_limit(Duration::from_secs(seconds));
+        }
+        let writer = BranchWriter::for_rerun(trace, masker, draft, &control)?;
+        match &self.runner {
+            Runner::Agent(restart) => agent_mode::run(restart, &self.recording, writer, &control),
+            Runner::Model(opening) => model_mode::run(opening, &self.recording, writer, &control),
+        }
+    }
+}

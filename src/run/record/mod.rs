@@ -1,0 +1,120 @@
+//! Recording a command, or an agent that is started elsewhere.
+
+mod options;
+mod telemetry;
+
+use std::path::{Path, PathBuf};
+
+pub use options::{RecordOptions, RecordOutcome};
+
+use crate::base::cancel::POLL;
+use crate::base::error::{Error, Result};
+use crate::run::child::{self, Launch};
+use crate::run::control::{Console, Control};
+use crate::run::files::Files;
+use crate::run::net::routes::Routes;
+use crate::run::output::BranchWriter;
+use crate::run::session::{Gate, Host, RunState};
+use crate::run::setup::Setup;
+use crate::store::{Trace, Writer};
+use crate::trace::{Branch, Command, Ending, MAIN_BRANCH};
+
+/// A trace that has been made, for a run that has not started.
+pub struct Recording {
+    options: RecordOptions,
+    path: PathBuf,
+    folder: PathBuf,
+    routes: Routes,
+    files: Option<Files>,
+    writer: Writer,
+}
+
+impl Recording {
+    pub fn create(path: &Path, options: RecordOptions) -> Result<Self> {
+        let folder = options
+            .folder
+            .clone()
+            .map_or_else(std::env::current_dir, Ok)
+            .map_err(|cause| Error::file("read", Path::new("the current folder"), &cause))?;
+        let routes = Routes::from_environment(options.upstream.as_deref(), &options.redirect)?;
+        let files = Files::new(&folder, &folder, &options.setup.watch, options.setup.snapshot)?;
+        Ok(Self {
+            writer: Writer::create(path, &options.store)?,
+            options,
+            path: path.into(),
+            folder,
+            routes,
+            files,
+        })
+    }
+
+    pub fn reader(&self) -> Result<Trace> {
+        self.writer.reader()
+    }
+
+    /// Blocks until the run ends. `listening` gets the variables that lead to the proxy.
+    pub fn run(
+        self,
+        control: &Control,
+        listening: impl FnOnce(&[(String, String)]),
+    ) -> Result<RecordOutcome> {
+        let Self { options, path, folder, routes, mut files, writer } = self;
+        if options.otlp {
+            let passes_on = options.upstream.is_some() || !options.redirect.is_empty();
+            let routes = if passes_on { routes } else { Routes(Default::default()) };
+            let run = telemetry::record(writer, &options, routes, control, listening);
+            let (receiver, recorded) = run.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+            return receiver.finish(&recorded.ending).map(|()| recorded);
+        }
+        let interactive = control.console == Console::Captured || child::stdin_is_terminal();
+        let setup = Setup { interactive, ..options.setup };
+        let mut masker = setup.masker(writer.salt());
+        let command = (!options.argv.is_empty()).then(|| Command {
+            argv: masker.mask_command(&options.argv),
+            folder: folder.to_string_lossy().into_owned(),
+            upstreams: routes.masked(&mut masker),
+            options: setup.options(),
+        });
+        let mut writer = BranchWriter::for_recording(
+            writer,
+            masker,
+            Branch { command, ..Branch::named(MAIN_BRANCH) },
+            control,
+        );
+        let start = || {
+            let environment =
+                if options.argv.is_empty() { Vec::new() } else { setup.environment()? };
+            files.as_mut().map(|files| files.begin_recording(&mut writer)).transpose()?;
+            let mut run = RunState::new(writer, files);
+            run.gate = options.breakpoints.map(|it| Gate::new(it, control)).transpose()?;
+            let host = Host::start(run, routes, options.port, control)?;
+            listening(&host.variables());
+            if !options.argv.is_empty() {
+                let code = host.run(Launch {
+                    argv: options.argv,
+                    folder: options.folder,
+                    environment,
+                    feed: None,
+                })?;
+                return Ok((host, Ending::Exited { code }));
+            }
+            while !control.cancel.is_cancelled() && !host.has_stopped() {
+                std::thread::sleep(5 * POLL);
+            }
+            Ok((host, Ending::Finished))
+        };
+        // A run that never started leaves no trace.
+        let (host, ending) = start().inspect_err(|_: &Error| drop(std::fs::remove_file(&path)))?;
+        let RunState { writer, tally, .. } = host.stop()?;
+        let cancelled = (control.cancel.is_cancelled() && ending != Ending::Finished)
+            .then_some(Ending::Cancelled);
+        let ending = tally.ending.or(cancelled).unwrap_or(ending);
+        writer.finish(&ending)?;
+        Ok(RecordOutcome {
+            ending,
+            model_calls: tally.live_calls,
+            heard: tally.heard > 0,
+            provider_error: tally.provider_error,
+        })
+    }
+}

@@ -1,0 +1,328 @@
+//! A recorded branch, indexed for running against it. Steps go by their numbers on the branch.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::base::error::Result;
+use crate::store::Trace;
+use crate::trace::{Branch, Kind, Label, Media, Step, StepId, ToolCall, results_of};
+
+/// A step of the recording, and its number.
+#[derive(Debug, Clone)]
+pub struct RecordedStep {
+    pub number: usize,
+    pub step: Arc<Step>,
+}
+
+impl RecordedStep {
+    /// Whether it is a model call that was read from a log, and so never passed through the proxy.
+    pub fn is_logged_call(&self) -> bool {
+        self.step.kind == Kind::Model && self.step.http.is_none()
+    }
+
+    /// When it was under way, in milliseconds since the epoch.
+    fn time_span(&self) -> Option<Range<i64>> {
+        let (start, duration) = self.step.started.zip(self.step.duration_ms)?;
+        Some(start..start.saturating_add_unsigned(duration))
+    }
+}
+
+pub struct RecordedBranch {
+    pub trace: Trace,
+    pub branch: Branch,
+    steps: Vec<Arc<Step>>,
+    /// The newest stand-in for each step.
+    by_origin: HashMap<StepId, usize>,
+    /// By the origin of their parent.
+    children: HashMap<StepId, Vec<usize>>,
+    /// For each model call, the user steps that it was the first to carry.
+    words: HashMap<usize, Vec<usize>>,
+    /// The version that answered for each model name.
+    pub versions: HashMap<String, String>,
+    /// The model calls that a later one continues, by their origins.
+    continued: HashSet<StepId>,
+    /// For each step, the number of the step that opened its conversation.
+    openings: OnceLock<Vec<usize>>,
+}
+
+impl RecordedBranch {
+    pub fn load(trace: &Trace, branch: &Branch) -> Self {
+        let timeline = trace.timeline(branch.id);
+        let steps: Vec<_> = trace.steps(&timeline).map(|(_, step)| step).collect();
+        let numbered = || (1..).zip(&steps);
+        let by_origin: HashMap<_, usize> =
+            numbered().map(|(number, step)| (step.origin(), number)).collect();
+        let (mut children, mut words) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
+        let mut unheard: HashMap<&str, Vec<usize>> = HashMap::default();
+        let origins: HashMap<_, _> = steps.iter().map(|step| (step.id, step.origin())).collect();
+        for (number, step) in numbered() {
+            if let Some(parent) =
+                step.parent.filter(|_| by_origin.get(&step.origin()) == Some(&number))
+            {
+                let origin =
+                    origins.get(&parent).copied().unwrap_or_else(|| trace.step(parent).origin());
+                children.entry(origin).or_default().push(number);
+            }
+            match step.kind {
+                Kind::User => unheard.entry(&step.agent).or_default().push(number),
+                Kind::Model => {
+                    words.extend(unheard.remove(step.agent.as_str()).map(|said| (number, said)))
+                }
+                _ => {}
+            }
+        }
+        let previous = steps.iter().filter_map(|step| step.previous);
+        let continued = previous.map(|id| origins.get(&id).copied().unwrap_or(id)).collect();
+        let versions = steps
+            .iter()
+            .filter_map(|step| Some((step.name.clone(), step.version.clone()?)))
+            .collect();
+        Self {
+            trace: trace.clone(),
+            branch: branch.clone(),
+            versions,
+            by_origin,
+            children,
+            words,
+            steps,
+            continued,
+            openings: OnceLock::new(),
+        }
+    }
+
+    pub fn get(&self, number: usize) -> Option<RecordedStep> {
+        Some(RecordedStep { number, step: self.steps.get(number.checked_sub(1)?)?.clone() })
+    }
+
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = RecordedStep> + '_ {
+        self.after(0)
+    }
+
+    pub fn after(&self, number: usize) -> impl DoubleEndedIterator<Item = RecordedStep> + '_ {
+        (number + 1..=self.steps.len()).filter_map(|number| self.get(number))
+    }
+
+    pub fn model_calls_after(&self, number: usize) -> impl Iterator<Item = RecordedStep> + '_ {
+        self.after(number).filter(|call| call.step.kind == Kind::Model)
+    }
+
+    /// How many model calls `agent` made before the step with this number, retries aside.
+    pub fn turns_before(&self, agent: &str, number: usize) -> usize {
+        let earlier = self.model_calls_after(0).take_while(|call| call.number < number);
+        earlier.filter(|call| call.step.agent == agent && !call.step.has(Label::Retry)).count()
+    }
+
+    /// What stands on this branch for the step with this id.
+    pub fn standing_for(&self, step: StepId) -> Option<RecordedStep> {
+        let number = self
+            .by_origin
+            .get(&step)
+            .or_else(|| self.by_origin.get(&self.trace.step(step).origin()));
+        self.get(*number?)
+    }
+
+    /// Whether a later model call continues the one with this id.
+    pub fn is_continued(&self, call: StepId) -> bool {
+        self.standing_for(call).is_some_and(|call| self.continued.contains(&call.step.origin()))
+    }
+
+    pub fn children(&self, step: &Step) -> impl Iterator<Item = RecordedStep> + use<'_> {
+        self.children
+            .get(&step.origin())
+            .into_iter()
+            .flatten()
+            .filter_map(|number| self.get(*number))
+    }
+
+    /// The user steps that this model call was the first to carry.
+    pub fn words_for(&self, call: usize) -> impl Iterator<Item = RecordedStep> + '_ {
+        self.words.get(&call).into_iter().flatten().filter_map(|number| self.get(*number))
+    }
+
+    /// The user's next turn in the conversation of `agent`: the call that heard it, and its steps.
+    pub fn next_words(&self, agent: &str, after: usize) -> Option<(usize, Vec<RecordedStep>)> {
+        let is_its_turn =
+            |call: &RecordedStep| call.step.agent == agent && !call.step.has(Label::Retry);
+        for call in self.model_calls_after(after).filter(is_its_turn) {
+            // A call that continues nothing opens another conversation.
+            call.step.previous?;
+            let words: Vec<_> = self.words_for(call.number).collect();
+            if !words.is_empty() {
+                return Some((call.number, words));
+            }
+        }
+        None
+    }
+
+    /// The recorded step of each of `calls`, which `parent` made.
+    pub fn tools_of<'a>(
+        &self,
+        parent: &Step,
+        calls: impl Iterator<Item = &'a ToolCall>,
+    ) -> Vec<Option<RecordedStep>> {
+        let mut tools: Vec<_> =
+            self.children(parent).filter(|child| child.step.kind == Kind::Tool).collect();
+        tools.retain(|tool| tool.step.call_id.is_some() || !tool.step.has(Label::Hooked));
+        // Forks place steps as they complete, but the first of each was made in the reply's order.
+        tools.sort_by_key(|tool| tool.step.origin());
+        let mut take = |call: &ToolCall| {
+            let named = |tool: &RecordedStep| tool.step.name == call.name;
+            let same = |tool: &RecordedStep| {
+                named(tool) && tool.step.call_id.as_deref().unwrap_or_default() == call.id
+            };
+            let index = tools.iter().position(same).or_else(|| tools.iter().position(named))?;
+            Some(tools.remove(index))
+        };
+        calls.map(&mut take).collect()
+    }
+
+    /// The model call whose reply made this tool call, and the call's position in that reply.
+    pub fn caller_of(&self, tool: &RecordedStep) -> Result<Option<(RecordedStep, usize)>> {
+        let parent = tool.step.parent.and_then(|parent| self.standing_for(parent));
+        let Some(parent) =
+            parent.filter(|parent| parent.step.kind == Kind::Model && parent.step.output.is_some())
+        else {
+            return Ok(None);
+        };
+        let reply = self.trace.response(&parent.step)?.decode();
+        let is_it = |step: &Option<RecordedStep>| {
+            step.as_ref().is_some_and(|step| step.step.origin() == tool.step.origin())
+        };
+        Ok(self
+            .tools_of(&parent.step, reply.calls())
+            .iter()
+            .position(is_it)
+            .map(|index| (parent, index)))
+    }
+
+    /// In a log, the call whose reply `at` answers in words, not as the result of a tool call.
+    pub fn answered_in_words(&self, at: &RecordedStep) -> Option<RecordedStep> {
+        let is_own_call =
+            |it: &RecordedStep| it.step.kind == Kind::Model && it.step.agent == at.step.agent;
+        let call = match at.step.kind {
+            Kind::Tool => self.standing_for(at.step.parent?)?,
+            Kind::User => (1..at.number).rev().filter_map(|it| self.get(it)).find(is_own_call)?,
+            _ => return None,
+        };
+        let reply = self.trace.reply(&call.step).ok()??;
+        (call.is_logged_call() && reply.calls().next().is_none()).then_some(call)
+    }
+
+    /// The model call of the same agent before this one.
+    pub fn call_before(&self, call: &RecordedStep) -> Option<RecordedStep> {
+        let linked = call.step.previous.and_then(|previous| self.standing_for(previous));
+        linked.or_else(|| {
+            let mut earlier = (1..call.number).rev().filter_map(|number| self.get(number));
+            earlier.find(|it| it.step.kind == Kind::Model && it.step.agent == call.step.agent)
+        })
+    }
+
+    /// The model call that is the first to see what happened at `at`.
+    pub fn next_call(&self, at: &RecordedStep) -> Option<RecordedStep> {
+        let parent = at
+            .step
+            .parent
+            .filter(|_| at.step.kind == Kind::Tool)
+            .and_then(|parent| self.standing_for(parent));
+        let continues = |call: &RecordedStep| {
+            let previous = call.step.previous.and_then(|previous| self.standing_for(previous));
+            previous
+                .zip(parent.as_ref())
+                .is_some_and(|(previous, parent)| previous.number == parent.number)
+        };
+        let later = || self.model_calls_after(at.number);
+        let linked = parent.as_ref().and_then(|_| later().find(continues));
+        let own = linked.or_else(|| later().find(|call| call.step.agent == at.step.agent));
+        // In the log of a group chat, words go by the name of a speaker who may call no model.
+        own.or_else(|| {
+            later().next().filter(|call| at.step.kind == Kind::User && call.is_logged_call())
+        })
+    }
+
+    /// The images and documents in a tool's result. Only the request that carried it holds them.
+    pub fn media_of(&self, tool: &RecordedStep) -> Vec<Media> {
+        let found = || {
+            let context = self.trace.request(&self.next_call(tool)?.step).ok()?.decode().ok()?;
+            let (id, text) = (tool.step.call_id.as_ref()?, self.trace.text(tool.step.output).ok()?);
+            let mut results = context.messages.iter().rev().flat_map(|m| results_of(&m.parts));
+            let result = results.find(|result| {
+                if result.id.is_empty() { result.text == text } else { result.id == *id }
+            })?;
+            Some(result.media.clone())
+        };
+        found().unwrap_or_default()
+    }
+
+    /// Whether `inner` happened inside the tool `outer`.
+    pub fn is_inside(&self, inner: &Step, outer: &Step) -> bool {
+        let parent = |step: &Step| self.standing_for(step.parent?);
+        let ancestors = std::iter::successors(parent(inner), |child| {
+            parent(&child.step).filter(|parent| parent.number < child.number)
+        });
+        ancestors.into_iter().any(|ancestor| ancestor.step.origin() == outer.origin())
+    }
+
+    /// The number of the step that opened the conversation which holds the step numbered `number`.
+    /// A sub-agent's steps belong to the conversation of its lead.
+    pub fn opening_of(&self, number: usize) -> usize {
+        let openings = self.openings.get_or_init(|| {
+            let mut openings = Vec::with_capacity(self.steps.len());
+            for RecordedStep { number, step } in self.all() {
+                let earlier = step.previous.or(step.parent).and_then(|id| self.standing_for(id));
+                let inherited = earlier.and_then(|earlier| openings.get(earlier.number - 1));
+                openings.push(inherited.copied().unwrap_or(number));
+            }
+            openings
+        });
+        openings.get(number - 1).copied().unwrap_or(number)
+    }
+
+    /// The openings of the conversations that do not build on this one: those of the same agent, as
+    /// in a server or a test file, and those that waited for a model while this one did. Any other
+    /// may be a later stage of the same work, which reads what this one wrote.
+    pub fn independent_of(&self, opening: usize) -> HashSet<usize> {
+        let (own, others): (Vec<_>, Vec<_>) =
+            self.model_calls_after(0).partition(|call| self.opening_of(call.number) == opening);
+        let own_spans: Vec<_> = own.iter().filter_map(RecordedStep::time_span).collect();
+        let agent = own.first().map(|call| &call.step.agent);
+        let mut independent = HashSet::default();
+        for call in others {
+            let other = self.opening_of(call.number);
+            let overlaps = |span: Range<i64>| {
+                own_spans.iter().any(|own| own.start < span.end && span.start < own.end)
+            };
+            let has_same_agent = other == call.number && agent == Some(&call.step.agent);
+            if has_same_agent || call.time_span().is_some_and(overlaps) {
+                independent.insert(other);
+            }
+        }
+        independent
+    }
+
+    /// The steps that happened inside a tool, however deep, in order.
+    pub fn steps_inside(&self, tool: &Step) -> Vec<RecordedStep> {
+        let mut inside: Vec<_> = self.children(tool).collect();
+        let mut next = 0;
+        while let Some(outer) = inside.get(next).cloned() {
+            inside.extend(self.children(&outer.step).filter(|child| child.number > outer.number));
+            next += 1;
+        }
+        inside.sort_by_key(|step| step.number);
+        inside
+    }
+
+    /// All that the program read from its standard input, on this branch and those before it.
+    pub fn input(&self) -> Result<Vec<u8>> {
+        let mut input = Vec::new();
+        for branch in self.trace.ancestry(self.branch.id) {
+            input.splice(..0, self.trace.stdin(branch.id)?.concat());
+        }
+        Ok(input)
+    }
+}
+
+/// Small recordings for the engine's unit tests.
+#[cfg(test)]
+pub mod fixture;

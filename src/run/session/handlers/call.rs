@@ -1,0 +1,130 @@
+//! A request, as the handlers pass it to each other.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use crate::base::log;
+use crate::run::conversation::held::WholeRequest;
+use crate::run::conversation::items::Item;
+use crate::run::conversation::tracker::{CallNumber, ConversationId, ItemId, Link, Thread};
+use crate::run::matching::{CallMatch, Closeness, RequestContent};
+use crate::run::net::{coding, headers, urls};
+use crate::run::proxy::Incoming;
+use crate::run::recorded::RecordedStep;
+use crate::run::routing::Route;
+use crate::secrets::Masker;
+use crate::trace::{Http, Step, StepId};
+
+pub struct MaskedRequest<'a> {
+    pub number: CallNumber,
+    /// As it came, secrets included.
+    pub incoming: &'a Incoming,
+    pub content: RequestContent,
+    pub had_secrets: bool,
+}
+
+impl<'a> MaskedRequest<'a> {
+    pub fn new(number: CallNumber, incoming: &'a Incoming, masker: &mut Masker) -> Self {
+        for secret in headers::secrets(&incoming.headers) {
+            masker.learn(secret);
+        }
+        let http = Http {
+            method: incoming.method.to_string(),
+            upstream: masker.mask_text(&incoming.upstream),
+            path: masker.mask_text(&incoming.path),
+            request_headers: headers::kept_in_request(&incoming.headers),
+            credential: headers::credential_name(&incoming.headers),
+            ..Http::default()
+        };
+        // The server is the one to refuse a body that cannot be decoded, so it is kept as it came.
+        let plain =
+            coding::decode(&incoming.headers, &incoming.body).unwrap_or(incoming.body.clone());
+        let (body, had_secrets) = match masker.mask(&plain) {
+            Cow::Borrowed(_) => (plain.clone(), false),
+            Cow::Owned(masked) => (masked.into(), true),
+        };
+        Self {
+            number,
+            incoming,
+            content: RequestContent { http, protocol: None, body },
+            had_secrets,
+        }
+    }
+
+    /// One of the headers by which a program says where a call comes from.
+    pub fn origin_header(&self, name: &str) -> Option<String> {
+        headers::text(&self.incoming.headers, name)
+            .map(urls::percent_decoded)
+            .filter(|it| !it.is_empty())
+    }
+
+    /// Says in the debug log what becomes of the request, and why.
+    pub fn log(&self, route: Route, reason: impl Display, found: Option<&CallMatch>) {
+        let fate = match route {
+            Route::Replay => "replayed",
+            Route::Send => "sent",
+            Route::Diverge => "stopped",
+        };
+        let matched = found.map_or(String::new(), |found| {
+            let how = match found.closeness {
+                Closeness::Exact => "exactly",
+                Closeness::Drifted => "but for what may vary",
+                Closeness::ResultsAside => "but for tool results",
+            };
+            format!(" (it is step {}, {how})", found.recorded.number)
+        });
+        let (number, bytes) = (self.number, self.content.body.len());
+        let request = self.content.describe();
+        log::debug(format_args!(
+            "call {number}: {request}, {bytes} bytes: {fate}, because {reason}{matched}"
+        ));
+    }
+}
+
+/// A tool's result or a user's words, where a request carries them for the first time.
+pub struct NewItem {
+    pub step: Step,
+    pub id: ItemId,
+    pub item: Item,
+}
+
+/// A model call, with all that has been found out about it.
+pub struct ModelCall<'a> {
+    pub masked: MaskedRequest<'a>,
+    pub request: WholeRequest,
+    pub link: Link,
+    pub conversation: ConversationId,
+    pub agent: String,
+    /// The tool that it comes from, if it is a sub-agent's.
+    pub parent: Option<StepId>,
+    pub is_inside_new_tool: bool,
+    pub quotes_live_reply: bool,
+    pub found: Option<CallMatch>,
+    /// The origin of the recorded call that it stands for.
+    pub origin: Option<StepId>,
+    pub new_items: Vec<NewItem>,
+}
+
+impl ModelCall<'_> {
+    pub fn recorded(&self) -> Option<&RecordedStep> {
+        self.found.as_ref().map(|found| &found.recorded)
+    }
+
+    pub fn is_inexact(&self) -> bool {
+        self.found.as_ref().is_some_and(|found| found.closeness != Closeness::Exact)
+    }
+
+    /// What the call passes on to those that continue it, once `step` stands for it.
+    pub fn thread(&self, step: &Step, live: bool, edits_seen: usize) -> Thread {
+        Thread {
+            step: step.id,
+            previous: self.link.previous(),
+            parent: self.parent,
+            input: step.input,
+            agent: self.agent.clone(),
+            conversation: self.conversation,
+            live,
+            edits_seen,
+        }
+    }
+}

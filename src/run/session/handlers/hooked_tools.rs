@@ -1,0 +1,290 @@
+//! A hooked tool is about to run, and Retake decides whether it does.
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{pauses, reports, tool_results};
+use crate::base::error::Result;
+use crate::base::log;
+use crate::run::divergence::Divergence;
+use crate::run::matching::HookValue;
+use crate::run::options::ToolPolicy;
+use crate::run::output::steps;
+use crate::run::recorded::RecordedStep;
+use crate::run::routing::*;
+use crate::run::session::halt::Halt;
+use crate::run::session::hook_api::*;
+use crate::run::session::rerun::Rerun;
+use crate::run::session::state::RunState;
+use crate::run::session::tools::{HookState, HookedCall, OpenTool, ToolRequest};
+use crate::trace::*;
+
+pub fn start(run: &mut RunState, hook: &ToolStart, origin: &Origin) -> Result<Answer, Halt> {
+    let json = json_text(hook.arguments.as_ref());
+    let arguments: Value = serde_json::from_str(json).unwrap_or_default();
+    let hooked = HookedCall {
+        name: &hook.name,
+        call_id: hook.call_id.as_deref(),
+        agent: origin.agent.as_deref(),
+        arguments: &arguments,
+    };
+    if hook.relayed && run.tools.is_running_in_program(&hooked) {
+        return Ok(Answer::ToolStart { step: None, decision: Decision::Run { arguments: None } });
+    }
+    let had_these_arguments = |tool: &OpenTool| {
+        let recorded = run.rerun.as_ref().zip(tool.step.agent_side.input);
+        recorded.is_some_and(|(rerun, body)| {
+            rerun.recording.trace.value(body).is_ok_and(|it| it == arguments)
+        })
+    };
+    let called = run.tools.for_hook(&hooked, had_these_arguments);
+    let (key, mut tool, mismatch) = match called.and_then(|key| Some((key, run.tools.take(key)?))) {
+        Some((key, mut tool)) => {
+            let mismatch = check_arguments(run, &mut tool, json, &arguments);
+            (key, tool, mismatch)
+        }
+        None => {
+            let (mut tool, mismatch) = uncalled_tool(run, &hooked, json, origin);
+            pauses::before_tool(run, &mut tool)?;
+            (run.tools.new_key(), tool, mismatch)
+        }
+    };
+    let edited_arguments = deliver_arguments(run, &mut tool);
+    tool.set_hook_state(HookState::Seen);
+    let decision = decide(run, &mut tool, edited_arguments, mismatch)?;
+
+    let runs = matches!(decision, Decision::Run { .. });
+    // An edit of the result is about to replace the recorded step, and the branch must not hold both.
+    let edit = tool_results::edit_of(run, &tool).filter(|edit| run.edits.get(*edit).own);
+    if !(runs && edit.is_some() && !tool.has_own_step()) {
+        tool.place(&mut run.writer);
+    }
+    if runs && !hook.relayed {
+        tool.set_hook_state(HookState::RunningInProgram);
+    }
+    if runs || tool.request.caller.is_some() {
+        run.tools.put(key, tool);
+    }
+    Ok(Answer::ToolStart { step: Some(key.to_string()), decision })
+}
+
+/// A program can give a tool more than the model did, such as the account that it acts for. If
+/// that has changed, the recorded result does not belong to this call.
+fn check_arguments(
+    run: &mut RunState,
+    tool: &mut OpenTool,
+    json: &str,
+    arguments: &Value,
+) -> Option<Divergence> {
+    let mut mismatch = None;
+    if let Some((rerun, recorded)) = run.rerun.as_mut().zip(tool.unchanged())
+        && recorded.step.agent_side.input.is_some()
+    {
+        let (name, now) = (&recorded.step.name, rerun.time());
+        let given =
+            HookValue::arguments(name, json, rerun.options.policy(name) == ToolPolicy::Live, &now);
+        let body = recorded.step.agent_side.input;
+        mismatch = rerun.hooks.confirm(recorded.number, body, &given, &mut rerun.tolerance).err();
+    }
+    if mismatch.is_some() {
+        tool.make_new();
+    }
+    if tool.has_own_step() {
+        tool.step.agent_side.input = match *arguments == tool.request.arguments {
+            true => tool.step.input,
+            false => run.writer.put_bytes(json.as_bytes()),
+        };
+    }
+    mismatch
+}
+
+/// A call that no reply shows, such as one in code that the model wrote. If the recording does not
+/// have it, also says how the nearest differs.
+fn uncalled_tool(
+    run: &mut RunState,
+    hooked: &HookedCall,
+    json: &str,
+    origin: &Origin,
+) -> (OpenTool, Option<Divergence>) {
+    let mut step = reports::hooked_step(run, Kind::Tool, hooked.name, origin);
+    let request = ToolRequest {
+        caller: None,
+        conversation: run
+            .tools
+            .named_by(origin.parent.as_deref())
+            .and_then(|tool| tool.request.conversation),
+        call_id: hooked.call_id.unwrap_or_default().into(),
+        arguments: hooked.arguments.clone(),
+        departures: run.departures(),
+    };
+    let follows_live_reply =
+        run.conversations.latest(Some(&step.agent)).is_some_and(|thread| thread.live);
+    let mut mismatch = None;
+    if let Some(rerun) = &mut run.rerun {
+        let (runs, now) = (rerun.options.policy(hooked.name) == ToolPolicy::Live, rerun.time());
+        let given = HookValue::arguments(hooked.name, json, runs, &now);
+        match rerun.hooks.find_tool(hooked.name, hooked.agent, &given, &mut rerun.tolerance) {
+            Ok(found)
+                if follows_live_reply
+                    && rerun.fork_point.position_of(found.number) != Position::BeforeFork => {}
+            Ok(found) => {
+                rerun.hooks.mark_used(found.number);
+                return (OpenTool::as_recorded(found, request), None);
+            }
+            Err(nearest) => mismatch = nearest,
+        }
+    }
+    step.status = Status::Open;
+    steps::set_arguments(&mut run.writer, &mut step, json);
+    if !request.call_id.is_empty() {
+        step.attributes.insert(attribute::UNSEEN_CALL.into(), request.call_id.clone());
+    }
+    (OpenTool::new(step, request), mismatch)
+}
+
+/// The arguments that an edit gives a tool that no reply called.
+fn deliver_arguments(run: &mut RunState, tool: &mut OpenTool) -> Option<Json> {
+    if tool.request.caller.is_some() {
+        return None;
+    }
+    let (json, is_own) = run.edits.deliver_to_hook(tool.step.origin())?;
+    if is_own {
+        run.depart(tool.request.conversation);
+        tool.make_new();
+        tool.step.agent_side.input = tool.step.agent_input();
+        tool.step.add(Label::Edited);
+        steps::set_arguments(&mut run.writer, &mut tool.step, &json);
+    }
+    RawValue::from_string(json).ok()
+}
+
+fn facts(run: &RunState, rerun: &Rerun, tool: &OpenTool) -> ToolFacts {
+    let recorded = match tool.recorded() {
+        None => RecordedTool::Absent,
+        Some(recorded) if must_be_entered(run, rerun, &recorded.step) => RecordedTool::ToBeEntered,
+        Some(recorded) if returned_value(&recorded.step).is_some() => RecordedTool::WithResult,
+        Some(_) => RecordedTool::WithoutResult,
+    };
+    ToolFacts {
+        phase: rerun.phases.of(tool.request.conversation),
+        // The step's name is the one in the preview, which may have a prefix that the hook's lacks.
+        policy: rerun.options.policy(&tool.step.name),
+        recorded,
+        result_is_edited: tool_results::edit_of(run, tool).is_some(),
+    }
+}
+
+/// A tool that runs a sub-agent is entered, so that the sub-agent's own calls are replayed. So is
+/// one that holds the fork point.
+fn must_be_entered(run: &RunState, rerun: &Rerun, tool: &Step) -> bool {
+    let recording = &rerun.recording;
+    let delegates = tool.is(attribute::DELEGATED)
+        || recording.children(tool).any(|child| child.step.kind == Kind::Model);
+    let asked_again = rerun.fork_point.asked_again.and_then(|number| recording.get(number));
+    let edited = run.edits.own().map(|(_, edit)| &edit.step);
+    (delegates && !rerun.options.tools.contains_key(&tool.name))
+        || edited
+            .chain(asked_again.iter().map(|call| &call.step))
+            .any(|step| recording.is_inside(step, tool))
+}
+
+/// What the program got from a recorded tool, if it ended.
+fn returned_value(tool: &Step) -> Option<BodyId> {
+    tool.agent_side.output.filter(|_| tool.has(Label::Hooked)).or(tool.output)
+}
+
+fn decide(
+    run: &mut RunState,
+    tool: &mut OpenTool,
+    arguments: Option<Json>,
+    mut mismatch: Option<Divergence>,
+) -> Result<Decision, Halt> {
+    let name = tool.step.name.clone();
+    while let Some(rerun) = &run.rerun {
+        let mut facts = facts(run, rerun, tool);
+        // An edit of the recorded call's result is not meant for a call with other arguments.
+        facts.result_is_edited &= mismatch.is_none();
+        let (route, reason) = route_tool(&facts);
+        let log = |fate| log::debug(format_args!("tool {name}: {fate}, because {reason}"));
+        if facts.recorded == RecordedTool::WithoutResult
+            && facts.policy != ToolPolicy::Live
+            && !facts.result_is_edited
+        {
+            tool.make_new();
+        }
+        match (route, tool.recorded().cloned()) {
+            (ToolRoute::Run, _) => {
+                log("run");
+                return Ok(Decision::Run { arguments });
+            }
+            (ToolRoute::ReturnEdit, _) => {
+                log("not run");
+                break;
+            }
+            (ToolRoute::ReturnRecorded, Some(recorded)) => {
+                log("not run");
+                tool.place(&mut run.writer);
+                return Ok(freeze(run, &recorded)?);
+            }
+            (ToolRoute::Block, _) => {
+                log("blocked");
+                return Ok(block(run, tool));
+            }
+            _ => {
+                let call =
+                    format!("tool {name} {}, which has no recorded result", tool.request.arguments);
+                let divergence = mismatch.take();
+                let divergence = divergence.unwrap_or_else(|| {
+                    Divergence::instead_of(rerun.next_model_call().as_ref(), &call)
+                });
+                // If the run may go on, the tool is routed again in its new phase.
+                run.diverge(tool.request.conversation, divergence)
+                    .inspect_err(|_| log("stopped"))?;
+            }
+        }
+    }
+    // A recording gets here too, where a result can have been edited at a breakpoint.
+    Ok(match tool_results::deliver_edit(run, tool, None) {
+        Some(value) => {
+            if tool.has_own_step() {
+                tool.step.add(Label::Frozen);
+            }
+            Decision::Return { value, writes: tool_results::writes_of(&tool.step) }
+        }
+        None => Decision::Run { arguments },
+    })
+}
+
+/// Gives the recorded result. What happened inside the tool stays as recorded, files included.
+fn freeze(run: &mut RunState, tool: &RecordedStep) -> Result<Decision> {
+    let mut json = None;
+    if let Some(rerun) = &mut run.rerun {
+        let recording = rerun.recording.clone();
+        for inner in recording.steps_inside(&tool.step) {
+            rerun.calls.mark_used(inner.number);
+            rerun.hooks.mark_used(inner.number);
+            run.writer.reuse(&inner);
+            if let Some(files) = &mut run.files {
+                files.restore(&recording, &inner, &mut run.writer)?;
+            }
+        }
+        if let Some(body) = returned_value(&tool.step) {
+            json = serde_json::from_slice(&recording.trace.body(body)?).ok();
+        }
+    }
+    let writes = tool_results::writes_of(&tool.step);
+    if tool.step.is(attribute::RAISED) {
+        return Ok(Decision::Raise { error: json, writes });
+    }
+    let value_type = tool.step.attributes.get(attribute::TYPE).cloned();
+    Ok(Decision::Return { value: Replacement { value: json, value_type, edited: false }, writes })
+}
+
+fn block(run: &mut RunState, tool: &mut OpenTool) -> Decision {
+    let message = format!("{} is blocked in this fork", tool.step.name);
+    let error =
+        serde_json::value::to_raw_value(&json!({"type": "retake.Blocked", "message": message}))
+            .ok();
+    tool_results::write_end(run, tool, &ToolEnd { error: error.clone(), ..ToolEnd::default() });
+    Decision::Raise { error, writes: None }
+}

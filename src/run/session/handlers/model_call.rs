@@ -1,0 +1,182 @@
+//! A model call arrives: whose it is, which recorded call it is, and whether it is replayed or sent.
+
+use super::call::{MaskedRequest, ModelCall};
+use super::{new_items, replaying, sending};
+use crate::base::error::Result;
+use crate::run::conversation::held::WholeRequest;
+use crate::run::conversation::items::Sort;
+use crate::run::conversation::tracker::ConversationId;
+use crate::run::divergence::Divergence;
+use crate::run::edits::{CallPlace, Effect};
+use crate::run::matching::{Closeness, Sought};
+use crate::run::proxy::Verdict;
+use crate::run::routing::*;
+use crate::run::session::halt::Halt;
+use crate::run::session::rerun::Rerun;
+use crate::run::session::state::RunState;
+use crate::trace::Status;
+
+pub fn handle(
+    run: &mut RunState,
+    masked: MaskedRequest,
+    request: WholeRequest,
+) -> Result<Verdict, Halt> {
+    let (mut call, mismatch) = identify(run, masked, request)?;
+    // A divergence must leave nothing behind, so it is dealt with before anything is written.
+    if let Some(divergence) = mismatch {
+        diverge(run, &call, divergence, Reason::NotInRecording)?;
+    }
+    new_items::take_in(run, &mut call)?;
+    let place = CallPlace {
+        agent: &call.agent,
+        turn: run.conversations.take_turn(&call.agent, &call.link),
+        origin: call.origin,
+    };
+    let edited = run.edits.bind_call(&place, &call.request.context, &call.link);
+    call.origin = call.origin.or(edited);
+    let effect = run.edits.effect(&call.agent, &call.request.context, &call.link);
+    loop {
+        let Some(rerun) = &run.rerun else {
+            call.masked.log(Route::Send, "this is a recording", None);
+            return sending::send(run, call, effect);
+        };
+        let (route, reason) = route_call(&facts(run, rerun, &call, &effect));
+        match (route, call.recorded()) {
+            (Route::Replay, Some(recorded)) => {
+                call.masked.log(route, reason, call.found.as_ref());
+                let recording = rerun.recording.clone();
+                return replaying::replay(run, &recording, &call, recorded, &effect)
+                    .map(Verdict::Serve);
+            }
+            (Route::Send, _) => {
+                call.masked.log(route, reason, call.found.as_ref());
+                return sending::send(run, call, effect);
+            }
+            // If the run may go on, the call is routed again in its new phase.
+            (_, recorded) => diverge(run, &call, replaying::unanswered(recorded), reason)?,
+        }
+    }
+}
+
+fn diverge(
+    run: &mut RunState,
+    call: &ModelCall,
+    divergence: Divergence,
+    reason: Reason,
+) -> Result<(), Halt> {
+    let result = run.diverge(Some(call.conversation), divergence);
+    result.inspect_err(|_| call.masked.log(Route::Diverge, reason, call.found.as_ref()))
+}
+
+fn facts(run: &RunState, rerun: &Rerun, call: &ModelCall, effect: &Effect) -> CallFacts {
+    let descents = [
+        (effect.has_own, Descent::CarriesEdit),
+        (call.link.thread().is_some_and(|thread| thread.live), Descent::ContinuesLiveReply),
+        (call.is_inside_new_tool, Descent::InsideNewTool),
+        (call.quotes_live_reply, Descent::QuotesLiveReply),
+    ];
+    CallFacts {
+        phase: rerun.phases.of(Some(call.conversation)),
+        run_has_departed: rerun.phases.any_has_departed(),
+        recorded: call.recorded().map(|recorded| RecordedCallFacts {
+            position: rerun.fork_point.position_of(recorded.number),
+            has_response: recorded.step.status != Status::Open,
+            reply_is_edited: run.edits.edits_reply(recorded.step.origin()),
+        }),
+        descent: descents.into_iter().find(|(holds, _)| *holds).map(|(_, descent)| descent),
+        outlasts_recording: call
+            .link
+            .previous()
+            .is_some_and(|it| !rerun.recording.is_continued(it)),
+        completes_edit: completes_edit(run, rerun, call),
+    }
+}
+
+/// Whether the request brings an edited result that the recording stopped short of.
+fn completes_edit(run: &RunState, rerun: &Rerun, call: &ModelCall) -> bool {
+    let Some((caller, _)) = &call.link.earlier else { return false };
+    run.tools.called_by(*caller).any(|tool| {
+        let edit = run.edits.for_result(&tool.step, None);
+        edit.is_some_and(|edit| run.edits.get(edit).own)
+            && tool.recorded().is_some_and(|tool| rerun.recording.next_call(tool).is_none())
+    })
+}
+
+/// Finds the call's conversation, its recorded call and its agent. If it should have matched a
+/// recorded call and does not, also says how it differs.
+fn identify<'a>(
+    run: &mut RunState,
+    masked: MaskedRequest<'a>,
+    request: WholeRequest,
+) -> Result<(ModelCall<'a>, Option<Divergence>)> {
+    let link = run.conversations.link(&request);
+    let named = masked.origin_header("x-retake-agent");
+    let named = named.map(|name| run.writer.secrets.masker.mask_text(&name));
+    let mut caller = run.tools.named_by(masked.origin_header("x-retake-parent").as_deref());
+    if caller.is_none() && link.earlier.is_none() && named.is_none() {
+        let said: Vec<_> =
+            link.new_words().filter_map(|(_, item)| item.text(&request.context)).collect();
+        caller = run.tools.that_asked(&said);
+    }
+    let thread = link.thread();
+    let conversation = thread.map(|thread| thread.conversation);
+    let conversation = conversation.or(caller.and_then(|tool| tool.request.conversation));
+    let callers_agent = caller.map(|tool| tool.step.agent.clone());
+    let mut call = ModelCall {
+        conversation: conversation.unwrap_or(ConversationId(masked.number)),
+        agent: thread.map(|thread| thread.agent.clone()).unwrap_or_default(),
+        parent: caller.map(|tool| tool.step.id).or(thread.and_then(|thread| thread.parent)),
+        is_inside_new_tool: caller.is_some_and(|tool| tool.recorded().is_none()),
+        quotes_live_reply: run.conversations.live_replies.are_quoted(&request.context, &link),
+        found: None,
+        origin: None,
+        new_items: Vec::new(),
+        masked,
+        request,
+        link,
+    };
+    let mismatch = match_recording(run, &mut call)?;
+    let known = named.or(call.recorded().map(|recorded| recorded.step.agent.clone()));
+    let context = &call.request.context;
+    call.agent = run.conversations.name_agent(known, callers_agent.as_deref(), context, &call.link);
+    Ok((call, mismatch))
+}
+
+fn match_recording(run: &mut RunState, call: &mut ModelCall) -> Result<Option<Divergence>> {
+    let Some(rerun) = &run.rerun else { return Ok(None) };
+    let context = &call.request.context;
+    let as_new = facts(run, rerun, call, &run.edits.effect(&call.agent, context, &call.link));
+    let must_match = route_call(&as_new).0 == Route::Diverge || as_new.completes_edit;
+    let Some(rerun) = &mut run.rerun else { return Ok(None) };
+    let trace = &rerun.recording.trace;
+    let sought = Sought {
+        request: &call.masked.content,
+        route: &call.masked.incoming.route,
+        key_parameters: &rerun.key_parameters(&call.masked.incoming.path),
+        continues: call.link.previous().map(|previous| trace.step(previous).origin()),
+        // Past the fork point, a result that differs is news that the model must hear.
+        loosest: match must_match && !rerun.options.strict {
+            true => Closeness::ResultsAside,
+            false => Closeness::Drifted,
+        },
+        now: &rerun.time(),
+    };
+    if let Some(found) = rerun.calls.take(&sought, &mut rerun.tolerance)? {
+        rerun.phases.identify(call.conversation, found.recorded.number);
+        if must_match || rerun.fork_point.is_reached_by(found.recorded.number) {
+            rerun.note_drift(&found.drift);
+        }
+        call.origin = Some(found.recorded.step.origin());
+        call.found = Some(found);
+        return Ok(None);
+    }
+    if route_call(&as_new).0 != Route::Diverge {
+        return Ok(None);
+    }
+    let mut results = Vec::new();
+    if sought.loosest == Closeness::ResultsAside {
+        let items = call.link.items.iter().filter(|item| item.key.sort == Sort::Result);
+        results.extend(items.filter_map(|item| item.text(context)));
+    }
+    Ok(Some(rerun.calls.explain(&sought, &results, &rerun.tolerance)))
+}

@@ -1,0 +1,122 @@
+//! Embeddings, files and token counts: calls that are passed on and kept, but not understood.
+
+use super::call::MaskedRequest;
+use super::replaying;
+use crate::base::error::Error;
+use crate::run::control::Warning;
+use crate::run::conversation::held::ConversationCall;
+use crate::run::matching::{Closeness, Sought};
+use crate::run::net::{Served, urls};
+use crate::run::proxy::Verdict;
+use crate::run::recorded::RecordedBranch;
+use crate::run::routing::*;
+use crate::run::session::halt::Halt;
+use crate::run::session::live_calls::{Asked, LiveCall};
+use crate::run::session::state::RunState;
+use crate::trace::*;
+
+pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Halt> {
+    let inside = run.tools.named_by(masked.origin_header("x-retake-parent").as_deref());
+    let conversation = inside.and_then(|tool| tool.request.conversation);
+    let Some(rerun) = &mut run.rerun else {
+        masked.log(Route::Send, "this is a recording", None);
+        return Ok(send(run, masked));
+    };
+    let recording = rerun.recording.clone();
+    let sought = Sought {
+        request: &masked.content,
+        route: &masked.incoming.route,
+        key_parameters: &rerun.key_parameters(&masked.incoming.path),
+        continues: None,
+        loosest: Closeness::Drifted,
+        now: &rerun.time(),
+    };
+    let found = rerun.calls.take(&sought, &mut rerun.tolerance)?;
+    let recorded = found.as_ref().map(|found| &found.recorded);
+    while let Some(rerun) = &run.rerun {
+        let (route, reason) = route_call(&CallFacts {
+            phase: rerun.phases.of(conversation),
+            run_has_departed: rerun.phases.any_has_departed(),
+            recorded: recorded.map(|recorded| RecordedCallFacts {
+                position: rerun.fork_point.position_of(recorded.number),
+                has_response: recorded.step.status != Status::Open,
+                reply_is_edited: false,
+            }),
+            descent: None,
+            outlasts_recording: false,
+            completes_edit: false,
+        });
+        let log = || masked.log(route, reason, found.as_ref());
+        let divergence = match (route, recorded) {
+            (Route::Replay, Some(recorded)) => {
+                log();
+                let served = replaying::recorded_response(&recording, &recorded.step)?;
+                run.writer.reuse(recorded);
+                let request = &masked.content;
+                run.conversations.held.note_other_call(
+                    masked.number,
+                    &request.http,
+                    &request.body,
+                    &served.body,
+                );
+                return Ok(Verdict::Serve(run.writer.secrets.unmask_response(served)));
+            }
+            (Route::Send, _) => {
+                if let Some(refusal) = protect_conversation(run, &recording, &masked.content.http) {
+                    masked.log(Route::Diverge, "it would change the recorded conversation", None);
+                    return Ok(Verdict::Serve(refusal));
+                }
+                rerun.limits.check_server(&masked.incoming.upstream)?;
+                log();
+                break;
+            }
+            (_, Some(_)) => replaying::unanswered(recorded),
+            (_, None) => rerun.calls.explain(&sought, &[], &rerun.tolerance),
+        };
+        // If the run may go on, the call is routed again in its new phase.
+        run.diverge(conversation, divergence).inspect_err(|_| log())?;
+    }
+    Ok(send(run, masked))
+}
+
+/// Refuses a change to a conversation that the recorded run left with its provider.
+fn protect_conversation(run: &RunState, recording: &RecordedBranch, http: &Http) -> Option<Served> {
+    let uses_them = |step: &Step| step.agent_protocol() == Some(Protocol::OpenaiResponses);
+    if ConversationCall::of(http) != Some(ConversationCall::Changes)
+        || !recording.all().any(|call| uses_them(&call.step))
+    {
+        return None;
+    }
+    let why = format!(
+        "{} {} was refused: a fork must leave the recorded conversation as it is",
+        http.method,
+        urls::endpoint(&http.path)
+    );
+    run.writer.warnings.warn(Warning::Problem(Error::new(&why)));
+    Some(Served::error(None, 409, &why))
+}
+
+fn send(run: &mut RunState, masked: &MaskedRequest) -> Verdict {
+    let (http, body) = (&masked.content.http, masked.content.body.clone());
+    let inside = run.tools.named_by(masked.origin_header("x-retake-parent").as_deref());
+    let latest = run.conversations.latest(None).map(|thread| thread.agent.as_str());
+    let agent = inside.map(|tool| tool.step.agent.as_str()).or(latest).unwrap_or(MAIN_AGENT);
+    let name = format!("{} {}", http.method, urls::endpoint(&http.path));
+    let mut step = Step {
+        parent: inside.map(|tool| tool.step.id),
+        status: Status::Open,
+        started: Some(masked.incoming.started),
+        http: Some(Box::new(http.clone())),
+        ..Step::new(Kind::Event, name, agent)
+    };
+    step.input = run.writer.put_request(&body, &[]);
+    if masked.had_secrets {
+        step.add(Label::Masked);
+    }
+    if run.rerun.is_some() {
+        step.add(Label::Live);
+    }
+    run.writer.add(&mut step);
+    run.live_calls.add(masked.number, LiveCall { step, asked: Asked::Other { body } });
+    Verdict::Send { instead: None, hold: false }
+}

@@ -1,0 +1,101 @@
+//! A program reports its state, an event, or a file that it reads.
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::base::text::one_line;
+use crate::run::control::Warning;
+use crate::run::matching::HookValue;
+use crate::run::recorded::RecordedStep;
+use crate::run::session::hook_api::{FileRead, Origin, Replacement, Report, json_text};
+use crate::run::session::state::RunState;
+use crate::trace::*;
+
+/// A step for a hook, placed under the tool or the agent that it names, or else the newest.
+pub fn hooked_step(run: &RunState, kind: Kind, name: &str, origin: &Origin) -> Step {
+    let inside = run.tools.named_by(origin.parent.as_deref()).map(|tool| &tool.step);
+    let latest = run.conversations.latest(origin.agent.as_deref());
+    let agent = origin.agent.as_ref().or(inside.map(|tool| &tool.agent));
+    let agent = agent.or(latest.map(|thread| &thread.agent));
+    let mut step = Step::new(kind, name, agent.map_or(MAIN_AGENT, String::as_str));
+    step.parent = match (inside, latest) {
+        (Some(tool), _) => Some(tool.id),
+        (None, Some(thread)) if kind == Kind::Tool => Some(thread.step),
+        (None, thread) => thread.and_then(|thread| thread.parent),
+    };
+    step.add(Label::Hooked);
+    step
+}
+
+/// The recorded report that this one is, and whether the branch can share its step. Before a fork
+/// departs it always can, because a report changes nothing by itself.
+fn take_recorded(
+    run: &mut RunState,
+    kind: Kind,
+    report: &Report,
+    origin: &Origin,
+) -> Option<(RecordedStep, bool)> {
+    let rerun = run.rerun.as_mut()?;
+    let now = rerun.time();
+    let value = HookValue::report(json_text(report.value.as_ref()), &now);
+    let (recorded, is_same) = rerun.hooks.take_report(
+        kind,
+        &report.name,
+        origin.agent.as_deref(),
+        &value,
+        &rerun.tolerance,
+    )?;
+    Some((recorded, is_same || !rerun.phases.any_has_departed()))
+}
+
+fn write(run: &mut RunState, mut step: Step, json: &str) {
+    step.output = run.writer.put_bytes(json.as_bytes());
+    step.summary = one_line(json, SUMMARY_COLUMNS);
+    run.writer.add(&mut step);
+}
+
+pub fn state(run: &mut RunState, report: &Report, origin: &Origin) -> Replacement {
+    let given = json_text(report.value.as_ref());
+    let recorded = take_recorded(run, Kind::State, report, origin);
+    let mut step = hooked_step(run, Kind::State, &report.name, origin);
+    step.mark(attribute::EDITABLE, report.editable);
+    step.replaces = recorded.as_ref().map(|(recorded, _)| recorded.step.origin());
+    let edit = step
+        .replaces
+        .filter(|_| report.editable)
+        .and_then(|origin| run.edits.deliver_to_hook(origin));
+    match (&edit, recorded) {
+        (Some((json, true)), _) => {
+            run.depart(None);
+            step.add(Label::Edited);
+            step.agent_side.output = run.writer.put_bytes(given.as_bytes());
+            write(run, step, json);
+        }
+        (Some(_), Some((recorded, _))) | (None, Some((recorded, true))) => {
+            run.writer.reuse(&recorded)
+        }
+        _ => write(run, step, given),
+    }
+    let value = edit.and_then(|(json, _)| RawValue::from_string(json).ok());
+    Replacement { value, ..Replacement::default() }
+}
+
+pub fn event(run: &mut RunState, report: &Report, origin: &Origin) {
+    let given = json_text(report.value.as_ref());
+    if report.name == "warning" {
+        let value: Value = serde_json::from_str(given).unwrap_or_default();
+        let message = value_text(value.get("message").unwrap_or(&value));
+        run.writer.warnings.warn(Warning::FromProgram(message));
+    }
+    match take_recorded(run, Kind::Event, report, origin) {
+        Some((recorded, true)) => run.writer.reuse(&recorded),
+        _ => write(run, hooked_step(run, Kind::Event, &report.name, origin), given),
+    }
+}
+
+pub fn file_read(run: &mut RunState, file: &FileRead, origin: &Origin) {
+    let Step { agent, parent, .. } = hooked_step(run, Kind::State, "", origin);
+    if let Some((files, path)) = run.files.as_mut().zip(file.path.as_ref()) {
+        files.note_read(&mut run.writer, path, &agent, parent);
+    }
+}

@@ -1,0 +1,156 @@
+//! Sends a model call to its provider, with the edits that it carries.
+
+use super::call::ModelCall;
+use super::pauses;
+use crate::base::error::Result;
+use crate::protocol::Request;
+use crate::run::edits::{Effect, rewrite};
+use crate::run::matching::Closeness;
+use crate::run::net::client::Outgoing;
+use crate::run::net::urls;
+use crate::run::output::{BranchWriter, SecretFilter};
+use crate::run::proxy::Verdict;
+use crate::run::session::halt::Halt;
+use crate::run::session::live_calls::{Asked, LiveCall};
+use crate::run::session::state::RunState;
+use crate::trace::*;
+
+/// The request for the model, where it is not the agent's own.
+struct Rewritten {
+    request: Request,
+    /// A value that had drifted was set back to the recorded one.
+    pinned: bool,
+}
+
+pub fn send(run: &mut RunState, mut call: ModelCall, mut effect: Effect) -> Result<Verdict, Halt> {
+    if let Some(rerun) = &run.rerun {
+        rerun.limits.check_count(run.tally.live_calls)?;
+        if effect.moved.is_none() {
+            rerun.limits.check_server(&call.masked.incoming.upstream)?;
+        }
+    }
+    let mut rewritten = rewrite_request(run, &call, &effect)?;
+    run.depart(Some(call.conversation));
+    let mut step = new_step(&call, &effect, run.rerun.is_some());
+    store_request(&mut run.writer, &mut step, &call, &effect, rewritten.as_ref())?;
+    run.writer.add(&mut step);
+
+    if pauses::before_request(run, &mut call, &mut step)? {
+        effect = run.edits.effect(&call.agent, &call.request.context, &call.link);
+        rewritten = rewrite_request(run, &call, &effect)?;
+        store_request(&mut run.writer, &mut step, &call, &effect, rewritten.as_ref())?;
+        run.writer.update(&mut step);
+    }
+    run.edits.count_applied(&effect);
+    run.tally.live_calls += 1;
+    run.tally.pinned_calls += usize::from(step.has(Label::Pinned));
+    let (number, thread) = (call.masked.number, call.thread(&step, true, effect.edit_count()));
+    run.conversations.add_call(number, &call.link, &call.request.context, thread);
+
+    let instead = rewritten.map(|Rewritten { request, .. }| {
+        (outgoing(&run.writer.secrets, &call, &effect, &request), request.protocol)
+    });
+    // The agent must not see the response before it is translated back, or a breakpoint is tested.
+    let hold =
+        step.agent_side.protocol.is_some() || run.gate.as_ref().is_some_and(|gate| gate.is_armed());
+    let asked = Asked::Model { request: Box::new(call.request), conversation: call.conversation };
+    run.live_calls.add(number, LiveCall { step, asked });
+    Ok(Verdict::Send { instead, hold })
+}
+
+fn new_step(call: &ModelCall, effect: &Effect, is_rerun: bool) -> Step {
+    let labels = [
+        (effect.starts_own_edit, Label::Edited),
+        (is_rerun, Label::Live),
+        (call.link.retries, Label::Retry),
+        (call.is_inexact(), Label::Inexact),
+        (call.masked.had_secrets, Label::Masked),
+    ];
+    Step {
+        parent: call.parent,
+        previous: call.link.previous(),
+        replaces: call.origin,
+        status: Status::Open,
+        started: Some(call.masked.incoming.started),
+        labels: labels.into_iter().filter(|(holds, _)| *holds).map(|(_, label)| label).collect(),
+        ..Step::new(Kind::Model, &call.request.context.model, &call.agent)
+    }
+}
+
+fn rewrite_request(run: &RunState, call: &ModelCall, effect: &Effect) -> Result<Option<Rewritten>> {
+    let request = &call.request;
+    let unedited = match &run.rerun {
+        Some(rerun) => rerun.without_drift(request, &call.link, call.found.as_ref())?,
+        None if run.edits.is_empty() => return Ok(None),
+        None => request.whole.clone(),
+    };
+    let edited =
+        rewrite(&unedited, effect, run.conversations.signed_from(&call.link, effect.edit_count()))?;
+    // A provider's copy of the history has no edits.
+    let must_be_whole = request.whole != request.sent
+        && (request.would_extend_held_history() || !run.edits.is_empty());
+    if edited.value == request.whole && effect.moved.is_none() && !must_be_whole {
+        return Ok(None);
+    }
+    run.writer.warnings.warn_of_losses(&request.losses);
+    run.writer.warnings.warn_of_losses(&edited.losses);
+    Ok(Some(Rewritten { request: edited.value, pinned: unedited != request.whole }))
+}
+
+/// Stores the request in `step`, both sides of it where they differ.
+fn store_request(
+    writer: &mut BranchWriter,
+    step: &mut Step,
+    call: &ModelCall,
+    effect: &Effect,
+    rewritten: Option<&Rewritten>,
+) -> Result<()> {
+    let (sent, agents_protocol) = (&call.masked.content, call.request.sent.protocol);
+    let like = [
+        call.link.thread().and_then(|thread| thread.input),
+        call.recorded().and_then(|recorded| recorded.step.input),
+    ];
+    let exact = call.found.as_ref().filter(|found| found.closeness == Closeness::Exact);
+    let stored = exact.and_then(|found| found.recorded.step.agent_input());
+    let Some(Rewritten { request, pinned }) = rewritten else {
+        step.input = step.input.or(stored).or_else(|| writer.put_request(&sent.body, &like));
+        step.protocol = Some(agents_protocol);
+        step.http = Some(Box::new(sent.http.clone()));
+        return Ok(());
+    };
+    step.input = writer.put_request(&request.body, &like);
+    step.agent_side.input = stored.or_else(|| writer.put_request(&sent.body, &[step.input]));
+    step.protocol = Some(request.protocol);
+    step.name = request.decode()?.model;
+    let http = match &effect.moved {
+        Some(to) => to.http(&request.path, &mut writer.secrets.masker),
+        None => Http { path: request.path.clone(), ..sent.http.clone() },
+    };
+    step.agent_side.http = (sent.http != http).then(|| Box::new(sent.http.clone()));
+    step.agent_side.protocol = Some(agents_protocol).filter(|own| *own != request.protocol);
+    step.http = Some(Box::new(http));
+    if *pinned {
+        step.add(Label::Pinned);
+    }
+    if effect.moved.is_some() {
+        step.add(Label::Translated);
+    }
+    Ok(())
+}
+
+fn outgoing(
+    secrets: &SecretFilter,
+    call: &ModelCall,
+    effect: &Effect,
+    request: &Request,
+) -> Outgoing {
+    let (path, body) = (secrets.unmask_text(&request.path), secrets.unmask(&request.body));
+    if let Some(to) = &effect.moved {
+        return to.outgoing(&path, body);
+    }
+    let incoming = call.masked.incoming;
+    let mut outgoing =
+        Outgoing { url: urls::join(&incoming.upstream, &path), body, ..incoming.passed_on() };
+    outgoing.headers.remove("content-encoding");
+    outgoing
+}

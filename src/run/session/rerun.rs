@@ -1,0 +1,193 @@
+//! What a replay or a fork runs against, and how much of that it has used.
+
+use std::sync::Arc;
+
+use super::halt::Halt;
+use super::phases::Phases;
+use super::set_back::SetBack;
+use crate::analysis::volatile::RunTime;
+use crate::base::clock;
+use crate::base::error::{Error, Result};
+use crate::protocol::Request;
+use crate::run::conversation::held::WholeRequest;
+use crate::run::conversation::tracker::{ItemId, Link};
+use crate::run::divergence::Divergence;
+use crate::run::matching::*;
+use crate::run::net::urls;
+use crate::run::options::{OnDiverge, RerunOptions};
+use crate::run::recorded::{RecordedBranch, RecordedStep};
+use crate::run::routing::Position;
+use crate::trace::{Ending, Kind, Status};
+
+/// Where a rerun leaves its recording, by step numbers. The default is a replay's: nowhere.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ForkPoint {
+    /// The first step that is not the parent's.
+    pub first_step: Option<usize>,
+    /// The model call that is made again, unless what is edited comes before any.
+    pub asked_again: Option<usize>,
+}
+
+impl ForkPoint {
+    pub fn position_of(self, number: usize) -> Position {
+        if self.first_step.is_none_or(|first| number < first) {
+            Position::BeforeFork
+        } else if self.asked_again == Some(number) {
+            Position::AskedAgain
+        } else {
+            Position::Later
+        }
+    }
+
+    /// Whether the step lies before the fork point or is its first.
+    pub fn is_reached_by(self, number: usize) -> bool {
+        self.first_step.is_none_or(|first| number <= first)
+    }
+
+    pub fn move_back_to(&mut self, number: Option<usize>) {
+        self.first_step = self.first_step.into_iter().chain(number).min();
+    }
+}
+
+/// What the user has agreed to.
+#[derive(Clone)]
+pub struct LiveLimits {
+    pub max_calls: usize,
+    /// A trace is untrusted, so a key goes only to a server that the user was shown.
+    pub origins: Vec<String>,
+}
+
+impl LiveLimits {
+    pub(super) fn check_count(&self, made: usize) -> Result<(), Halt> {
+        if made >= self.max_calls { Err(Halt::StepLimit) } else { Ok(()) }
+    }
+
+    pub(super) fn check_server(&self, upstream: &str) -> Result<()> {
+        let origin = urls::origin(upstream);
+        if self.origins.contains(&origin) {
+            return Ok(());
+        }
+        Err(Error::new(format!("the agent called {origin}, which the recording never did"))
+            .hint("name the server with --upstream"))
+    }
+}
+
+pub struct Rerun {
+    pub(super) recording: Arc<RecordedBranch>,
+    pub(super) options: RerunOptions,
+    pub(super) fork_point: ForkPoint,
+    pub(super) limits: LiveLimits,
+    pub(super) phases: Phases,
+    pub(super) calls: CallMatcher,
+    pub(super) hooks: HookMatcher,
+    pub(super) tolerance: Tolerance,
+    /// Only a fork sets values back. A test, and a run that may diverge, must change nothing.
+    set_back: Option<SetBack>,
+    /// The keys that a client may put into a query, where they need not be the recorded ones.
+    provider_keys: Vec<String>,
+    started: i64,
+}
+
+impl Rerun {
+    pub fn new(
+        recording: Arc<RecordedBranch>,
+        options: RerunOptions,
+        fork_point: ForkPoint,
+        limits: LiveLimits,
+        servers: Servers,
+        provider_keys: Vec<String>,
+    ) -> Self {
+        let RerunOptions { strict, ignore, noise, learns_noise, .. } = options.clone();
+        let sets_back = fork_point.first_step.is_some() && options.on_diverge == OnDiverge::Stop;
+        Self {
+            phases: Phases::new(recording.clone()),
+            calls: CallMatcher::new(recording.clone(), servers),
+            hooks: HookMatcher::new(recording.clone()),
+            tolerance: Tolerance::new(
+                &recording,
+                MatchSettings { strict, ignore, noise, learns_noise },
+            ),
+            set_back: sets_back.then(SetBack::default),
+            started: clock::now(),
+            recording,
+            options,
+            fork_point,
+            limits,
+            provider_keys,
+        }
+    }
+
+    /// The time from the start of the rerun until now.
+    pub(super) fn time(&self) -> RunTime {
+        let now = clock::now();
+        RunTime::between(self.started, now, clock::utc_offset(now))
+    }
+
+    /// The parameters in the query of `path`, which is not masked, that hold a provider's key.
+    pub(super) fn key_parameters(&self, path: &str) -> Vec<String> {
+        let holds_key = |(_, value): &(String, String)| self.provider_keys.contains(value);
+        urls::query_pairs(path).filter(holds_key).map(|(name, _)| name).collect()
+    }
+
+    pub(super) fn next_model_call(&self) -> Option<RecordedStep> {
+        self.calls.next_model_call()
+    }
+
+    pub(super) fn note_drift(&mut self, drift: &[Drift]) {
+        if let Some(set_back) = &mut self.set_back {
+            set_back.add_drift(drift);
+        }
+    }
+
+    /// Has the model see `recorded` as this result, and says whether this run does that at all.
+    pub(super) fn set_result_back(&mut self, item: ItemId, recorded: String) -> bool {
+        self.set_back.as_mut().map(|set_back| set_back.add_result(item, recorded)).is_some()
+    }
+
+    /// What the model would see without the edits. `found` is the recorded call that it matched.
+    pub(super) fn without_drift(
+        &self,
+        request: &WholeRequest,
+        link: &Link,
+        found: Option<&CallMatch>,
+    ) -> Result<Request> {
+        let Some(set_back) = &self.set_back else { return Ok(request.whole.clone()) };
+        if let Some(found) = found.filter(|found| found.closeness != Closeness::Exact)
+            && self.options.ignore.is_empty()
+            && request.held.is_none()
+        {
+            let recorded = self.recording.trace.agent_request(&found.recorded.step)?;
+            return Ok(Request { path: request.sent.path.clone(), ..recorded });
+        }
+        set_back.apply(&request.whole, link, &|id| self.tolerance.recorded_id(id).map(String::from))
+    }
+
+    /// How an agent that has exited with `code`, and never left the recording, falls short of it.
+    /// `unrun` is a recorded call of a hooked tool that it was given and did not run.
+    pub fn left_undone(&self, code: i32, unrun: Option<RecordedStep>) -> Option<Divergence> {
+        let exited = Ending::Exited { code };
+        let is_due = |recorded: &RecordedStep| recorded.step.status != Status::Open;
+        let mut undone = self.next_model_call().filter(is_due);
+        if undone.is_none() && self.options.strict {
+            let is_read =
+                |call: &RecordedStep| call.step.agent_http().is_some_and(|it| it.method == "GET");
+            let writes = self.calls.unused().filter(|call| !is_read(call));
+            let tools = self.hooks.unused().filter(|hook| hook.step.kind == Kind::Tool);
+            undone = writes.chain(tools).chain(unrun).filter(is_due).min_by_key(|it| it.number);
+        }
+        if let Some(undone) = undone {
+            let actual = format!("the agent {}", exited.describe());
+            return Some(Divergence::instead_of(Some(&undone), &actual));
+        }
+        // A recording that a signal ended says nothing of how the agent would have.
+        let recorded = self.recording.branch.ending.as_ref().filter(|ending| {
+            matches!(ending, Ending::Exited { code } if *code < 128) && **ending != exited
+        })?;
+        let (recorded, actual) = (recorded.describe(), exited.describe());
+        Some(Divergence { step: None, path: String::new(), recorded, actual })
+    }
+
+    pub fn into_variations(self) -> Variations {
+        self.tolerance.into_variations()
+    }
+}

@@ -1,0 +1,101 @@
+//! The parts of a run, and the two changes that concern several of them at once.
+
+use super::gate::Gate;
+use super::halt::Halt;
+use super::live_calls::LiveCalls;
+use super::rerun::Rerun;
+use super::tools::ToolTable;
+use crate::run::control::Warning;
+use crate::run::conversation::Conversations;
+use crate::run::conversation::tracker::ConversationId;
+use crate::run::divergence::Divergence;
+use crate::run::edits::EditSet;
+use crate::run::files::Files;
+use crate::run::options::OnDiverge;
+use crate::run::output::BranchWriter;
+use crate::run::routing::Phase;
+use crate::trace::{Ending, Step};
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// Requests and hooks of any kind.
+    pub heard: usize,
+    pub replayed_calls: usize,
+    pub inexact_calls: usize,
+    pub live_calls: usize,
+    pub pinned_calls: usize,
+    /// The error of the last live model call, if it failed.
+    pub provider_error: Option<String>,
+    pub divergence: Option<Divergence>,
+    /// Why the session stopped the agent, if it did.
+    pub ending: Option<Ending>,
+}
+
+pub struct RunState {
+    pub writer: BranchWriter,
+    /// Absent in a recording, where every call is live.
+    pub rerun: Option<Rerun>,
+    /// A recording gets edits only at its breakpoints.
+    pub edits: EditSet,
+    pub gate: Option<Gate>,
+    pub files: Option<Files>,
+    pub tally: Tally,
+    pub tools: ToolTable,
+    pub(super) conversations: Conversations,
+    pub(super) live_calls: LiveCalls,
+}
+
+impl RunState {
+    pub fn new(writer: BranchWriter, files: Option<Files>) -> Self {
+        let (rerun, edits, gate, tally, tools, conversations, live_calls) = Default::default();
+        Self { writer, rerun, edits, gate, files, tally, tools, conversations, live_calls }
+    }
+
+    /// Whether requests wait for a verdict. A plain recording lets them go, and catches up.
+    pub(super) fn holds_requests(&self) -> bool {
+        self.rerun.is_some() || self.gate.is_some() || self.files.is_some()
+    }
+
+    /// How often something other than the recording has reached the agent or a model.
+    pub(super) fn departures(&self) -> usize {
+        self.rerun.as_ref().map_or(0, |rerun| rerun.phases.departures())
+    }
+
+    /// Comes before the step that a fork writes for an edit or a live call. Without a
+    /// `conversation`, the program as a whole is affected.
+    pub(super) fn depart(&mut self, conversation: Option<ConversationId>) {
+        if let Some(rerun) = &mut self.rerun {
+            rerun.phases.depart(conversation, Phase::Forked);
+        }
+        self.writer.open();
+    }
+
+    /// The agent did something that the recording does not hold, before any edit reached it.
+    pub(super) fn diverge(
+        &mut self,
+        conversation: Option<ConversationId>,
+        divergence: Divergence,
+    ) -> Result<(), Halt> {
+        let may_go_live = |rerun: &&mut Rerun| rerun.options.on_diverge == OnDiverge::Live;
+        let Some(rerun) = self.rerun.as_mut().filter(may_go_live) else {
+            return Err(Halt::Diverged(divergence));
+        };
+        let next_call = rerun.next_model_call().map(|call| call.number);
+        let expected = next_call.into_iter().chain(divergence.step).min();
+        rerun.fork_point.move_back_to(expected);
+        rerun.phases.depart(conversation, Phase::Diverged);
+        self.writer.warnings.warn(Warning::GoingLive(divergence));
+        self.writer.open_at_divergence(expected);
+        self.edits.leave_recording();
+        Ok(())
+    }
+
+    /// Records how files have changed, during `tool` if one has just ended.
+    pub(super) fn note_file_changes(&mut self, tool: Option<&Step>) {
+        if let Some(files) = self.files.as_mut().filter(|_| self.writer.is_open()) {
+            let latest = self.conversations.latest(None).map(|thread| thread.agent.as_str());
+            let agent = tool.map(|tool| tool.agent.as_str()).or(latest);
+            files.note_changes(&mut self.writer, agent, tool.map(|tool| tool.id));
+        }
+    }
+}
