@@ -12,5 +12,6 @@ mod run;
 mod status;
 mod support;
 mod trust;
+mod truth;
 mod tui;
 mod workspace;
