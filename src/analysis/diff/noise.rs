@@ -133,10 +133,14 @@ impl Noise<'_> {
                 Candidate::Id(_, IdKind::Opaque) => {}
             }
         }
-        found.extend(
-            captured(&PROVIDER_ID, text).filter(|at| looks_random(&text[at.clone()])).map(id),
-        );
-        found.extend(captured(&DURATION, text).map(|range| (range, NoisyValue::Duration)));
+        for range in captured(&PROVIDER_ID, text) {
+            if looks_random(&text[range.clone()]) {
+                found.push(id(range));
+            }
+        }
+        for range in captured(&DURATION, text) {
+            found.push((range, NoisyValue::Duration));
+        }
         found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
         found.dedup_by(|(next, _), (kept, _)| next.start < kept.end);
         found
@@ -176,10 +180,13 @@ fn time_of_either_run(
 }
 
 /// For each match, the range of the one group that took part in it.
-fn captured<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Range<usize>> {
-    pattern
-        .captures_iter(text)
-        .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
+fn captured(pattern: &Regex, text: &str) -> Vec<Range<usize>> {
+    // Capturing allocates even when nothing matches, and this runs for every line of a diff.
+    if !pattern.is_match(text) {
+        return Vec::new();
+    }
+    let group = |found: regex::Captures| Some(found.iter().skip(1).flatten().next()?.range());
+    pattern.captures_iter(text).filter_map(group).collect()
 }
 
 /// Tells `a1B2c3D4` from a word or a serial number.
