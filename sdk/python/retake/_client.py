@@ -6,8 +6,11 @@ import http.client
 import json
 import os
 import sys
+from concurrent.futures import Future
 from typing import Any
 from urllib.parse import urlsplit
+
+from . import _offload
 
 URL = os.environ.get("RETAKE_URL", "").rstrip("/")
 
@@ -19,13 +22,17 @@ class HookError(RuntimeError):
 
 
 def post(hook: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """Waits without limit, as a breakpoint may hold the call.
+    """Waits without limit, as a breakpoint may hold the call."""
+    return send(hook, fields).result()
 
-    It blocks an event loop too, on purpose: tasks keep the order they have without Retake, and
-    a breakpoint pauses all of them.
-    """
-    url = urlsplit(URL)
+
+def send(hook: str, fields: dict[str, Any]) -> Future[dict[str, Any]]:
     body = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
+    return _offload.start(_request, hook, body)
+
+
+def _request(hook: str, body: bytes) -> dict[str, Any]:
+    url = urlsplit(URL)
     # http.client, unlike urllib, ignores HTTP_PROXY.
     connection = http.client.HTTPConnection(url.netloc, timeout=None)
     try:
@@ -48,9 +55,20 @@ def report(hook: str, fields: dict[str, Any]) -> dict[str, Any]:
     try:
         return post(hook, fields)
     except HookError as error:
-        if _is_new(str(error)):
-            print(f"retake: {error}", file=sys.stderr)
-        return {}
+        return _carry_on(error)
+
+
+async def report_async(hook: str, fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return await _offload.wait(send(hook, fields))
+    except HookError as error:
+        return _carry_on(error)
+
+
+def _carry_on(error: HookError) -> dict[str, Any]:
+    if _is_new(str(error)):
+        print(f"retake: {error}", file=sys.stderr)
+    return {}
 
 
 def warn(message: str) -> None:

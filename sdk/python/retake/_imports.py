@@ -125,7 +125,10 @@ def _misfit(hook: Hook, folders: list[str], reason: str) -> None:
 
             release = os.path.basename(found).removesuffix(".dist-info")
             what = hook[2].partition(".")[2].replace("_", " ")
+            loss = "agent names, state or events may be missing"
+            if what in ("runner", "tools", "structured tools"):
+                loss = "its tools run again in a replay, unless you add @retake.tool"
             warn(
-                f"the {what} hook does not fit {release} ({reason}). The agent runs without it; "
-                "a tool that is not hooked runs again in a replay, unless you add @retake.tool"
+                f"the {what} hook does not fit {release} ({reason}). The agent runs without it: "
+                + loss
             )

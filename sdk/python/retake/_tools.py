@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
-from . import _client, _errors, _scope, _values
+from . import _client, _errors, _offload, _scope, _values
 from ._writes import ledger
 
 # State that every tool can reach from here without being handed it, such as a CrewAI flow's.
@@ -32,37 +32,66 @@ class ToolCall:
     def run(self, function: Callable[[], Any]) -> Any:
         if self._is_reported():
             return function()
-        answer = self._start()
+        answer = self._start().result()
         if answer["action"] != "run":
             self._repeat_writes(answer)
             return self._recorded(answer)
-        with self._running(answer) as watch:
-            value = function()
-        return self._end(watch, value)
+        run = _Run(self.name, answer["step"], self._states())
+        try:
+            with run:
+                self._take_edits(answer)
+                value = function()
+        except BaseException as error:
+            _client.report("tool/end", run.raised(error))
+            raise
+        return self._result(value, run, _client.report("tool/end", run.returned(value)))
 
     async def run_async(self, function: Callable[[], Awaitable[Any]]) -> Any:
         if self._is_reported():
             return await function()
-        answer = self._start()
+        answer = await self._start_async()
         if answer["action"] != "run":
             self._repeat_writes(answer)
             await _await_cancellation(answer.get("error", {}))
             return self._recorded(answer)
-        with self._running(answer) as watch:
-            value = await function()
-        return self._end(watch, value)
+        run = _Run(self.name, answer["step"], self._states())
+        try:
+            with run:
+                self._take_edits(answer)
+                value = await function()
+        except Exception as error:
+            await _client.report_async("tool/end", run.raised(error))
+            raise
+        except BaseException as error:
+            # A coroutine that is being closed may not await again.
+            _client.report("tool/end", run.raised(error))
+            raise
+        return self._result(value, run, await _client.report_async("tool/end", run.returned(value)))
 
     def _is_reported(self) -> bool:
         """Whether an outer hook, such as a framework's around `@retake.tool`, has this call."""
         scope = _scope.current.get()
         return bool(scope and scope.step and scope.name == self.name and not scope.delegated)
 
-    def _start(self) -> dict[str, Any]:
+    def _start(self) -> Future[dict[str, Any]]:
         fields = {"name": self.name, "arguments": _values.encode(self.arguments).data}
         if self.call_id:
             fields["call_id"] = self.call_id
         # Without an answer the tool must not run: this may be a replay.
-        return _client.post("tool/start", {**fields, **_scope.whereabouts()})
+        return _client.send("tool/start", {**fields, **_scope.whereabouts()})
+
+    async def _start_async(self) -> dict[str, Any]:
+        start = self._start()
+        try:
+            return await _offload.wait(start)
+        except _client.HookError:
+            raise
+        except BaseException as cancellation:
+            # Retake has opened a step, and one that never ends cannot be replayed.
+            if start.exception() is None and start.result()["action"] == "run":
+                run = _Run(self.name, start.result()["step"], {})
+                _client.report("tool/end", run.raised(cancellation))
+            raise
 
     def _states(self) -> dict[str, Any]:
         return {**(surrounding_state.get() or {}), **self.shared}
@@ -84,47 +113,55 @@ class ToolCall:
     def _restore(self, data: Any, shape: _values.Shape) -> Any:
         return _values.restore(data, shape, f"the result of {self.name}")
 
-    @contextlib.contextmanager
-    def _running(self, answer: dict[str, Any]) -> Iterator[ledger.Watch]:
-        scope = _scope.Scope(self.name, _scope.current.get(), answer["step"])
-        watch = ledger.Watch(scope, self._states())
-        _scope.current.set(scope)
-        started = time.monotonic()
-        try:
-            if "arguments" in answer:
-                what = f"an argument of {self.name}"
-                self.use_arguments(_values.revise(self.arguments, answer["arguments"], what))
-            yield watch
-        except BaseException as error:
-            recorded = _errors.encode(error)
-            recorded["data"]["seconds"] = round(time.monotonic() - started, 3)
-            _report_end(watch, {"error": recorded})
-            raise
-        finally:
-            _scope.current.set(scope.outer)
+    def _take_edits(self, answer: dict[str, Any]) -> None:
+        if "arguments" in answer:
+            what = f"an argument of {self.name}"
+            self.use_arguments(_values.revise(self.arguments, answer["arguments"], what))
 
-    def _end(self, watch: ledger.Watch, value: Any) -> Any:
-        data, shape, lost = _values.encode(value, as_text=True)
+    def _result(self, value: Any, run: _Run, answer: dict[str, Any]) -> Any:
+        return self._restore(answer["value"], run.shape) if "value" in answer else value
+
+
+class _Run:
+    """A call that really runs: a context for the tool's code, and then the body of `tool/end`."""
+
+    def __init__(self, name: str, step: str, states: dict[str, Any]) -> None:
+        self.scope = _scope.Scope(name, _scope.current.get(), step)
+        self.watch = ledger.Watch(self.scope, states)
+        self.started = time.monotonic()
+        self.shape: _values.Shape = None
+
+    def __enter__(self) -> None:
+        _scope.current.set(self.scope)
+
+    def __exit__(self, *error: object) -> None:
+        _scope.current.set(self.scope.outer)
+
+    def raised(self, error: BaseException) -> dict[str, Any]:
+        recorded = _errors.encode(error)
+        recorded["data"]["seconds"] = round(time.monotonic() - self.started, 3)
+        return self._end({"error": recorded})
+
+    def returned(self, value: Any) -> dict[str, Any]:
+        data, self.shape, lost = _values.encode(value, as_text=True)
         fields = {"value": data}
-        if shape:
-            fields["type"] = json.dumps(shape, separators=(",", ":"))
+        if self.shape:
+            fields["type"] = json.dumps(self.shape, separators=(",", ":"))
         if lost:
             fields["unrestorable"] = True
             _client.warn(
-                f"{self.name} returned a {lost}, which a replay can restore only as text: "
-                f"return data, or replay with --tool {self.name}=live"
+                f"{self.scope.name} returned a {lost}, which a replay can restore only as text: "
+                f"return data, or replay with --tool {self.scope.name}=live"
             )
-        answer = _report_end(watch, fields)
-        return self._restore(answer["value"], shape) if "value" in answer else value
+        return self._end(fields)
 
-
-def _report_end(watch: ledger.Watch, fields: dict[str, Any]) -> dict[str, Any]:
-    fields = {"step": watch.scope.step, **fields}
-    if watch.scope.delegated:
-        fields["delegated"] = True
-    if writes := watch.finish():
-        fields["writes"] = writes
-    return _client.report("tool/end", fields)
+    def _end(self, fields: dict[str, Any]) -> dict[str, Any]:
+        fields = {"step": self.scope.step, **fields}
+        if self.scope.delegated:
+            fields["delegated"] = True
+        if writes := self.watch.finish():
+            fields["writes"] = writes
+        return fields
 
 
 async def _await_cancellation(error: dict[str, Any]) -> None:

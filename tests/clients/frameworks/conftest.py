@@ -32,10 +32,11 @@ def program(request, retake):
     """A `Program` that takes the name of a file in programs/, and a mode."""
 
     class Named(Program):
-        def command(self, name, mode="sync"):
+        def command(self, name, mode="sync", python=sys.executable):
             if name.endswith(".mjs"):
                 return ["node", request.getfixturevalue("node_project") / name, mode]
-            python = os.environ["CREWAI_PYTHON"] if "crewai" in name else sys.executable
+            if "crewai" in name:
+                python = os.environ["CREWAI_PYTHON"]
             return [python, PROGRAMS / name, mode]
 
     return Named(retake)

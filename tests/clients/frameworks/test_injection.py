@@ -47,6 +47,8 @@ def test_a_hook_that_does_not_fit_warns_and_the_agent_works(retake, tools_module
     done = python(retake, f"import smolagents.{tools_module[:-3]}; print('working')")
     assert done.stdout == "working\n"
     assert "tools hook does not fit smolagents-99.0" in done.stderr
+    for line in done.stderr.splitlines():
+        assert ("tools run again" in line) == ("the tools hook" in line)
 
 
 def test_a_programs_own_package_called_agents_is_left_alone(retake):

@@ -1,5 +1,7 @@
 """Frozen tools, in each framework. Only by_hand.py and the JavaScript programs import the SDK."""
 
+import os
+
 import pytest
 
 from frameworks import rules
@@ -49,6 +51,25 @@ def test_tools_run_once_and_an_edit_reaches_the_program(retake, model, program, 
     assert forked["held"][0] == "AAPL.US"
     assert program.ran() == [*between, "place_order AAPL.US"]
     assert len(model.take()) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("with_langgraph.py", "sync"),
+        ("with_anthropic_runner.py", "sync"),
+        ("with_anthropic_runner.py", "async"),
+    ],
+)
+def test_older_releases_are_frozen_too(retake, model, program, name, mode):
+    model.rule = rules.trade
+    recorded = program.record(name, mode, os.environ["OLDER_PYTHON"])
+    assert len(program.ran()) == 4
+    assert program.replay() == recorded
+    assert program.ran() == []
+
+    [lookup] = retake.steps(kind="tool", name="lookup")
+    assert program.fork(lookup, "--result", "AAPL.US")["held"][0] == "AAPL.US"
 
 
 def test_an_edit_reaches_a_variable_that_the_model_never_sees(retake, model, program):

@@ -1,6 +1,7 @@
 """A frozen tool changes shared state as it did in the recording, or Retake says that it cannot."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -62,6 +63,17 @@ def test_a_live_tool_sees_what_frozen_tools_wrote(retake, model, program, name, 
     program.ran()
     third_call = retake.steps(kind="model")[2]["step"]
     assert rerun_quietly(retake, "fork", third_call)["answer"] == "tea+figs for 7"
+    assert program.ran() == ["checkout"]
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_injected_state_is_written(retake, model, program, is_older):
+    model.rule = script([ADD_TEA], [CHECKOUT])
+    python = os.environ["OLDER_PYTHON"] if is_older else sys.executable
+    program.record("cart_with_injected_arguments.py", "sync", python)
+    program.ran()
+    second_call = retake.steps(kind="model")[1]["step"]
+    assert rerun_quietly(retake, "fork", second_call)["answer"] == "tea for 3"
     assert program.ran() == ["checkout"]
 
 

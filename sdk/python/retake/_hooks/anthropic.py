@@ -15,7 +15,10 @@ def runner(module: Any) -> None:
         (module.BaseSyncToolRunner, _Tool),
         (module.BaseAsyncToolRunner, _AsyncTool),
     ):
-        cls._run_tool = _substituting(cls._run_tool, hooked)
+        if hasattr(cls, "_run_tool"):
+            cls._run_tool = _substituting(cls._run_tool, hooked)
+        else:
+            cls.__init__ = _substituting_all(cls.__init__, hooked)
 
 
 def _substituting(run_tool: Any, hooked: type[_Tool]) -> Any:
@@ -31,8 +34,21 @@ def _substituting(run_tool: Any, hooked: type[_Tool]) -> Any:
     return wrapper
 
 
+def _substituting_all(initialise: Any, hooked: type[_Tool]) -> Any:
+    """An older runner calls its tools straight from a table, and does not pass the call's id."""
+
+    @functools.wraps(initialise)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(self, *args, **kwargs)
+        with tolerating(initialise):
+            tools = self._tools_by_name
+            self._tools_by_name = {name: hooked(tools[name], name, None) for name in tools}
+
+    return wrapper
+
+
 class _Tool:
-    def __init__(self, tool: Any, name: str, call_id: str) -> None:
+    def __init__(self, tool: Any, name: str, call_id: str | None) -> None:
         self._tool = tool
         self._call = ToolCall(name, None, self._use, call_id)
         self._input: object = None

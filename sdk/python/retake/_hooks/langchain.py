@@ -56,7 +56,7 @@ def _describe(bound: Bound) -> ToolCall | None:
     if pending is None or bound.args[:1] and bound.args[0] is not pending[0]:
         return None
     tool, given, call_id = pending
-    arguments = tool._filter_injected_args(given) if isinstance(given, dict) else given
+    arguments = _without_injected(tool, given) if isinstance(given, dict) else given
 
     def use(edited: Any) -> None:
         if isinstance(given, dict) and isinstance(edited, dict):
@@ -78,6 +78,21 @@ def _describe(bound: Bound) -> ToolCall | None:
             if name in given and name not in arguments
         }
     return ToolCall(tool.name, arguments, use, call_id, shared=_shared(injected))
+
+
+def _without_injected(tool: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that the model wrote."""
+    if hasattr(tool, "_filter_injected_args"):
+        return dict(tool._filter_injected_args(given))
+    # LangChain 0.3 has only the parts that the method is made of.
+    base = sys.modules["langchain_core.tools.base"]
+    injected = set(base.FILTERED_ARGS)
+    if not isinstance(tool.args_schema, dict):
+        annotations = base.get_all_basemodel_annotations(tool.get_input_schema())
+        injected.update(
+            name for name, hint in annotations.items() if base._is_injected_arg_type(hint)
+        )
+    return {name: value for name, value in given.items() if name not in injected}
 
 
 def _shared(injected: dict[str, Any]) -> dict[str, Any]:

@@ -46,6 +46,6 @@ graph.add_conditional_edges("trader", tools_condition)
 graph.add_edge("tools", "trader")
 app, start = graph.compile(), {"messages": [("user", TASK)], "api_key": "hunter2"}
 end = asyncio.run(app.ainvoke(start)) if MODE == "async" else app.invoke(start)
-results = [message.text for message in end["messages"] if message.type == "tool"]
+results = [message.content for message in end["messages"] if message.type == "tool"]
 state = {"limit": end["limit"], "ticker": end.get("ticker")}
-finish(end["messages"][-1].text, state if MODE == "state" else results)
+finish(end["messages"][-1].content, state if MODE == "state" else results)
