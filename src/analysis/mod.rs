@@ -3,13 +3,14 @@
 //! Whatever covers a whole run is one pass over `walk`, `turns` or `reading`, which yield only what
 //! each request changed.
 
+pub mod answer;
 pub mod chart;
 pub mod diff;
 pub mod findings;
+pub mod json_schema;
 pub mod notes;
 pub mod query;
 mod reading;
-pub mod schema;
 pub mod search;
 pub mod texts;
 mod turns;

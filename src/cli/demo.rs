@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::open::LookFlags;
 use super::{Global, output};
+use crate::analysis::answer::final_answer;
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 
@@ -63,10 +64,9 @@ pub(super) fn run(arguments: Arguments, global: &Global) -> Result<ExitCode> {
         return Ok(code);
     }
     let (step, fixed) = demo::fix(&mut trace, &control)?;
-    let answer = |branch| {
-        Ok::<_, crate::base::error::Error>(
-            trace.final_answer(&trace.timeline(branch))?.unwrap_or_default().1,
-        )
+    let answer = |id| -> Result<String> {
+        let answer = trace.branch(id).map(|branch| final_answer(&trace, branch)).transpose()?;
+        Ok(answer.flatten().map(|answer| answer.text).unwrap_or_default())
     };
     let (before, after) = (answer(main)?, answer(fixed)?);
     if global.json {

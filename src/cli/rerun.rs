@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::rerun_flags::{self, RerunFlags};
 use super::{Global, consent, exit_code, output};
+use crate::analysis::answer::final_answer;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, plural};
@@ -168,12 +169,8 @@ fn explain(fault: Fault) -> Error {
 fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<ExitCode> {
     let branch = outcome.branch.and_then(|id| trace.branch(id));
     let timeline = branch.map(|branch| trace.timeline(branch.id));
-    let answer = timeline
-        .as_ref()
-        .map(|timeline| trace.final_answer(timeline))
-        .transpose()?
-        .flatten()
-        .map(|(_, text)| text);
+    let answer = branch.map(|branch| final_answer(trace, branch)).transpose()?;
+    let answer = answer.flatten().map(|answer| answer.text);
     let problem = outcome.fault().map(explain);
     if json {
         let applied: Vec<_> = outcome

@@ -103,6 +103,9 @@ pub struct Kept {
 pub struct Record {
     pub name: String,
     pub spec: Spec,
+    /// The fingerprint of the code that its trials ran. Absent if they ran none, and in a journal
+    /// of version 0.1.0.
+    pub code: Option<String>,
     pub trials: Vec<Trial>,
     /// Absent while it runs, and after a crash.
     pub conclusion: Option<Conclusion>,
@@ -112,6 +115,7 @@ pub struct Record {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Entry {
     Plan(Spec),
+    Code(String),
     Trial(Trial),
     Conclusion(Conclusion),
 }
@@ -122,6 +126,7 @@ impl Entry {
     fn branch(&mut self) -> Option<&mut BranchId> {
         match self {
             Self::Plan(spec) => Some(&mut spec.branch),
+            Self::Code(_) => None,
             Self::Trial(trial) => Some(&mut trial.branch),
             Self::Conclusion(conclusion) => conclusion.exhibit.as_mut(),
         }
@@ -161,13 +166,14 @@ impl Record {
     }
 
     pub(super) fn new(name: String, spec: Spec) -> Self {
-        Self { name, spec, trials: Vec::new(), conclusion: None }
+        Self { name, spec, code: None, trials: Vec::new(), conclusion: None }
     }
 
     fn take_in(&mut self, entry: Entry) {
         self.conclusion = None;
         match entry {
             Entry::Plan(_) => {}
+            Entry::Code(fingerprint) => self.code = Some(fingerprint),
             Entry::Trial(trial) => self.trials.push(trial),
             Entry::Conclusion(conclusion) => self.conclusion = Some(conclusion),
         }

@@ -7,6 +7,7 @@ mod blame;
 pub mod check;
 mod episodes;
 pub mod eval;
+mod fingerprint;
 mod journal;
 mod lab;
 mod shrink;
@@ -20,8 +21,9 @@ use std::sync::Mutex;
 
 use check::Checks;
 pub use episodes::Episodes;
-use journal::Journal;
+use fingerprint::Code;
 pub use journal::{Conclusion, Record, Spent, Trial};
+use journal::{Entry, Journal};
 use lab::{Arm, Halt, Lab};
 pub use lab::{Listener, Progress};
 pub use spec::*;
@@ -64,10 +66,19 @@ pub struct Experiment {
     checks: Checks,
     limits: Limits,
     method: Box<dyn Method>,
+    code: Code,
+    /// Of the code as it was when the experiment was planned.
+    fingerprint: Option<String>,
+    /// Whether trials work on the user's own files, and so may change them.
+    works_in_place: bool,
 }
 
+/// Stands for the code of trials that did not all run the same. No fingerprint equals it.
+const MIXED_CODE: &str = "mixed";
+
 impl Experiment {
-    /// Goes on with an unfinished experiment of the same spec, if there is one, unless `fresh`.
+    /// Goes on with an unfinished experiment of the same spec and the same code, if there is one,
+    /// unless `fresh`.
     pub fn plan(trace: &Trace, spec: &Spec, limits: Limits, fresh: bool) -> Result<Self> {
         let (kept, all) = (journal::masked(trace, spec), Record::all(trace));
         let running = |record: &Record| {
@@ -76,12 +87,22 @@ impl Experiment {
         };
         let same = all.iter().rfind(|record| record.spec == kept);
         let unfinished = same.filter(|record| !fresh && !record.is_finished() && !running(record));
-        let record = unfinished.cloned().unwrap_or_else(|| {
-            let mut names = (1..).map(|number| format!("{}-{number}", spec.design.kind()));
-            let name = names.find(|name| all.iter().all(|record| record.name != *name));
-            Record::new(name.unwrap_or_default(), kept)
-        });
-        Self::over(trace, spec, record, limits)
+        let mut names = (1..).map(|number| format!("{}-{number}", spec.design.kind()));
+        let name = names.find(|name| all.iter().all(|record| record.name != *name));
+        let record = Record::new(name.unwrap_or_default(), kept);
+        let mut experiment = Self::over(trace, spec, record, limits)?;
+        match unfinished {
+            Some(earlier) if earlier.code == experiment.fingerprint => {
+                experiment.go_on_with(earlier.clone());
+            }
+            Some(earlier) => {
+                let why =
+                    format!("{} may have run other code: its trials do not count", earlier.name);
+                experiment.preview.insert(1, ("starts anew", why));
+            }
+            None => {}
+        }
+        Ok(experiment)
     }
 
     pub fn resume(trace: &Trace, record: Record, limits: Limits) -> Result<Self> {
@@ -89,7 +110,25 @@ impl Experiment {
             return Err(Error::new(format!("`{}` has finished", record.name))
                 .hint("start a new experiment for more trials"));
         }
-        Self::over(trace, &record.spec.clone(), record, limits)
+        let mut experiment = Self::over(trace, &record.spec, record.clone(), limits)?;
+        if record.code.is_some() && record.code != experiment.fingerprint {
+            return Err(code_changed(&record));
+        }
+        if record.code != experiment.fingerprint {
+            let doubt = "it is not known whether its earlier trials ran the present code";
+            experiment.preview.push(("warning", doubt.into()));
+        }
+        experiment.go_on_with(record);
+        Ok(experiment)
+    }
+
+    fn go_on_with(&mut self, record: Record) {
+        self.preview[0] = ("experiment", record.name.clone());
+        if !record.trials.is_empty() {
+            let done = plural(record.whole().count(), "trial");
+            self.preview.insert(1, ("resumes", format!("after {done}, which are not run again")));
+        }
+        self.record = record;
     }
 
     fn over(trace: &Trace, spec: &Spec, record: Record, limits: Limits) -> Result<Self> {
@@ -114,18 +153,26 @@ impl Experiment {
         let plans = examples.iter().map(|arm| Plan::fork(trace, &arm.order));
         let plans = plans.collect::<Result<Vec<_>>>()?;
         let mut preview = vec![("experiment", record.name.clone())];
-        if !record.trials.is_empty() {
-            let done = plural(record.whole().count(), "trial");
-            preview.push(("resumes", format!("after {done}, which are not run again")));
-        }
         preview.extend(method.rows(&plans));
         preview.extend(checks.rows());
+        preview.extend(checks.doubts(trace, branch).into_iter().map(|doubt| ("warning", doubt)));
         preview.extend(effects(&plans));
         preview.extend(limits.calls.map(|cap| ("cap", plural(cap, "call"))));
         preview.extend(limits.dollars.map(|cap| ("cap", dollars(cap))));
         let jobs = if plans.iter().any(shares_files) { 1 } else { limits.jobs };
         let limits = Limits { jobs, ..limits };
-        Ok(Self { preview, trace: trace.clone(), record, checks, limits, method })
+        let code = Code::of(&plans, &checks.scripts());
+        Ok(Self {
+            preview,
+            trace: trace.clone(),
+            record,
+            checks,
+            limits,
+            method,
+            fingerprint: code.fingerprint(trace.salt()),
+            code,
+            works_in_place: plans.iter().any(|plan| !plan.preview.in_copy),
+        })
     }
 
     pub fn record(&self) -> &Record {
@@ -140,7 +187,16 @@ impl Experiment {
 
     /// Blocks until it ends or stops. Either way, all that was learned is in the trace.
     pub fn run(self, cancel: Cancel, listener: Listener) -> Result<Record> {
-        let journal = Journal::open(&self.trace, self.record)?;
+        let salt = self.trace.salt();
+        // The user may have edited the code while the preview waited for an answer.
+        let at_start = self.code.fingerprint(salt);
+        if at_start != self.fingerprint && !self.record.trials.is_empty() {
+            return Err(code_changed(&self.record));
+        }
+        let mut journal = Journal::open(&self.trace, self.record)?;
+        if let Some(fingerprint) = &at_start {
+            journal.add(Entry::Code(fingerprint.clone()))?;
+        }
         let bench = Bench {
             trace: Mutex::new(self.trace),
             judges: self.checks.judges(),
@@ -156,12 +212,32 @@ impl Experiment {
             stopped: Some(why.into()),
             ..Conclusion::new(format!("stopped early: {why}"))
         };
-        match self.method.run(&mut lab) {
-            Ok(conclusion) => lab.journal.close(conclusion),
-            Err(Halt::Stopped(why)) => lab.journal.close(stopped(&why)),
-            Err(Halt::Error(error)) => lab.journal.close(stopped(&error.message)).and(Err(error)),
+        let (mut conclusion, failure) = match self.method.run(&mut lab) {
+            Ok(conclusion) => (conclusion, None),
+            Err(Halt::Stopped(why)) => (stopped(&why), None),
+            Err(Halt::Error(error)) => (stopped(&error.message), Some(error)),
+        };
+        if let Some(at_end) = self.code.fingerprint(salt)
+            && at_start.as_ref() != Some(&at_end)
+        {
+            if self.works_in_place {
+                // What the trials wrote themselves must not keep the experiment from resuming.
+                lab.journal.add(Entry::Code(at_end))?;
+            } else {
+                lab.journal.add(Entry::Code(MIXED_CODE.into()))?;
+                let doubt = "files changed while it ran, so its trials may have run different code";
+                lab.bench.warn(doubt);
+                conclusion.notes.push(doubt.into());
+            }
         }
+        let record = lab.journal.close(conclusion)?;
+        failure.map_or(Ok(record), Err)
     }
+}
+
+fn code_changed(record: &Record) -> Error {
+    Error::new(format!("the code has changed since `{}` began", record.name))
+        .hint("start a new experiment; files that git ignores do not count as code")
 }
 
 fn trace_lacks(record: &Record) -> Error {

@@ -15,6 +15,7 @@ use crate::base::text::one_line;
 use crate::protocol::LossKind;
 use crate::protocol::price::Prices;
 use crate::run::{Control, Event, Outcome, Plan, Warning};
+use crate::secrets::Secrets;
 use crate::store::Trace;
 use crate::trace::{Branch, Ending, Kind, Label, Status, ToolCall, Totals};
 
@@ -48,19 +49,30 @@ pub(super) struct Done {
 pub(super) struct LastWords(Arc<Mutex<Vec<u8>>>);
 
 impl LastWords {
+    /// Enough bytes for a whole private key, which is known by its first line.
+    pub const KEPT: usize = 16 << 10;
+
     pub fn hear(&self, bytes: &[u8]) {
         let mut tail = lock(&self.0);
         tail.extend(bytes);
-        let older = tail.len().saturating_sub(1000);
-        tail.drain(..older);
+        if tail.len() > Self::KEPT {
+            // The cut falls between words, since the second half of a key is not recognised.
+            let older = tail.len() - Self::KEPT;
+            let word = tail[older..].iter().take_while(|byte| !byte.is_ascii_whitespace()).count();
+            tail.drain(..older + word);
+        }
+    }
+
+    /// The last line, without secrets.
+    pub fn line(&self, secrets: &Secrets) -> String {
+        let tail = secrets.hide(&String::from_utf8_lossy(&lock(&self.0)));
+        one_line(tail.trim_end().lines().next_back().unwrap_or_default(), 120)
     }
 
     /// To follow a reason. Empty if the agent said nothing.
-    pub fn clause(&self) -> String {
-        let tail = lock(&self.0);
-        let tail = String::from_utf8_lossy(&tail);
-        let last = tail.trim_end().lines().next_back();
-        last.map(|line| format!("; its last output: {}", one_line(line, 120))).unwrap_or_default()
+    pub fn clause(&self, secrets: &Secrets) -> String {
+        let line = self.line(secrets);
+        if line.is_empty() { line } else { format!("; its last output: {line}") }
     }
 }
 
@@ -114,9 +126,8 @@ impl Bench {
             Error::new(format!("a trial made no branch: {}", outcome.ending.describe()))
                 .hint("try the same step with `retake fork`")
         })?;
-        let mut evidence = Evidence::gather(&trace, branch, arm.span)?;
+        let mut evidence = Evidence::of_rerun(&trace, branch, arm.span, &outcome)?;
         evidence.cancel = self.cancel.clone();
-        evidence.site = outcome.site.clone();
         let mut verdict = match mishap(&outcome, arm) {
             Some(reason) => Verdict::new(State::Errored, reason),
             None => self.checks.judge(&evidence),
@@ -127,7 +138,7 @@ impl Bench {
         }
         let decided = matches!(verdict.state, State::Passed | State::Failed);
         if !decided && matches!(outcome.ending, Ending::Exited { code } if code != 0) {
-            verdict.reason += &said.clause();
+            verdict.reason += &said.clause(&outcome.secrets);
         }
         let LiveUse { mut used, throttled, uncounted } = live_use(&trace, branch);
         let judged = evidence.judged.take();

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::page::bounded;
 use super::tool::{Call, Parameter, RUN, STEP, Shape, Tool, needs, takes};
+use crate::analysis::answer::final_answer;
 use crate::base::error::{Error, Result};
 use crate::experiment::check::Checks;
 use crate::experiment::{DEFAULT_TRIALS, Design, Experiment, Limits, Spec, Variant};
@@ -107,17 +108,18 @@ fn fork(call: &Call) -> Result<Value> {
     }
     let outcome = plan.run(None, &Control::silent(call.cancel.clone()))?;
     trace.refresh()?;
-    let answer = outcome.branch.map(|id| trace.final_answer(&trace.timeline(id))).transpose()?;
+    let made = outcome.branch.and_then(|id| trace.branch(id));
+    let answer = made.map(|branch| final_answer(&trace, branch)).transpose()?;
     Ok(bounded(json!({
         "ran": true,
-        "branch": outcome.branch.and_then(|id| trace.branch(id)).map(|branch| &branch.name),
+        "branch": made.map(|branch| &branch.name),
         "ending": outcome.ending.describe(),
         "live_calls": outcome.live_calls,
         "notes": outcome.notes(),
         "applied": outcome.applied,
         "divergence": outcome.divergence,
         "provider_error": outcome.provider_error,
-        "answer": answer.flatten().map(|(_, text)| text),
+        "answer": answer.flatten().map(|answer| answer.text),
     })))
 }
 

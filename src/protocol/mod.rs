@@ -36,6 +36,7 @@ use self::framing::Framing;
 use self::json::Fields;
 pub use self::loss::{Loss, LossKind};
 use self::paths::endpoint;
+pub use self::settings::{ToolChoice, tool_choice};
 use crate::base::error::{Error, Result};
 use crate::trace::{Context, Message, Protocol, Reply};
 

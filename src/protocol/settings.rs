@@ -121,6 +121,23 @@ fn flatten(params: &Map<String, Value>) -> Vec<(String, String, &Value)> {
     flat.into_iter().filter(|(name, value)| !asks_nothing(name, value)).map(named).collect()
 }
 
+/// What the request says of whether the model must call a tool, in any API's spelling.
+pub fn tool_choice(context: &Context) -> Option<ToolChoice> {
+    for (pointer, _, value) in flatten(&context.params) {
+        for api in Protocol::WIRE.map(api) {
+            let is_it = |(setting, at): &(Setting, &str)| {
+                *setting == Setting::ToolChoice && snake_case(at) == pointer
+            };
+            if api.settings().iter().any(is_it)
+                && let Some(choice) = api.read_tool_choice(value)
+            {
+                return Some(choice);
+            }
+        }
+    }
+    None
+}
+
 /// Writes the parameters of `context`, which `from` spelled, into a request for `to`.
 pub fn carry(
     from: Protocol,

@@ -13,6 +13,9 @@ use super::placeholder::{Placeholders, Span};
 use super::shapes::{self, Care};
 use super::{ESCAPE_DEPTH, Masker, spellings};
 
+/// Any value of `?key=` counts as a secret. Hiding a shorter one wherever it occurs would garble words.
+const SHORTEST_HIDDEN: usize = 4;
+
 #[derive(Clone)]
 pub struct Secrets(Arc<Placeholders>);
 
@@ -79,6 +82,7 @@ impl Secrets {
                 text = unescaped;
             }
         }
+        plain.retain(|secret| secret.len() >= SHORTEST_HIDDEN);
         plain.iter().flat_map(|secret| spellings(secret)).collect()
     }
 }

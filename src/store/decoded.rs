@@ -154,19 +154,4 @@ impl Trace {
         Ok(serde_json::from_slice(&bytes)
             .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
     }
-
-    /// The root agent's last reply on `timeline`, if it has no tool call: its step number and text.
-    pub fn final_answer(&self, timeline: &super::Timeline) -> Result<Option<(usize, String)>> {
-        let calls = || self.steps(timeline).filter(|(_, step)| step.kind == Kind::Model);
-        // A sub-agent's name is a path. Among the others, handoffs pass the root's place on.
-        let last =
-            calls().rfind(|(_, step)| !step.agent.contains('/')).or_else(|| calls().next_back());
-        let Some((number, step)) = last.filter(|(_, step)| step.status == Status::Ok) else {
-            return Ok(None);
-        };
-        Ok(self
-            .reply(&step)?
-            .filter(|reply| reply.calls().next().is_none())
-            .map(|reply| (number, reply.text())))
-    }
 }

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::thinking::after_thinking;
 use super::{Usage, is_default};
 use crate::base::error::{Error, Result};
 
@@ -270,6 +271,18 @@ pub struct Reply {
 impl Reply {
     pub fn text(&self) -> String {
         text_of(&self.parts)
+    }
+
+    /// Its text without any thinking. `None` if the model thought and then said nothing.
+    pub fn words(&self) -> Option<String> {
+        let text = self.text();
+        let words = after_thinking(&text)?;
+        let has_thought = words.len() < text.len()
+            || self.parts.iter().any(|part| matches!(part, Part::Thinking { .. }));
+        if has_thought && words.trim().is_empty() {
+            return None;
+        }
+        Some(words.into())
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {

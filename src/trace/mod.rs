@@ -6,6 +6,7 @@ mod edit;
 mod flags;
 mod message;
 mod step;
+mod thinking;
 
 pub use annotation::*;
 pub use branch::*;

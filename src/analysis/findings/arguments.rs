@@ -1,17 +1,43 @@
 //! Tool calls that do not fit the tools that the model was given.
 
-use super::{Detector, Report};
+use foldhash::HashMap;
+use jsonschema::Validator;
+use serde_json::Value;
+
+use super::{Detector, Report, effort};
+use crate::analysis::json_schema;
 use crate::analysis::reading::{Call, Read};
-use crate::analysis::schema::validate;
 use crate::analysis::texts::looks_like_json;
 use crate::trace::{Protocol, Stop, ToolDef};
+
+const MOST_PROBLEMS: usize = 5;
 
 fn tools(call: &Call) -> impl Iterator<Item = &ToolDef> {
     call.turn.head.parts().flat_map(|part| &part.tools)
 }
 
+/// Has a validator for each schema that it has met, or `None` where it is faulty or too intricate.
 #[derive(Default)]
-pub struct Invalid;
+pub struct Invalid(HashMap<String, Option<Validator>>);
+
+impl Invalid {
+    fn problems(&mut self, schema: &Value, arguments: &Value) -> Vec<String> {
+        // Providers do not hold a model to `format`, and tools seldom mind.
+        let options = json_schema::options().should_validate_formats(false);
+        let build = || {
+            let plain = Some(json_schema::standardised(schema)).filter(effort::is_plain)?;
+            options.build(&plain).ok()
+        };
+        let Some(validator) = self.0.entry(schema.to_string()).or_insert_with(build) else {
+            return Vec::new();
+        };
+        if !effort::is_quick(schema, arguments) {
+            return Vec::new();
+        }
+        let problems = validator.iter_errors(arguments).take(MOST_PROBLEMS);
+        problems.map(|problem| json_schema::describe(&problem, str::to_owned)).collect()
+    }
+}
 
 impl Detector for Invalid {
     fn see(&mut self, read: &Read, _: Option<&str>) -> Option<Report> {
@@ -32,7 +58,7 @@ impl Detector for Invalid {
                     vec!["they are not valid JSON".into()]
                 }
                 Some(schema) if looks_like_json(&asked.arguments) || schema["type"] == "object" => {
-                    validate(schema, &arguments)
+                    self.problems(schema, &arguments)
                 }
                 _ => Vec::new(),
             };
@@ -40,7 +66,6 @@ impl Detector for Invalid {
                 Report::new(format!("arguments of `{}`: {}", asked.name, problems.first()?));
             let report = problems[1..]
                 .iter()
-                .take(4)
                 .fold(report, |report, problem| report.citing(read.number, problem));
             Some(report.citing(read.number, &asked.arguments))
         })
@@ -63,5 +88,55 @@ impl Detector for UnknownTool {
             Report::new(format!("the model called `{}`, which it was not offered", unknown.name));
         (known && !names.is_empty())
             .then(|| report.citing(read.number, format!("offered: {}", names.join(", "))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn count(schema: &Value, arguments: Value) -> usize {
+        Invalid::default().problems(schema, &arguments).len()
+    }
+
+    /// `length` definitions that each `link` to the next, and then one for a string.
+    fn chain(length: usize, link: fn(Value) -> Value) -> Value {
+        let to = |index: usize| json!({"$ref": format!("#/$defs/{index}")});
+        let mut schema = json!({"properties": {"a": to(0), "b": {"type": "string"}}, "$defs": {}});
+        for index in 0..length {
+            schema["$defs"][index.to_string()] = link(to(index + 1));
+        }
+        schema["$defs"][length.to_string()] = json!({"type": "string"});
+        schema
+    }
+
+    #[test]
+    fn a_schema_that_would_take_for_ever_is_passed_over() {
+        let doubling = |next| json!({"anyOf": [next, next]});
+        assert_eq!(count(&chain(3, doubling), json!({"a": 1})), 1);
+        assert_eq!(count(&chain(40, doubling), json!({"a": 1})), 0);
+        assert_eq!(count(&chain(40, doubling), json!({"b": 1})), 1);
+        let nesting = |next| json!({"properties": {"a": next}});
+        assert_eq!(count(&chain(199, nesting), json!({"b": 1})), 1);
+        assert_eq!(count(&chain(20_000, nesting), json!({"b": 1})), 0);
+        assert_eq!(count(&doubling(json!({"$ref": "#"})), json!(1)), 0);
+    }
+
+    #[test]
+    fn a_tree_is_checked_unless_each_level_doubles_the_work() {
+        let node = json!({"type": "object", "properties": {"a": {"$ref": "#"}}});
+        let nested = || (0..25).fold(json!(1), |inner, _| json!({"a": inner}));
+        assert_eq!(count(&node, nested()), 1);
+        assert_eq!(count(&json!({"anyOf": [node, node]}), nested()), 0);
+    }
+
+    #[test]
+    fn only_the_models_own_faults_are_reported() {
+        assert_eq!(count(&json!({"type": "INTEGER"}), json!("1")), 1);
+        assert_eq!(count(&json!({"type": "INTEGER", "nullable": true}), json!(null)), 0);
+        assert_eq!(count(&json!({"type": "string", "format": "date"}), json!("today")), 0);
+        assert_eq!(count(&json!({"type": "dict"}), json!({})), 0);
     }
 }

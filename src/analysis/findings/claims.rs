@@ -66,7 +66,7 @@ impl Detector for FalseSuccess {
         }
         let reply = &read.call.as_ref().filter(|_| step.error.is_none())?.reply;
         let (number, name, error) = self.0.remove(&step.agent)?;
-        let text = reply.text();
+        let text = reply.words()?;
         let claim = CLAIM.find(&text).filter(|_| {
             reply.calls().next().is_none() && !ADMISSION.is_match(&text.replace("n't hesitate", ""))
         })?;

@@ -3,6 +3,7 @@
 mod arguments;
 mod cache;
 mod claims;
+mod effort;
 mod instructions;
 mod invented;
 mod repeats;

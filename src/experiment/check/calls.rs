@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Evidence, Form, Source, Test, Verdict, json};
+use super::evidence::Call;
+use super::offered::why_no_call_can_be_seen;
+use super::{Evidence, Form, Source, State, Test, Verdict, json};
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
-use crate::trace::ToolCall;
+use crate::store::Trace;
+use crate::trace::Branch;
 
 pub const CALLS: Form = Form {
     name: "calls",
@@ -40,19 +43,38 @@ impl Calls {
 
 impl Test for Calls {
     fn judge(&self, evidence: &Evidence) -> Verdict {
-        let named = || evidence.calls.iter().filter(|call| call.name == self.tool);
-        let fits = |call: &&ToolCall| {
-            self.arguments.as_ref().is_none_or(|part| json::includes(&call.parsed(), part))
+        let named = || evidence.calls.iter().filter(|call| call.real.name == self.tool);
+        let fits = |call: &Call, is_unknown: &dyn Fn(&str) -> bool| {
+            let part = self.arguments.as_ref();
+            part.is_none_or(|part| json::may_include(&call.real.parsed(), part, is_unknown))
         };
         let called =
-            |call: &ToolCall| format!("it was called with {}", one_line(&call.arguments, 100));
-        match named().find(fits) {
-            Some(call) => Verdict::unless((!self.wanted).then(|| called(call))),
-            None if !evidence.complete => evidence.undecided("it might still have been called"),
-            None => Verdict::unless(
-                self.wanted.then(|| named().next_back().map_or("it was not called".into(), called)),
-            ),
+            |call: &Call| format!("it was called with {}", one_line(&call.stored.arguments, 100));
+        if let Some(call) = named().find(|call| fits(call, &|_| false)) {
+            return Verdict::unless((!self.wanted).then(|| called(call)));
         }
+        let is_masked = |text: &str| !evidence.secrets.placeholders(text).is_empty();
+        if let Some(call) = named().find(|call| fits(call, &is_masked))
+            && let Some(verdict) = evidence.unknown_secret(&call.real.arguments)
+        {
+            return verdict;
+        }
+        if !evidence.complete {
+            return evidence.undecided("it might still have been called");
+        }
+        if let Some(call) = named().next_back() {
+            return Verdict::unless(self.wanted.then(|| called(call)));
+        }
+        match (self.doubt(evidence.trace, evidence.branch), self.wanted) {
+            (None, false) => Verdict::passed(),
+            (None, true) => Verdict::new(State::Failed, "it was not called"),
+            (Some(why), false) => Verdict::new(State::Errored, why),
+            (Some(why), true) => Verdict::new(State::Failed, why),
+        }
+    }
+
+    fn doubt(&self, trace: &Trace, branch: &Branch) -> Option<String> {
+        why_no_call_can_be_seen(trace, branch, &self.tool)
     }
 
     fn wants_presence(&self) -> bool {

@@ -17,16 +17,6 @@ pub const JSON: Form = Form {
     },
 };
 
-pub const SCHEMA: Form = Form {
-    name: "schema",
-    argument: ":JSON",
-    meaning: "the answer is JSON that fits this schema; @FILE reads one",
-    parse: |source| match parse(source.argument)? {
-        schema @ Value::Object(_) => Ok(Box::new(Schema(schema))),
-        _ => Err(Error::new("a schema is a JSON object")),
-    },
-};
-
 pub fn parse(text: &str) -> Result<Value> {
     serde_json::from_str(text).map_err(|cause| {
         Error::new(format!("`{}` is not JSON: {cause}", one_line(text, 60)))
@@ -44,13 +34,20 @@ pub fn with_value(text: &str) -> Result<(&str, Option<Value>)> {
 
 /// Whether `whole` equals `part`, apart from object members that `part` leaves out.
 pub fn includes(whole: &Value, part: &Value) -> bool {
+    may_include(whole, part, &|_| false)
+}
+
+/// The same, where a string of `whole` that `is_unknown` could be any string.
+pub fn may_include(whole: &Value, part: &Value, is_unknown: &dyn Fn(&str) -> bool) -> bool {
+    let fits = |whole, part| may_include(whole, part, is_unknown);
     match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => {
-            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| includes(whole, part)))
-        }
+        (Value::Object(whole), Value::Object(part)) => part.iter().all(|(key, part)| {
+            whole.iter().any(|(name, whole)| (name == key || is_unknown(name)) && fits(whole, part))
+        }),
         (Value::Array(whole), Value::Array(part)) => {
-            whole.len() == part.len() && whole.iter().zip(part).all(|(a, b)| includes(a, b))
+            whole.len() == part.len() && whole.iter().zip(part).all(|(a, b)| fits(a, b))
         }
+        (Value::String(whole), Value::String(_)) if is_unknown(whole) => true,
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
             a.as_f64() == b.as_f64()
         }
@@ -70,13 +67,18 @@ fn as_pointer(path: &str) -> Result<String> {
 }
 
 /// Judges the answer's JSON, which may stand in a code fence.
-fn on_json(evidence: &Evidence, problem: impl FnOnce(&Value) -> Option<String>) -> Verdict {
-    evidence.on_answer(|_, text| {
+pub fn on_json(evidence: &Evidence, problem: impl FnOnce(&Value) -> Option<String>) -> Verdict {
+    evidence.on_answer(|answer| {
+        let text = &answer.real;
+        // Even whether the text is JSON at all can depend on a secret's characters.
+        if let Some(verdict) = evidence.unknown_secret(text) {
+            return verdict;
+        }
         let fenced = || text.split("```").nth(1).map(|block| block.trim_start_matches("json"));
         let value = parse(text).ok().or_else(|| parse(fenced()?).ok());
         Verdict::unless(match value {
             Some(value) => problem(&value),
-            None => Some(format!("the answer is not JSON: \"{}\"", one_line(text, 80))),
+            None => Some(format!("the answer is not JSON: \"{}\"", one_line(&answer.stored, 80))),
         })
     })
 }
@@ -91,23 +93,9 @@ impl Test for AtPath {
         on_json(evidence, |answer| match (answer.pointer(&self.pointer), &self.value) {
             (None, _) => Some("there is nothing at that path".into()),
             (Some(found), Some(wanted)) if !includes(found, wanted) => {
-                Some(format!("the value is {}", one_line(&found.to_string(), 100)))
+                Some(format!("the value is {}", evidence.quote(&found.to_string(), 100)))
             }
             _ => None,
-        })
-    }
-
-    fn wants_presence(&self) -> bool {
-        true
-    }
-}
-
-struct Schema(Value);
-
-impl Test for Schema {
-    fn judge(&self, evidence: &Evidence) -> Verdict {
-        on_json(evidence, |answer| {
-            crate::analysis::schema::validate(&self.0, answer).into_iter().next()
         })
     }
 

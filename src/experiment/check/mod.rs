@@ -5,7 +5,9 @@ mod calls;
 mod evidence;
 mod json;
 mod judge;
+mod offered;
 mod process;
+mod schema;
 
 use std::sync::Arc;
 
@@ -13,6 +15,8 @@ pub use evidence::{Evidence, Span};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
+use crate::secrets::Secrets;
 use crate::store::Trace;
 use crate::trace::{Branch, Kind, Step};
 
@@ -34,7 +38,7 @@ const FORMS: [Form; 13] = [
     calls::CALLS,
     calls::NOT_CALLS,
     json::JSON,
-    json::SCHEMA,
+    schema::SCHEMA,
     answer::GROUNDED,
     process::EXIT,
     process::SHELL,
@@ -54,6 +58,7 @@ struct Source<'a> {
     option: Option<&'a str>,
     /// A model step of the run that is checked.
     like: Option<&'a Step>,
+    secrets: &'a Secrets,
 }
 
 trait Test: Send + Sync {
@@ -61,6 +66,16 @@ trait Test: Send + Sync {
 
     /// What it runs or calls, for the user to agree to.
     fn effect(&self) -> Option<(&'static str, String)> {
+        None
+    }
+
+    /// The shell command that it runs.
+    fn script(&self) -> Option<&str> {
+        None
+    }
+
+    /// Why it may say nothing about forks of `branch`, for the user to know beforehand.
+    fn doubt(&self, _trace: &Trace, _branch: &Branch) -> Option<String> {
         None
     }
 
@@ -132,6 +147,7 @@ enum Subject {
 
 #[derive(Clone)]
 struct Check {
+    /// As it is shown, without secrets.
     text: String,
     subject: Subject,
     test: Arc<dyn Test>,
@@ -150,7 +166,16 @@ fn split(text: &str) -> (&str, Option<&str>, &str) {
 }
 
 impl Check {
-    fn parse(text: &str, like: Option<&Step>) -> Result<Self> {
+    fn parse(written: &str, like: Option<&Step>, secrets: &Secrets) -> Result<Self> {
+        // A journal keeps a check's own secrets masked. Sought as they are, they are never found.
+        let text = &*String::from_utf8_lossy(&secrets.restore(written.as_bytes())).into_owned();
+        let shown = secrets.hide(written);
+        if text.contains("[masked:") {
+            return Err(Error::new(format!("the check `{shown}` names a placeholder")).hint(
+                "checks judge what was really said: write the secret itself, or how it starts, \
+                 as in not-contains:sk-",
+            ));
+        }
         let (subject, rest) = match split(text) {
             ("reply", None, rest) => (Subject::Reply(None), rest),
             ("reply", Some(step), rest) => {
@@ -163,19 +188,20 @@ impl Check {
         let (name, option, argument) = split(rest);
         let form = FORMS.iter().find(|form| form.name == name).ok_or_else(|| {
             let names: Vec<_> = FORMS.iter().map(|form| form.name).collect();
-            Error::new(format!("`{text}` is not a check"))
+            Error::new(format!("`{shown}` is not a check"))
                 .hint(format!("write KIND:ARGUMENT, where KIND is one of {}", names.join(", ")))
         })?;
         let usage = format!("write {}{}", form.name, form.argument);
         if argument.is_empty() != form.argument.is_empty()
             || (option.is_some() && !form.argument.contains('@'))
         {
-            return Err(Error::new(format!("`{text}` is not a whole check")).hint(usage));
+            return Err(Error::new(format!("`{shown}` is not a whole check")).hint(usage));
         }
-        let test = (form.parse)(&Source { argument, option, like }).map_err(|error| {
-            Error::new(format!("in the check `{text}`: {error}")).hint(error.hint.unwrap_or(usage))
+        let test = (form.parse)(&Source { argument, option, like, secrets }).map_err(|error| {
+            Error::new(format!("in the check `{}`: {error}", one_line(&shown, 200)))
+                .hint(error.hint.unwrap_or(usage))
         })?;
-        Ok(Self { text: text.into(), subject, test: test.into() })
+        Ok(Self { text: shown, subject, test: test.into() })
     }
 
     fn row(&self) -> (&'static str, String) {
@@ -186,14 +212,15 @@ impl Check {
         let verdict = match self.subject {
             Subject::Run => self.test.judge(evidence),
             Subject::Reply(step) => match evidence.reply(step) {
-                Some(reply) => self.test.judge(&reply),
-                None => evidence.undecided("there is no such reply"),
+                Ok(Some(reply)) => self.test.judge(&reply),
+                Ok(None) => evidence.undecided("there is no such reply"),
+                Err(error) => Verdict::new(State::Errored, error.message),
             },
         };
         if verdict.state == State::Passed {
             return verdict;
         }
-        let shown = crate::base::text::one_line(&self.text, 60);
+        let shown = one_line(&self.text, 60);
         Verdict::new(verdict.state, format!("{shown}: {}", verdict.reason))
     }
 }
@@ -227,7 +254,8 @@ impl Checks {
     pub fn at(texts: &[String], trace: &Trace, branch: &Branch, step: usize) -> Result<Self> {
         let like = nearest_call(trace, branch, step);
         let like = like.as_ref().map(|(_, step)| &**step);
-        texts.iter().map(|text| Check::parse(text, like)).collect::<Result<_>>().map(Self)
+        let secrets = Secrets::of_environment(trace.salt());
+        texts.iter().map(|text| Check::parse(text, like, &secrets)).collect::<Result<_>>().map(Self)
     }
 
     pub fn judge(&self, evidence: &Evidence) -> Verdict {
@@ -265,6 +293,16 @@ impl Checks {
     /// Each check, and what it runs or calls.
     pub fn rows(&self) -> Vec<(&'static str, String)> {
         self.0.iter().map(Check::row).collect()
+    }
+
+    /// Why some of them may say nothing about forks of `branch`.
+    pub fn doubts(&self, trace: &Trace, branch: &Branch) -> Vec<String> {
+        self.0.iter().filter_map(|check| check.test.doubt(trace, branch)).collect()
+    }
+
+    /// The shell commands that they run.
+    pub fn scripts(&self) -> Vec<String> {
+        self.0.iter().filter_map(|check| check.test.script()).map(String::from).collect()
     }
 
     /// How many of them make a live call.

@@ -8,7 +8,7 @@ use super::{Evidence, Form, State, Test, Verdict};
 use crate::base::error::{Error, describe};
 use crate::base::os;
 use crate::base::os::process::{self, SIGKILL, Target};
-use crate::base::text::one_line;
+use crate::experiment::trial::LastWords;
 use crate::run::Site;
 use crate::trace::Ending;
 
@@ -52,7 +52,7 @@ impl Shell {
         // Unlinked files, unlike pipes, cannot fill up or be held open by a stray grandchild.
         let unlinked = || tempfile::tempfile_in(os::scratch_dir(evidence.trace.is_encrypted())?);
         let (mut input, mut output) = (unlinked()?, unlinked()?);
-        input.write_all(evidence.answer.as_ref().map_or(&[], |(_, text)| text.as_bytes()))?;
+        input.write_all(evidence.answer.as_ref().map_or(&[], |answer| answer.real.as_bytes()))?;
         input.rewind()?;
         let trace = evidence.trace.path().canonicalize()?;
         let site = evidence.site.clone().unwrap_or(Site::InPlace(".".into()));
@@ -72,11 +72,20 @@ impl Shell {
             }
             std::thread::sleep(Duration::from_millis(5));
         };
-        let mut tail = Vec::new();
-        output.seek(io::SeekFrom::Start(output.metadata()?.len().saturating_sub(1000)))?;
-        output.take(1000).read_to_end(&mut tail)?;
-        let tail = String::from_utf8_lossy(&tail);
-        Ok((status, one_line(tail.trim_end().lines().next_back().unwrap_or_default(), 100)))
+        // It may have printed any piece of what it was given, and a piece is not recognised.
+        if evidence.answer.as_ref().is_some_and(|answer| answer.real != answer.stored) {
+            return Ok((
+                status,
+                "(its output is left out, since the answer holds a secret)".into(),
+            ));
+        }
+        let (mut bytes, said) = (Vec::new(), LastWords::default());
+        // More is read than is kept, so that `LastWords` sees the cut and drops the broken word.
+        let enough = 2 * LastWords::KEPT as u64;
+        output.seek(io::SeekFrom::Start(output.metadata()?.len().saturating_sub(enough)))?;
+        output.take(enough).read_to_end(&mut bytes)?;
+        said.hear(&bytes);
+        Ok((status, said.line(&evidence.secrets)))
     }
 }
 
@@ -84,6 +93,10 @@ impl Test for Shell {
     fn judge(&self, evidence: &Evidence) -> Verdict {
         if !evidence.complete {
             return evidence.undecided("the run did not reach its end");
+        }
+        let input = evidence.answer.as_ref().map_or("", |answer| &answer.real);
+        if let Some(verdict) = evidence.unknown_secret(input) {
+            return verdict;
         }
         let errored = |reason: String| Verdict::new(State::Errored, reason);
         match self.run(evidence).map(|(status, said)| (status.and_then(|s| s.code()), said)) {
@@ -100,5 +113,9 @@ impl Test for Shell {
 
     fn effect(&self) -> Option<(&'static str, String)> {
         Some(("check runs", self.0.clone()))
+    }
+
+    fn script(&self) -> Option<&str> {
+        Some(&self.0)
     }
 }

@@ -54,23 +54,26 @@ impl Replay {
         let (state, reason) = match &outcome.ending {
             Ending::Diverged { .. } => {
                 let crash = outcome.divergence.as_ref().is_none_or(|at| at.path.is_empty());
-                (State::Failed, ending + &if crash { said.clause() } else { String::new() })
+                (
+                    State::Failed,
+                    ending + &if crash { said.clause(&outcome.secrets) } else { String::new() },
+                )
             }
-            Ending::Exited { code } if *code != branch.ending.as_ref().map_or(0, exit) => {
-                (State::Failed, format!("unlike the recording, it {ending}{}", said.clause()))
-            }
+            Ending::Exited { code } if *code != branch.ending.as_ref().map_or(0, exit) => (
+                State::Failed,
+                format!("unlike the recording, it {ending}{}", said.clause(&outcome.secrets)),
+            ),
             Ending::Exited { .. } | Ending::Finished => {
                 let replayed = Branch { ending: Some(outcome.ending.clone()), ..branch.clone() };
                 let mut evidence =
-                    Evidence::gather(recording, &replayed, Span::From(settings.step))?;
+                    Evidence::of_rerun(recording, &replayed, Span::From(settings.step), &outcome)?;
                 evidence.cancel = cancel.clone();
-                evidence.site = outcome.site.clone();
                 match self.checks.judge(&evidence) {
                     verdict if verdict.state > State::Passed => (verdict.state, verdict.reason),
                     _ => (State::Passed, self.passed(outcome.replayed_calls)),
                 }
             }
-            Ending::TimedOut { .. } => (State::Failed, ending + &said.clause()),
+            Ending::TimedOut { .. } => (State::Failed, ending + &said.clause(&outcome.secrets)),
             _ => (State::Errored, ending),
         };
         Ok((Verdict::new(state, one_line(&reason, 600)), outcome.divergence))

@@ -33,7 +33,8 @@ fn send(edits: &mut EditSet, agent: &str, request: &Request) -> Vec<String> {
     let context = request.decode().unwrap();
     let effect = edits.effect(agent, &context, &Link::alone(&context));
     edits.count_applied(&effect);
-    let body: Value = serde_json::from_slice(&rewrite(request, &effect, 0).unwrap().value.body).unwrap();
+    let body: Value =
+        serde_json::from_slice(&rewrite(request, &effect, 0).unwrap().value.body).unwrap();
     let messages = body["messages"].as_array().unwrap();
     messages.iter().map(|message| message["content"].as_str().unwrap().into()).collect()
 }
@@ -70,7 +71,8 @@ fn a_setting_stays_with_its_agent_and_is_not_counted_for_another() {
 fn a_result_inside_a_text_is_replaced_in_its_own_span() {
     let tool = Step::new(Kind::Tool, "count", "main").into();
     let mut edits = EditSet::default();
-    let id = edits.add(ActiveEdit::new(Change::Result("5".into()), tool, true, EditSite::default()));
+    let id =
+        edits.add(ActiveEdit::new(Change::Result("5".into()), tool, true, EditSite::default()));
     edits.bind_span(id, 0, 13..14);
     let sent = send(&mut edits, "main", &request(&["Observation: 1 (page 1 of 10)"]));
     assert_eq!(sent, ["Observation: 5 (page 1 of 10)"]);

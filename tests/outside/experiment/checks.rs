@@ -4,15 +4,6 @@ use serde_json::json;
 
 use super::*;
 
-/// The state of one trial from the first call.
-#[track_caller]
-fn state(sandbox: &Sandbox, mode: &str, check: &str) -> String {
-    let args = ["trials", "run.retake", "2", "-n", "1", "-y", "--json", "--mode", mode, "--expect"];
-    let ran = sandbox.run(&[&args[..], &[check]].concat());
-    assert!(ran.code < 2, "{check}: {}", ran.stderr);
-    ran.rows()[0]["outcomes"][0]["state"].as_str().unwrap().into()
-}
-
 #[test]
 fn each_check_can_pass_and_can_fail() {
     let answer = json!({"symbol": "AAPL", "fills": [{"price": 231.5}]});

@@ -1,6 +1,11 @@
+mod answers;
 mod blame;
 mod checks;
 mod evals;
+mod offered;
+mod resuming;
+mod schemas;
+mod secrets;
 mod shrink;
 mod trials;
 mod tui;
@@ -55,4 +60,18 @@ fn noise(seed: u64) -> impl Fn() -> bool + Send + Sync {
 fn conduct(sandbox: &Sandbox, words: &str, more: &[&str], code: i32) -> serde_json::Value {
     let words: Vec<_> = words.split(' ').collect();
     sandbox.run(&[&words, more, &["--json", "--yes"]].concat()).expect(code).rows().remove(0)
+}
+
+/// The outcome of one trial from the first call: its `state`, and its `reason`.
+#[track_caller]
+fn one_trial(sandbox: &Sandbox, mode: &str, check: &str) -> serde_json::Value {
+    let args = ["trials", "run.retake", "2", "-n", "1", "-y", "--json", "--mode", mode, "--expect"];
+    let ran = sandbox.run(&[&args[..], &[check]].concat());
+    assert!(ran.code < 2, "{check}: {}", ran.stderr);
+    ran.rows()[0]["outcomes"][0].clone()
+}
+
+#[track_caller]
+fn state(sandbox: &Sandbox, mode: &str, check: &str) -> String {
+    one_trial(sandbox, mode, check)["state"].as_str().unwrap().into()
 }

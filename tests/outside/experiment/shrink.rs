@@ -78,6 +78,6 @@ fn a_needed_result_keeps_its_call() {
 #[test]
 fn a_call_that_does_not_fail_is_not_shrunk() {
     let sandbox = recorded(&Mock::broker());
-    let result = conduct(&sandbox, "shrink run.retake 4 --expect not-calls:refund", &[], 0);
+    let result = conduct(&sandbox, "shrink run.retake 4 --expect not-calls:lookup", &[], 0);
     assert_eq!((&result["kept"], &result["live_calls"]), (&Value::Null, &json!(10)));
 }

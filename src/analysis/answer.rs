@@ -1,0 +1,247 @@
+//! How a run ends: its last reply without the thinking, or the arguments of a call that only
+//! carries a structured answer.
+//!
+//! A run that gives up in the middle of its work also ends on a call. Taking that call for an
+//! answer could pass a check, so it takes both a sign in the request and the run's own behaviour.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::base::error::Result;
+use crate::protocol::{ToolChoice, tool_choice};
+use crate::store::Trace;
+use crate::trace::*;
+
+/// The answer tools of Pydantic AI, smolagents, Google's ADK and LiteLLM.
+const ANSWER_TOOLS: [&str; 4] =
+    ["final_result", "final_answer", "set_model_response", "json_tool_call"];
+/// Pydantic AI has one tool for each of several output types.
+const ANSWER_PREFIX: &str = "final_result_";
+/// Pydantic AI describes an answer tool so, whatever the user has named it.
+const ANSWER_DESCRIPTION: &str = "The final response which ends this conversation";
+
+#[derive(Debug, Clone)]
+pub struct Answer {
+    /// The model step that gave it, and that step's number.
+    pub step: Arc<Step>,
+    pub number: usize,
+    pub carrier: Carrier,
+    pub text: String,
+}
+
+/// The part of a reply that is its answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Carrier {
+    Words,
+    /// The arguments of the reply's call with this index.
+    Call(usize),
+}
+
+impl Carrier {
+    /// `None` if the model only thought, or wrote arguments that are not JSON.
+    pub fn read(self, reply: &Reply) -> Option<String> {
+        let Self::Call(index) = self else { return reply.words() };
+        let arguments = &reply.calls().nth(index)?.arguments;
+        let value: Value = serde_json::from_str(arguments).ok()?;
+        // A check for `Zürich` must find it also where the model has escaped the letter.
+        if arguments.contains("\\u") || arguments.contains("\\/") {
+            return Some(value.to_string());
+        }
+        Some(arguments.clone())
+    }
+}
+
+/// The answer of the root agent's last reply on `branch`, if that reply is one.
+pub fn final_answer(trace: &Trace, branch: &Branch) -> Result<Option<Answer>> {
+    let Some((number, step, reply)) = last_reply(trace, branch)? else { return Ok(None) };
+    let carrier = carrier_of(trace, branch, &step, &reply)?;
+    let is_final = match carrier {
+        Carrier::Words => reply.calls().next().is_none(),
+        Carrier::Call(index) => {
+            reply.calls().nth(index).is_some_and(|call| stops_at(trace, branch, &step, call))
+        }
+    };
+    let text = carrier.read(&reply).filter(|_| is_final);
+    Ok(text.map(|text| Answer { step, number, carrier, text }))
+}
+
+/// Where the answer of one reply is. Of two answer calls, none can be told to be the one taken.
+pub fn carrier_of(trace: &Trace, branch: &Branch, step: &Step, reply: &Reply) -> Result<Carrier> {
+    if reply.calls().next().is_none() {
+        return Ok(Carrier::Words);
+    }
+    // A log may lack the request, and then the tool's name is the only sign.
+    let context = trace.context(step).unwrap_or_default();
+    let mut carriers = Vec::new();
+    for (index, call) in reply.calls().enumerate() {
+        if let Some(sign) = Sign::of(&call.name, &context)
+            && sign.is_borne_out(ToolHistory::of(trace, branch, &call.name)?)
+        {
+            carriers.push(Carrier::Call(index));
+        }
+    }
+    Ok(if let [only] = carriers[..] { only } else { Carrier::Words })
+}
+
+fn last_reply(trace: &Trace, branch: &Branch) -> Result<Option<(usize, Arc<Step>, Reply)>> {
+    let timeline = trace.timeline(branch.id);
+    let calls = || trace.steps(&timeline).filter(|(_, step)| step.kind == Kind::Model);
+    // A sub-agent's name is a path. Among the others, handoffs pass the root's place on.
+    let last = calls().rfind(|(_, step)| !step.agent.contains('/')).or_else(|| calls().next_back());
+    let Some((number, step)) = last.filter(|(_, step)| step.status == Status::Ok) else {
+        return Ok(None);
+    };
+    Ok(trace.reply(&step)?.map(|reply| (number, step, reply)))
+}
+
+fn ended_well(branch: &Branch) -> bool {
+    matches!(branch.ending, Some(Ending::Finished | Ending::Exited { code: 0 }))
+}
+
+/// Whether the conversation was over with `call`. A program that crashed may have refused it.
+fn stops_at(trace: &Trace, branch: &Branch, step: &Step, call: &ToolCall) -> bool {
+    let (Some(Ending::NeedsResult { tool }), Some(fork)) = (&branch.ending, &branch.fork) else {
+        return ended_well(branch);
+    };
+    // In `model` mode no program takes the answer, so the fork ends for want of a result.
+    let user_turns = |branch: BranchId| {
+        let timeline = trace.timeline(branch);
+        let steps = trace.steps(&timeline);
+        steps.filter(|(_, turn)| turn.kind == Kind::User && turn.agent == step.agent).count()
+    };
+    *tool == call.name && user_turns(branch.id) >= user_turns(fork.parent)
+}
+
+/// What in a request suggests that a tool only carries the answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Sign {
+    /// A framework is known to name or describe its answer tool so.
+    Known,
+    /// The model may not answer in words, and the tool is named after a class, as LangChain and
+    /// Instructor name theirs.
+    NamedLikeAType,
+    /// The model may call nothing else.
+    Forced,
+}
+
+impl Sign {
+    fn of(tool: &str, context: &Context) -> Option<Self> {
+        let is_described = |offered: &ToolDef| {
+            offered.name == tool && offered.description.ends_with(ANSWER_DESCRIPTION)
+        };
+        if ANSWER_TOOLS.contains(&tool)
+            || tool.starts_with(ANSWER_PREFIX)
+            || context.tools.iter().any(is_described)
+        {
+            return Some(Self::Known);
+        }
+        let is_forced = match tool_choice(context)? {
+            ToolChoice::Auto | ToolChoice::None => return None,
+            ToolChoice::Required => context.tools.len() == 1,
+            ToolChoice::Named(name) => name == tool,
+        };
+        // LangChain calls a schema without a title `response_format`, and the AI SDK calls any `json`.
+        if tool.starts_with(char::is_uppercase)
+            || tool.starts_with("response_format")
+            || tool == "json"
+        {
+            return Some(Self::NamedLikeAType);
+        }
+        is_forced.then_some(Self::Forced)
+    }
+
+    /// An answer tool does get results: a complaint about its arguments, or a receipt that opens
+    /// the user's next turn. The weaker the sign, the less of that is put up with.
+    fn is_borne_out(self, history: ToolHistory) -> bool {
+        match self {
+            Self::Known => history.ended_a_run || !history.got_a_result,
+            Self::NamedLikeAType => history.ended_a_run && !history.was_hooked,
+            Self::Forced => history.ended_a_run && !history.got_a_result,
+        }
+    }
+}
+
+/// What became of a tool's calls on a branch, and on those that it was forked from.
+#[derive(Debug, Clone, Copy, Default)]
+struct ToolHistory {
+    ended_a_run: bool,
+    got_a_result: bool,
+    was_hooked: bool,
+}
+
+impl ToolHistory {
+    fn of(trace: &Trace, branch: &Branch, tool: &str) -> Result<Self> {
+        let mut history = Self::default();
+        // A replay is judged on a copy of its branch, which has the replay's own ending.
+        for branch in std::iter::once(branch).chain(trace.ancestry(branch.id).skip(1)) {
+            if ended_well(branch)
+                && let Some((_, _, reply)) = last_reply(trace, branch)?
+            {
+                history.ended_a_run |= reply.calls().any(|call| call.name == tool);
+            }
+            for (_, step) in trace.steps(&trace.timeline(branch.id)) {
+                if step.kind == Kind::Tool && step.name == tool {
+                    history.got_a_result |= step.status != Status::Open;
+                    history.was_hooked |= step.has(Label::Hooked);
+                }
+            }
+        }
+        Ok(history)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn sign(tool: &str, others: &[&str], params: Value) -> Option<Sign> {
+        let define = |name: &&str| ToolDef { name: name.to_string(), ..ToolDef::default() };
+        let context = Context {
+            tools: [tool].iter().chain(others).map(define).collect(),
+            params: params.as_object().unwrap().clone(),
+            ..Context::default()
+        };
+        Sign::of(tool, &context)
+    }
+
+    #[test]
+    fn a_forced_tool_is_seen_in_each_apis_spelling() {
+        let gemini = json!({"mode": "ANY", "allowedFunctionNames": ["extract"]});
+        for params in [
+            json!({"tool_choice": {"type": "function", "function": {"name": "extract"}}}),
+            json!({"tool_choice": {"type": "function", "name": "extract"}}),
+            json!({"tool_choice": {"type": "tool", "name": "extract"}}),
+            json!({"toolConfig": {"functionCallingConfig": gemini}}),
+        ] {
+            assert_eq!(
+                sign("extract", &["search"], params.clone()),
+                Some(Sign::Forced),
+                "{params}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_ordinary_tool_gives_no_sign() {
+        let required = || json!({"tool_choice": "required"});
+        assert_eq!(sign("search", &["final_result"], required()), None);
+        assert_eq!(sign("Search", &[], json!({"tool_choice": "auto"})), None);
+        assert_eq!(sign("final_results", &[], json!({})), None);
+        assert_eq!(sign("City", &["search"], required()), Some(Sign::NamedLikeAType));
+        assert_eq!(sign("final_result_City", &[], json!({})), Some(Sign::Known));
+    }
+
+    #[test]
+    fn arguments_are_read_without_needless_escapes() {
+        let read = |arguments: &str| {
+            let call = ToolCall { arguments: arguments.into(), ..ToolCall::default() };
+            Carrier::Call(0).read(&Reply { parts: vec![Part::ToolCall(call)], ..Reply::default() })
+        };
+        assert_eq!(read(r#"{"city": "Z\u00fcrich"}"#).unwrap(), r#"{"city":"Zürich"}"#);
+        assert_eq!(read(r#"{"price": 1.50}"#).unwrap(), r#"{"price": 1.50}"#);
+        assert_eq!(read(r#"{"city": "Ly"#), None);
+    }
+}

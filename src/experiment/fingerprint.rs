@@ -1,0 +1,96 @@
+//! A digest of the code that trials run, so that those of old code are not counted with new.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::run::{Plan, tracked};
+
+/// A larger file goes by its size and time. So do all files once `MOST_READ` bytes have been read.
+const LARGEST_READ: u64 = 4 << 20;
+const MOST_READ: u64 = 256 << 20;
+
+/// Where the code of an experiment is. A prompt or a tool's data is as much code as a script is.
+#[derive(Default)]
+pub(super) struct Code {
+    /// The agent's folder, unless no present code runs.
+    folder: Option<PathBuf>,
+    /// The words of its commands, as paths. They may name a script elsewhere, or a built program.
+    named: BTreeSet<PathBuf>,
+}
+
+impl Code {
+    /// `scripts` are the shell commands of the checks.
+    pub fn of(plans: &[Plan], scripts: &[String]) -> Self {
+        let mut code = Self::default();
+        for plan in plans {
+            if let Some(folder) = plan.code_folder() {
+                code.named.extend(plan.preview.command.iter().flatten().map(|w| folder.join(w)));
+                code.folder = Some(folder.into());
+            }
+        }
+        let base = code.folder.clone().unwrap_or_default();
+        for script in scripts {
+            code.named.extend(shlex::split(script).iter().flatten().map(|word| base.join(word)));
+        }
+        code
+    }
+
+    fn files(&self) -> BTreeSet<PathBuf> {
+        let mut files = self.named.clone();
+        // The root is no project's folder: a command that needs none is recorded there.
+        if let Some(folder) = self.folder.as_ref().filter(|folder| folder.parent().is_some()) {
+            files.extend(tracked(folder).files);
+        }
+        // An experiment itself adds to its trace, and perhaps to a log of its output.
+        let is_output = |file: &Path| file.extension().is_some_and(|e| e == "retake" || e == "log");
+        files.retain(|file| !is_output(file) && file.is_file());
+        files
+    }
+
+    /// `None` if no file bears on the trials. The salt keeps a file's content from being guessed.
+    pub fn fingerprint(&self, salt: [u8; 16]) -> Option<String> {
+        let files = self.files();
+        if files.is_empty() && self.folder.is_none() {
+            return None;
+        }
+        let mut hasher = blake3::Hasher::new_keyed(&blake3::derive_key("retake code 1", &salt));
+        let mut read = 0;
+        for file in files {
+            let Ok(metadata) = file.metadata() else { continue };
+            let content = if metadata.len() <= LARGEST_READ && read < MOST_READ {
+                read += metadata.len();
+                std::fs::read(&file).unwrap_or_default()
+            } else {
+                format!("{} {:?}", metadata.len(), metadata.modified().ok()).into_bytes()
+            };
+            hasher.update(blake3::hash(file.as_os_str().as_encoded_bytes()).as_bytes());
+            hasher.update(blake3::hash(&content).as_bytes());
+        }
+        Some(hasher.finalize().to_hex()[..32].to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_an_agent_may_run_or_read_counts() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        let code = Code { folder: Some(folder.path().into()), named: [path("built")].into() };
+        let changes = |name: &str, content: &str| {
+            let before = code.fingerprint([1; 16]);
+            std::fs::write(path(name), content).unwrap();
+            code.fingerprint([1; 16]) != before
+        };
+        assert!(changes(".gitignore", "built\ncache\n"));
+        assert!(changes("agent.py", "a"));
+        assert!(changes("agent.py", "b"));
+        assert!(changes("built", "named by the command"));
+        assert!(!changes("agent.py", "b"), "saving a file again is no change");
+        for name in ["cache", "run.retake", "trials.log"] {
+            assert!(!changes(name, "more"), "{name}");
+        }
+    }
+}

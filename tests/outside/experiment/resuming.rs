@@ -1,0 +1,82 @@
+//! Trials of old code are not counted with those of new code.
+
+use super::*;
+
+const TRIALS: &str = "trials run.retake 6 -n 3 --expect contains:Done";
+const RESUME: [&str; 5] = ["experiments", "run.retake", "trials-1", "--resume", "--yes"];
+
+/// Runs the first two of three trials.
+fn cap(sandbox: &Sandbox, more: &[&str]) {
+    let stopped = conduct(sandbox, TRIALS, &[&["--max-calls", "2"], more].concat(), 1);
+    assert_eq!(stopped["trials"], 2);
+}
+
+/// Runs the command again, and returns the name of its experiment and how many calls it made.
+fn again(sandbox: &Sandbox, mock: &Mock, more: &[&str]) -> (String, usize) {
+    mock.take();
+    let result = conduct(sandbox, TRIALS, more, 0);
+    (result["experiment"].as_str().unwrap().into(), mock.take().len())
+}
+
+#[test]
+fn changed_code_starts_anew_and_cannot_be_resumed() {
+    let mock = Mock::broker();
+    let sandbox = recorded(&mock);
+    sandbox.write("lib/agent.py", "old");
+    cap(&sandbox, &[]);
+    sandbox.write("lib/agent.py", "new");
+    sandbox.run(&RESUME).expect(2).says("the code has changed");
+    assert_eq!(again(&sandbox, &mock, &[]), ("trials-2".into(), 3));
+}
+
+#[test]
+fn the_same_code_resumes_whatever_its_trials_wrote() {
+    for more in [&[][..], &["--in-place"]] {
+        let mock = Mock::broker();
+        let sandbox = recorded(&mock);
+        cap(&sandbox, more);
+        assert_eq!(again(&sandbox, &mock, more), ("trials-1".into(), 1), "{more:?}");
+    }
+}
+
+#[test]
+fn a_script_outside_the_folder_is_code_too() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+    sandbox.write("../agent.sh", r#"exec "$@""#);
+    let script = sandbox.path("../agent.sh").canonicalize().unwrap().display().to_string();
+    sandbox.record("run.retake", &mock, &[vec!["sh".into(), script], agent(&[])].concat());
+    cap(&sandbox, &[]);
+    sandbox.write("../agent.sh", r#"true; exec "$@""#);
+    assert_eq!(again(&sandbox, &mock, &[]), ("trials-2".into(), 3));
+}
+
+#[test]
+fn in_model_mode_only_a_checks_script_is_code() {
+    let more = ["--mode", "model", "--expect", "shell:sh check.sh"];
+    for (changed, name, calls) in [("agent.py", "trials-1", 1), ("check.sh", "trials-2", 3)] {
+        let mock = Mock::broker();
+        let sandbox = recorded(&mock);
+        sandbox.write("check.sh", "true");
+        cap(&sandbox, &more);
+        sandbox.write(changed, "exit 0");
+        assert_eq!(again(&sandbox, &mock, &more), (name.into(), calls));
+    }
+}
+
+#[test]
+fn a_change_while_trials_run_is_reported_and_ends_the_experiment_for_good() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.path("agent.py");
+    let mock = broker_ending(move |n, _| {
+        if n == 1 {
+            std::fs::write(&file, "edited meanwhile").unwrap();
+        }
+        Answer::text("Done.")
+    });
+    sandbox.record("run.retake", &mock, &agent(&[]));
+    let stopped = conduct(&sandbox, TRIALS, &["--max-calls", "2"], 1);
+    assert!(stopped["notes"].to_string().contains("files changed while it ran"), "{stopped}");
+    sandbox.run(&RESUME).expect(2);
+    std::fs::remove_file(sandbox.path("agent.py")).unwrap();
+    sandbox.run(&RESUME).expect(2);
+}
