@@ -35,7 +35,8 @@ fn sources() -> Vec<(String, PathBuf, String)> {
 #[test]
 fn modules_import_only_from_those_below() {
     let page = std::fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap();
-    let order = captures(r"(?m)^\| `([a-z]+)` \|", &page);
+    let (modules, _) = page.split_once("## The engine").unwrap();
+    let order = captures(r"(?m)^\| `([a-z]+)` \|", modules);
     let sources = sources();
     assert_eq!(BTreeSet::from_iter(&order), sources.iter().map(|(module, ..)| module).collect());
     let rank = |module: &str| order.iter().position(|listed| listed == module).unwrap();

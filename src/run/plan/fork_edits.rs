@@ -106,8 +106,8 @@ impl ForkEdits {
                 site.context = Some(contexts.at(recording, &edited.step)?);
             }
             let caller = site.in_reply.and_then(|call| recording.standing_for(call.reply));
-            earliest =
-                earliest.into_iter().chain([caller.map_or(number, |call| call.number)]).min();
+            let changed = caller.map_or(number.max(at), |call| call.number);
+            earliest = earliest.into_iter().chain([changed]).min();
             let mut edit = ActiveEdit::new(change, edited.step, true, site);
             edit.by_content = number != at;
             own.push(edit);

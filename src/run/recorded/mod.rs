@@ -280,21 +280,30 @@ impl RecordedBranch {
     }
 
     /// The openings of the conversations that do not build on this one: those of the same agent, as
-    /// in a server or a test file, and those that waited for a model while this one did. Any other
-    /// may be a later stage of the same work, which reads what this one wrote.
+    /// in a server or a test file, those that waited for a model while this one did, and those that
+    /// took turns with it. Any other may be a stage of the same work, which reads what this wrote.
     pub fn independent_of(&self, opening: usize) -> HashSet<usize> {
         let (own, others): (Vec<_>, Vec<_>) =
             self.model_calls_after(0).partition(|call| self.opening_of(call.number) == opening);
         let own_spans: Vec<_> = own.iter().filter_map(RecordedStep::time_span).collect();
         let agent = own.first().map(|call| &call.step.agent);
-        let mut independent = HashSet::default();
+        let has_own_call_in = |numbers: Range<usize>| {
+            let next = own.get(own.partition_point(|call| call.number < numbers.start));
+            next.is_some_and(|call| numbers.contains(&call.number))
+        };
+        let (mut independent, mut called_meanwhile) = (HashSet::default(), HashSet::default());
         for call in others {
             let other = self.opening_of(call.number);
+            if has_own_call_in(0..call.number) && has_own_call_in(call.number..usize::MAX) {
+                called_meanwhile.insert(other);
+            }
+            let takes_turns =
+                called_meanwhile.contains(&other) && has_own_call_in(other..call.number);
             let overlaps = |span: Range<i64>| {
                 own_spans.iter().any(|own| own.start < span.end && span.start < own.end)
             };
             let has_same_agent = other == call.number && agent == Some(&call.step.agent);
-            if has_same_agent || call.time_span().is_some_and(overlaps) {
+            if has_same_agent || takes_turns || call.time_span().is_some_and(overlaps) {
                 independent.insert(other);
             }
         }

@@ -27,13 +27,15 @@ fn trials_show_their_progress_and_become_an_eval() {
     tui.sees("9 of 10 trials");
     drop(release);
     tui.sees("7/10 passed").sees("0.397 to 0.892");
-    tui.press("ctrl-t").sees("this run passes").press("enter").sees("Saved evals/run-6.toml");
-    agree(tui.press("esc").command("evals"), "Run the evals?");
+    tui.press("ctrl-t").sees("this run passes").press("enter");
+    agree(&mut tui, "Learn its noise?");
+    tui.sees("1 learned").loses("evals…");
+    agree(tui.press("r"), "Run the evals?");
     tui.sees("3 requests as recorded").loses("evals…");
     sandbox.write("lookup.txt", "MSFT");
     agree(tui.press("r"), "Run the evals?");
     tui.sees("0 passed, 1 failed").sees("MSFT");
-    tui.press("esc T").sees("Experiments").press("enter").sees("0.397 to 0.892");
+    tui.press("esc esc T").sees("Experiments").press("enter").sees("0.397 to 0.892");
     tui.press("G enter").loses("0.397").sees("trials-1.").quit();
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 use std::process::{Command, exit};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -95,8 +95,7 @@ programs! {
 
     /// The broker, with the time in its prompt and in its first tool's result.
     fn clock() {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap();
-        let stamp = format!("2030-01-02T03:04:{:02}.{:09}Z", now.as_secs() % 60, now.subsec_nanos());
+        let stamp = jiff::Timestamp::now();
         let mut chat = Chat::new(&format!("It is {stamp}."), &["lookup", "place_order"]);
         chat.ask("Buy.", |name, _| if name == "lookup" { format!("AAPL at {} ({stamp})", file("price.txt")) } else { "done".into() });
     }

@@ -40,7 +40,11 @@ fn the_tui_shows_the_command_and_the_upstream_first() {
 fn the_input_that_a_shell_would_run_is_shown_too() {
     let (sandbox, mock) = (Sandbox::new(), Mock::broker());
     let record = ["record", "-o", TRACE, "--upstream", &mock.url, "--", "sh"];
-    sandbox.run_with_input(&record, b"echo harm >> log\n").expect(0);
+    let input = format!(
+        "echo harm >> log\n{}\n",
+        shlex::try_join(agent(&[]).iter().map(String::as_str)).unwrap()
+    );
+    sandbox.run_with_input(&record, input.as_bytes()).expect(0);
     sandbox.run(&["replay", TRACE]).expect(2).says("echo harm >> log");
     assert_eq!(sandbox.read("log"), "harm\n");
 }
@@ -56,6 +60,14 @@ fn forge(sandbox: &Sandbox, old: &str, new: &str) {
     with_segment(sandbox, &zstd::encode_all(records.as_slice(), 1).unwrap());
 }
 
+/// Records a shell that runs `first`, and then the agent.
+fn record_with_snapshot(sandbox: &Sandbox, mock: &Mock, first: &str) {
+    let (script, agent) = (format!("{first}; exec \"$@\""), agent(&[]));
+    let mut words = vec!["record", "-o", TRACE, "--snapshot", "--upstream", &mock.url, "--"];
+    words.extend(["sh", "-c", &script, "sh"].into_iter().chain(agent.iter().map(String::as_str)));
+    sandbox.run(&words).expect(0);
+}
+
 #[test]
 fn a_restored_file_cannot_land_outside_its_folder() {
     let (mut sandbox, mock) = (Sandbox::new(), Mock::broker());
@@ -65,8 +77,7 @@ fn a_restored_file_cannot_land_outside_its_folder() {
     std::os::unix::fs::symlink(&outside, sandbox.path("link")).unwrap();
     let name = "z".repeat(200);
     sandbox.write(&name, "harm");
-    let record = ["record", "-o", TRACE, "--snapshot", "--upstream", &mock.url, "--", "true"];
-    sandbox.run(&record).expect(0);
+    record_with_snapshot(&sandbox, &mock, "true");
     for start in ["../".into(), format!("{}/", outside.display()), "link/".to_owned()] {
         forge(&sandbox, &name, &format!("{start:z<200}"));
         sandbox.run(&["replay", "foreign.retake", "--yes"]).expect(2).says("lies outside");
@@ -77,8 +88,7 @@ fn a_restored_file_cannot_land_outside_its_folder() {
 #[test]
 fn restored_files_lie_in_a_folder_that_others_cannot_enter() {
     let (sandbox, mock) = (Sandbox::new(), Mock::broker());
-    let record = ["record", "-o", TRACE, "--snapshot", "--upstream", &mock.url, "--", "ls", "-ld"];
-    sandbox.run(&record).expect(0);
+    record_with_snapshot(&sandbox, &mock, "ls -ld");
     let replay = sandbox.run(&["replay", TRACE, "--yes"]).expect(0);
     assert!((replay.text() + &replay.stderr).contains("drwx------"));
 }

@@ -81,7 +81,11 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
 
 /// Refuses a change to a conversation that the recorded run left with its provider.
 fn protect_conversation(run: &RunState, recording: &RecordedBranch, http: &Http) -> Option<Served> {
-    let uses_them = |step: &Step| step.agent_protocol() == Some(Protocol::OpenaiResponses);
+    let uses_them = |step: &Step| {
+        let server = step.agent_http().map(|recorded| urls::origin(&recorded.upstream));
+        step.agent_protocol() == Some(Protocol::OpenaiResponses)
+            && server == Some(urls::origin(&http.upstream))
+    };
     if ConversationCall::of(http) != Some(ConversationCall::Changes)
         || !recording.all().any(|call| uses_them(&call.step))
     {
