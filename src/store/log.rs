@@ -193,9 +193,9 @@ impl Log {
 
     /// Runs `action` with no other writer active and with their frames taken in.
     pub fn locked<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.file.file.lock().map_err(|cause| self.failed(&cause))?;
+        os::lock_appending(&self.file.file).map_err(|cause| self.failed(&cause))?;
         let result = self.catch_up().and_then(|()| action(self));
-        let _ = self.file.file.unlock();
+        let _ = os::unlock_appending(&self.file.file);
         result
     }
 

@@ -1,7 +1,5 @@
 //! A command whose output nobody reads still ends as it would have.
 
-use std::process::Stdio;
-
 use crate::support::*;
 
 /// Runs `retake ARGS | true`, with the reader gone before the first byte.
@@ -72,7 +70,7 @@ fn commands_that_only_print_end_quietly() {
 fn output_that_is_lost_is_an_error_and_the_report_is_still_written() {
     let sandbox = with_eval("contains:AAPL");
     let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
-    let ran = sandbox.command(&RUN_EVALS).stdout(Stdio::from(full)).output().unwrap();
+    let ran = sandbox.command(&RUN_EVALS).stdout(full).output().unwrap();
     Ran::from(ran).expect(2).says("cannot write standard output");
     assert!(sandbox.read("report.xml").contains("failures=\"0\""));
 }

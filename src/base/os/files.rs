@@ -1,9 +1,7 @@
-//! Private files, file identity and locks.
+//! Private files and file identity.
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
-use std::ops::RangeInclusive;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -67,46 +65,6 @@ pub fn survive_file_size_limit() {
     static ONCE: std::sync::Once = std::sync::Once::new();
     // A handler, unlike SIG_IGN, is not inherited by children.
     ONCE.call_once(|| drop(signal_hook::flag::register(libc::SIGXFSZ, Default::default())));
-}
-
-#[cfg(target_os = "linux")]
-const LOCK_COMMANDS: (libc::c_int, libc::c_int) = (libc::F_OFD_SETLK, libc::F_OFD_GETLK);
-#[cfg(not(target_os = "linux"))]
-const LOCK_COMMANDS: (libc::c_int, libc::c_int) = (libc::F_SETLK, libc::F_GETLK);
-
-/// The byte of slot 0, far past the end of any file.
-const FIRST_SLOT: libc::off_t = 1 << 62;
-
-fn lock_slots(
-    file: &File,
-    command: libc::c_int,
-    slots: RangeInclusive<u32>,
-) -> Option<libc::flock> {
-    // SAFETY: `flock` is plain data, for which all zeroes is valid.
-    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    lock.l_type = libc::F_WRLCK as _;
-    lock.l_start = FIRST_SLOT + libc::off_t::from(*slots.start());
-    lock.l_len = libc::off_t::from(slots.end() - slots.start()) + 1;
-    // SAFETY: the descriptor is open and `lock` outlives the call.
-    (unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } == 0).then_some(lock)
-}
-
-fn is_held(file: &File, slots: RangeInclusive<u32>) -> bool {
-    lock_slots(file, LOCK_COMMANDS.1, slots)
-        .is_some_and(|lock| i32::from(lock.l_type) != libc::F_UNLCK)
-}
-
-/// Holds `slot` until `file` closes, which a crash does too.
-pub fn hold_slot(file: &File, slot: u32) {
-    lock_slots(file, LOCK_COMMANDS.0, slot..=slot);
-}
-
-pub fn slot_is_held(file: &File, slot: u32) -> bool {
-    is_held(file, slot..=slot)
-}
-
-pub fn any_slot_is_held(file: &File) -> bool {
-    is_held(file, 0..=u32::MAX)
 }
 
 fn user_id() -> u32 {

@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 mod files;
+mod locks;
 mod map;
 pub mod process;
 pub mod terminal;
 
 pub use files::*;
+pub use locks::*;
 pub use map::Map;

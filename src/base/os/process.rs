@@ -64,12 +64,10 @@ impl Caught {
         let handle = signals.handle();
         std::thread::spawn(move || {
             for info in &mut signals {
-                // SAFETY: the field is set for these signals, to zero if the terminal sent it.
-                let from_terminal = unsafe { info.si_pid() } == 0 && info.si_code > 0;
                 match info.si_signo {
                     SIGWINCH => resized(),
                     // A child in our group has had it already.
-                    SIGINT | SIGQUIT if from_terminal && !child.group => {}
+                    SIGINT | SIGQUIT if !child.group && is_from_terminal(&info) => {}
                     signal => child.signal(signal),
                 }
             }
@@ -84,8 +82,34 @@ impl Drop for Forwarding {
     }
 }
 
+/// Whether a key sent the signal, and so sent it to our whole group.
+fn is_from_terminal(info: &libc::siginfo_t) -> bool {
+    // SAFETY: the field is set for the signals that are caught.
+    let sender = unsafe { info.si_pid() };
+    if cfg!(target_os = "macos") {
+        // It reports a key as a `kill` by the program that draws the terminal.
+        may_be_terminal(sender) && File::open("/dev/tty").is_ok_and(|tty| is_foreground_of(&tty))
+    } else {
+        sender == 0 && info.si_code > 0
+    }
+}
+
+/// A terminal's program lives on outside our session, unlike a script, an MCP client or `kill`.
+fn may_be_terminal(sender: libc::pid_t) -> bool {
+    // SAFETY: it takes no pointer.
+    let (theirs, ours) = unsafe { (libc::getsid(sender), libc::getsid(0)) };
+    sender == 0 || (theirs >= 0 && theirs != ours)
+}
+
 /// How many of the bytes written to a pipe have not been read.
+///
+/// macOS drops those bytes with the last reading end, so from then on it says none.
 pub fn unread(pipe: &impl AsFd) -> usize {
+    if cfg!(target_os = "macos") {
+        // Its FIONREAD is zero at the writing end, but its pipes have a size.
+        let found = pipe.as_fd().try_clone_to_owned().and_then(|end| File::from(end).metadata());
+        return found.map_or(0, |pipe| pipe.len() as usize);
+    }
     let mut count: libc::c_int = 0;
     // SAFETY: FIONREAD writes one int.
     unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &mut count) };
@@ -184,8 +208,12 @@ impl Drop for RawKeys {
 
 /// Whether our standard input is a terminal that we may read without being stopped.
 pub fn in_foreground() -> bool {
+    is_foreground_of(&io::stdin())
+}
+
+fn is_foreground_of(terminal: &impl AsFd) -> bool {
     // SAFETY: neither takes a pointer.
-    unsafe { libc::tcgetpgrp(0) == libc::getpgrp() }
+    unsafe { libc::tcgetpgrp(terminal.as_fd().as_raw_fd()) == libc::getpgrp() }
 }
 
 /// The process that started `pid`, unless that is the system's first.
@@ -199,4 +227,39 @@ pub fn parent_of(pid: u32) -> Option<u32> {
         }
     };
     parent.trim().parse().ok().filter(|parent| *parent > 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::process::Stdio;
+
+    use super::*;
+
+    #[test]
+    fn the_writing_end_of_a_pipe_knows_what_is_unread() {
+        let (mut reader, mut writer) = io::pipe().unwrap();
+        writer.write_all(b"hello").unwrap();
+        assert_eq!(unread(&writer), 5);
+        reader.read_exact(&mut [0; 2]).unwrap();
+        assert_eq!(unread(&writer), 3);
+    }
+
+    #[test]
+    fn only_a_live_process_in_another_session_may_be_the_terminal() {
+        assert!(!may_be_terminal(std::process::id() as libc::pid_t));
+        let mut command = Command::new("cat");
+        // SAFETY: the closure makes one plain system call.
+        unsafe {
+            command.pre_exec(|| match libc::setsid() {
+                -1 => Err(io::Error::last_os_error()),
+                _ => Ok(()),
+            })
+        };
+        let mut other = command.stdin(Stdio::piped()).spawn().unwrap();
+        let sender = other.id() as libc::pid_t;
+        assert!(may_be_terminal(sender));
+        other.wait().unwrap();
+        assert!(!may_be_terminal(sender));
+    }
 }
