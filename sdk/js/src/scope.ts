@@ -5,8 +5,8 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { retakeUrl, whole } from "./client.js";
 
 const ROOT_AGENT = "main";
-// A tool that only asks for embeddings, say, is no sub-agent.
-const MODEL_CALL = /(\/completions|\/responses|\/messages|\/api\/chat|[gG]enerateContent)(\?|$)/;
+// A tool that only asks for embeddings, or posts to a chat service's `/messages`, is no sub-agent.
+const MODEL_CALL = /(\/completions|\/responses|\/v1\/messages|\/api\/chat|[gG]enerateContent)(\?|$)/;
 
 /** An agent, or with a `step` a running tool. */
 export interface Scope {
@@ -48,21 +48,27 @@ export function whereabouts(): { agent?: string; parent?: string } {
   return { ...(agent && { agent }), ...(parent !== undefined && { parent }) };
 }
 
-/** Makes each request to Retake, and no other, say which agent sends it. */
+/** The headers that say where a request comes from. Notes it if it is a model call. */
+function labels(url: string): [string, string][] {
+  if (MODEL_CALL.test(url)) chain().forEach((scope) => (scope.delegated = true));
+  return Object.entries(whereabouts()).map(([name, value]) => [
+    `x-retake-${name}`,
+    encodeURIComponent(whole(value)),
+  ]);
+}
+
+/** Makes each request that Retake reads, and no other, say which agent sends it. */
 export function labelRequests(): void {
+  // Only the code that Retake injects knows which requests to other servers the proxy reads.
+  Object.assign(globalThis, { [Symbol.for("retake.labels")]: labels });
   const original = globalThis.fetch;
   globalThis.fetch = async (input, init) => {
     const request = input instanceof Request ? input : undefined;
     const url = String(request?.url ?? input);
+    if (MODEL_CALL.test(url)) for (const callback of beforeModelCall) await callback();
     if (!url.startsWith(`${retakeUrl}/`)) return original(input, init);
-    if (MODEL_CALL.test(url)) {
-      chain().forEach((scope) => (scope.delegated = true));
-      for (const callback of beforeModelCall) await callback();
-    }
     const headers = new Headers(init?.headers ?? request?.headers);
-    for (const [name, value] of Object.entries(whereabouts())) {
-      headers.set(`x-retake-${name}`, encodeURIComponent(whole(value)));
-    }
+    for (const [name, value] of labels(url)) headers.set(name, value);
     return original(input, { ...init, headers });
   };
 }

@@ -1,4 +1,4 @@
-"""Hooks the agent frameworks that a program imports. Retake puts this file on PYTHONPATH.
+"""Hooks the frameworks and HTTP clients that a program imports. Retake puts this on PYTHONPATH.
 
 Every Python that the agent starts runs it, so it is quick, and old versions can parse it.
 """
@@ -11,9 +11,11 @@ def _install():  # type: () -> None
     if sys.hexversion < 0x03090000 or not os.environ.get("RETAKE_URL"):
         return
     try:
-        from retake import _imports, _watch
+        from retake import _environment, _imports, _watch
 
-        _imports.install(_imports.CLIENTS + _imports.FRAMEWORKS)
+        _environment.install()
+        proxy = _imports.PROXY if _environment.given else []
+        _imports.install(proxy + _imports.CLIENTS + _imports.FRAMEWORKS)
         _watch.install()
     except Exception as error:
         sys.stderr.write("retake: the Python hooks did not load: " + repr(error) + "\n")

@@ -33,7 +33,7 @@ def send(hook: str, fields: dict[str, Any]) -> Future[dict[str, Any]]:
 
 def _request(hook: str, body: bytes) -> dict[str, Any]:
     url = urlsplit(URL)
-    # http.client, unlike urllib, ignores HTTP_PROXY.
+    # http.client, unlike urllib, ignores HTTP_PROXY, which the program may have changed.
     connection = http.client.HTTPConnection(url.netloc, timeout=None)
     try:
         headers = {"content-type": "application/json"}

@@ -20,9 +20,18 @@ if TYPE_CHECKING:
 
 CLIENTS: list[Hook] = [
     ("", "http.client", "http.standard"),
-    ("aiohttp", "aiohttp.client", "http.aiohttp"),
-    ("httpx", "httpx", "http.httpx"),
-    ("httpx2", "httpx2", "http.httpx"),
+    ("aiohttp", "aiohttp", "aiohttp.connections"),
+    ("httpcore", "httpcore", "httpx.connections"),
+    ("httpcore2", "httpcore2", "httpx.connections"),
+]
+# These are applied only where Retake has a proxy.
+PROXY: list[Hook] = [
+    ("", "ssl", "tls.contexts"),
+    ("", "subprocess", "children.processes"),
+    ("httpx", "httpx", "httpx.transports"),
+    ("httpx2", "httpx2", "httpx.transports"),
+    ("requests", "requests", "http.requests"),
+    ("urllib3", "urllib3", "http.urllib3"),
 ]
 FRAMEWORKS: list[Hook] = [
     ("anthropic", "anthropic.lib.tools._beta_runner", "anthropic.runner"),
@@ -76,7 +85,8 @@ class _Finder:
         if spec is None:
             return None
         for hook in inside:
-            _check_presence(hook, list(spec.submodule_search_locations or []))
+            if hook[1] != name:
+                _check_presence(hook, list(spec.submodule_search_locations or []))
         if name in _hooks and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(spec.loader, _hooks[name])  # type: ignore[assignment]
         return spec
@@ -128,6 +138,8 @@ def _misfit(hook: Hook, folders: list[str], reason: str) -> None:
             loss = "agent names, state or events may be missing"
             if what in ("runner", "tools", "structured tools"):
                 loss = "its tools run again in a replay, unless you add @retake.tool"
+            elif hook in CLIENTS or hook in PROXY:
+                loss = "its requests may not be recorded"
             warn(
                 f"the {what} hook does not fit {release} ({reason}). The agent runs without it: "
                 + loss

@@ -11,8 +11,10 @@ from urllib.parse import quote
 from . import _client
 
 ROOT_AGENT = "main"
-# A tool that only asks for embeddings, say, is no sub-agent.
-MODEL_CALL = re.compile(r"(/completions|/responses|/messages|/api/chat|[gG]enerateContent)(\?|$)")
+# A tool that only asks for embeddings, or posts to a chat service's `/messages`, is no sub-agent.
+MODEL_CALL = re.compile(
+    r"(/completions|/responses|/v1/messages|/api/chat|[gG]enerateContent)(\?|$)"
+)
 
 
 @dataclass
@@ -61,7 +63,7 @@ def whereabouts() -> dict[str, str]:
 
 
 def request_headers(url: str) -> dict[str, str]:
-    """Says where a request to Retake comes from, and notes it if it is a model call."""
+    """Says where a request comes from, and notes it if it is a model call."""
     if MODEL_CALL.search(url):
         for scope in _chain():
             scope.delegated = True
