@@ -76,10 +76,12 @@ function inspect({ method, path }, address) {
 function hookAgents() {
   const agent = /** @type {any} */ (http.Agent.prototype);
   const { addRequest, createSocket, createConnection } = agent;
-  agent.addRequest = function (/** @type {http.ClientRequest} */ request, /** @type {any[]} */ ...rest) {
-    const lines = inspect(request, `${rest[0]?.host}:${rest[0]?.port}`);
+  agent.addRequest = function (/** @type {any[]} */ ...args) {
+    /** @type {http.ClientRequest} */
+    const request = args[0];
+    const lines = inspect(request, `${args[1]?.host}:${args[1]?.port}`);
     if (lines) request.once("socket", (socket) => tunnel.label(socket, lines));
-    return addRequest.call(this, request, ...rest);
+    return addRequest.apply(this, args);
   };
   agent.createSocket = function (/** @type {any[]} */ ...args) {
     return expecting({ host: args[1]?.host }, () => createSocket.apply(this, args));
@@ -105,7 +107,8 @@ function hookUndici() {
   subscribe("undici:request:create", (/** @type {any} */ { request }) => {
     if (!URL.canParse(request.origin)) return;
     const { hostname, port, protocol } = new URL(request.origin);
-    labels.set(request, inspect(request, `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`));
+    const address = `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`;
+    labels.set(request, inspect(request, address));
   });
   subscribe("undici:client:beforeConnect", (/** @type {any} */ { connectParams }) => {
     expected = connectParams.hostname;

@@ -11,8 +11,6 @@ const proxy = new URL(RETAKE_PROXY);
 const ADDRESS = proxy.host;
 const ISSUER = "Retake run CA";
 const MARKER = "retake";
-// The client checks no certificate, so the server's may be one that the proxy would refuse.
-const UNVERIFIED = "retake-unverified";
 
 const { connect } = net;
 const { connect: connectSecurely, createSecureContext, checkServerIdentity } = tls;
@@ -73,7 +71,10 @@ function plain({ host, port, timeout, signal, noDelay, keepAlive, keepAliveIniti
   const release = hold(socket);
   const target = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
   const user = btoa(`${proxy.username}:${proxy.password}`);
-  const greeting = `CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\nProxy-Authorization: Basic ${user}\r\n\r\n`;
+  // The last header says that HTTP follows, however late and with whatever method.
+  const greeting =
+    `CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\nProxy-Authorization: Basic ${user}\r\n` +
+    "X-Retake-Client: http\r\n\r\n";
   socket.once("connect", () => write.call(socket, false, greeting, "latin1", () => {}));
 
   // The proxy's reply is taken out before any reader of the socket can see it.
@@ -122,8 +123,7 @@ function secure(options) {
 }
 
 /**
- * The options that let the proxy decrypt, if the client accepts the run's CA and the proxy can
- * reach the server as the client would.
+ * The options that let the proxy decrypt, if the client accepts the run's CA.
  * @param {tls.ConnectionOptions} options
  */
 function marked(options) {
@@ -134,9 +134,8 @@ function marked(options) {
   if (servername && servername !== host) return {};
   const verifies = options.rejectUnauthorized ?? process.env.NODE_TLS_REJECT_UNAUTHORIZED !== "0";
   if (verifies && (options.ca || !trustsRetake())) return {};
-  const markers = verifies ? [MARKER] : [MARKER, UNVERIFIED];
   // A resumed session would not show the certificate, which tells who reads the connection.
-  return { ALPNProtocols: /** @type {string[]} */ ([...protocols, ...markers]), session: undefined };
+  return { ALPNProtocols: /** @type {string[]} */ ([...protocols, MARKER]), session: undefined };
 }
 
 /** @type {boolean | undefined} */

@@ -6,7 +6,8 @@ import { retakeUrl, whole } from "./client.js";
 
 const ROOT_AGENT = "main";
 // A tool that only asks for embeddings, or posts to a chat service's `/messages`, is no sub-agent.
-const MODEL_CALL = /(\/completions|\/responses|\/v1\/messages|\/api\/chat|[gG]enerateContent)(\?|$)/;
+const MODEL_CALL =
+  /(\/completions|\/responses|\/v1\/messages|\/api\/chat|[gG]enerateContent)(\?|$)/;
 
 /** An agent, or with a `step` a running tool. */
 export interface Scope {

@@ -23,6 +23,11 @@ URL = _environment.given.get("RETAKE_PROXY", "")
 _HOOKS = urlsplit(os.environ.get("RETAKE_URL", "").rstrip("/"))
 ADDRESS = (_HOOKS.hostname or "", _HOOKS.port or 0)
 _ISSUER = b"Retake run CA"
+# The last header says that HTTP follows, however late and with whatever method.
+_GREETING = (
+    b"CONNECT %b:%d HTTP/1.1\r\nHost: %b:%d\r\nProxy-Authorization: Basic %b\r\n"
+    b"X-Retake-Client: http\r\n\r\n"
+)
 
 
 class Opening:
@@ -66,8 +71,7 @@ def greeting(host: str, port: int) -> bytes | None:
     connection.host = host = host.strip("[]")
     name = f"[{host}]".encode() if ":" in host else host.encode("idna")
     user = binascii.b2a_base64(urlsplit(URL).netloc.rpartition("@")[0].encode(), newline=False)
-    head = b"CONNECT %b:%d HTTP/1.1\r\nHost: %b:%d\r\nProxy-Authorization: Basic %b\r\n\r\n"
-    return head % (name, port, name, port, user)
+    return _GREETING % (name, port, name, port, user)
 
 
 class Reply:

@@ -1,6 +1,6 @@
 """Tells the proxy, in a ClientHello, that it may decrypt a connection.
 
-It may if the client accepts the run's CA, and the proxy can reach the server as the client would.
+It may if the client trusts the usual roots or verifies nothing, and has no certificate of its own.
 """
 
 from __future__ import annotations
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 MARKER = "retake"
-# The client checks no certificate, so the server's may be one that the proxy would refuse.
-UNVERIFIED = "retake-unverified"
 
 _SYSTEM_ROOTS = (
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
@@ -37,7 +35,6 @@ class _Setup:
 
     def __init__(self) -> None:
         self.usual_roots = False
-        self.own_roots = False
         self.certificate = False
         self.trusts_retake = False
         self.protocols: list[str] = []
@@ -65,20 +62,12 @@ def contexts(ssl: Any) -> None:
     usual.update(_SYSTEM_ROOTS, ssl._ssl.get_default_verify_paths()[1::2])
     usual.add(given.get("SSL_CERT_DIR", ""))
 
-    def note_roots(context: Any, *paths: Any) -> None:
-        for path in map(os.fsdecode, filter(None, paths)):
-            if path in usual or _is_public(path):
-                _setup(context).usual_roots = True
-            else:
-                _setup(context).own_roots = True
-
     def locations(context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
-        note_roots(context, cafile, capath)
-        _setup(context).own_roots |= bool(cadata)
+        paths = map(os.fsdecode, filter(None, (cafile, capath)))
+        _setup(context).usual_roots |= any(path in usual or _is_public(path) for path in paths)
 
     def defaults(context: Any) -> None:
-        _setup(context).usual_roots = True
-        note_roots(context, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        locations(context, os.environ.get("SSL_CERT_FILE") or _SYSTEM_ROOTS[0])
 
     def chain(context: Any, *args: Any, **kwargs: Any) -> None:
         _setup(context).certificate = True
@@ -127,14 +116,13 @@ def _mark_handshakes(cls: Any, authority: str) -> None:
         def method(self: Any, *args: Any, **kwargs: Any) -> Any:
             name = args[name_at] if len(args) > name_at else kwargs.get("server_hostname")
             with lock:
-                markers = _markers(self, name)
-                if not markers:
+                if not _may_be_read(self, name):
                     return wrap(self, *args, **kwargs)
                 setup = _setup(self)
                 if not setup.trusts_retake:
                     trust(self, cadata=authority)
                     setup.trusts_retake = True
-                set_protocols(self, [*(setup.protocols or ["http/1.1"]), *markers])
+                set_protocols(self, [*(setup.protocols or ["http/1.1"]), MARKER])
                 try:
                     return wrap(self, *args, **kwargs)
                 finally:
@@ -147,18 +135,13 @@ def _mark_handshakes(cls: Any, authority: str) -> None:
     cls.set_alpn_protocols = set_alpn_protocols
 
 
-def _markers(context: Any, name: str | None) -> list[str]:
+def _may_be_read(context: Any, name: str | None) -> bool:
     connection, setup = _proxy.opening.get(), _setup(context)
     if not (connection and connection.host and connection.readable) or setup.certificate:
-        return []
+        return False
     if name and name.rstrip(".").lower() != connection.host.rstrip(".").lower():
-        return []
+        return False
     if setup.protocols and "http/1.1" not in setup.protocols:
-        return []
-    if context.verify_mode:
-        checks_name = context.check_hostname or connection.checks_name
-        return [MARKER] if checks_name and setup.usual_roots and not setup.own_roots else []
-    # On macOS, `truststore` turns OpenSSL's checks off while it connects, and makes its own.
-    if context.sslobject_class.__module__.startswith("truststore") and sys.platform == "darwin":
-        return [] if setup.own_roots else [MARKER]
-    return [MARKER, UNVERIFIED]
+        return False
+    checks_name = context.check_hostname or connection.checks_name
+    return not context.verify_mode or (checks_name and setup.usual_roots)
