@@ -1,18 +1,16 @@
-//! Lists the Python SDK's files, so that the binary can carry them.
+//! Lists the files that are injected into Python and Node, so that the binary can carry them.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-fn list(root: &Path, folder: &Path, entries: &mut Vec<String>) -> io::Result<()> {
+/// Adds the source files below `folder`, named as if they lay in `place`.
+fn list(folder: &Path, place: &Path, entries: &mut Vec<String>) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
+        let entry = entry?;
+        let (path, name) = (entry.path(), place.join(entry.file_name()));
         if path.is_dir() {
-            list(root, &path, entries)?;
-        } else if let Some(name) = path
-            .strip_prefix(root)
-            .ok()
-            .filter(|name| name.extension().is_some_and(|ending| ending == "py"))
-        {
+            list(&path, &name, entries)?;
+        } else if path.extension().is_some_and(|ending| ending == "py" || ending == "cjs") {
             entries.push(format!("({name:?}, include_str!({path:?}))"));
         }
     }
@@ -20,13 +18,14 @@ fn list(root: &Path, folder: &Path, entries: &mut Vec<String>) -> io::Result<()>
 }
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=sdk/python/retake");
-    println!("cargo::rerun-if-changed=sdk/python/inject");
-    let sdk = env::current_dir()?.join("sdk/python");
     let mut entries = Vec::new();
-    list(&sdk, &sdk.join("retake"), &mut entries)?;
-    list(&sdk.join("inject"), &sdk.join("inject"), &mut entries)?;
+    for (folder, place) in
+        [("sdk/python/retake", "retake"), ("sdk/python/inject", ""), ("sdk/js/inject", "node")]
+    {
+        println!("cargo::rerun-if-changed={folder}");
+        list(&env::current_dir()?.join(folder), Path::new(place), &mut entries)?;
+    }
     entries.sort();
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
-    fs::write(out.join("python_sdk.rs"), format!("&[{}]", entries.join(",")))
+    fs::write(out.join("injected.rs"), format!("&[{}]", entries.join(",")))
 }

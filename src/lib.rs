@@ -25,5 +25,5 @@ mod workspace;
 
 /// Runs the `retake` command line with this process's arguments.
 pub fn main() -> std::process::ExitCode {
-    cli::main()
+    base::os::wall::run_helper().unwrap_or_else(cli::main)
 }

@@ -6,6 +6,7 @@
 pub mod answer;
 pub mod chart;
 pub mod diff;
+pub mod effects;
 pub mod findings;
 pub mod json_schema;
 pub mod notes;

@@ -2,8 +2,10 @@
 
 use std::ops::ControlFlow;
 
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+use super::effects::Effects;
 use super::findings::{Finding, at_step, findings};
 use super::notes::{Marks, Notes};
 use super::query::{Match, Measure, Query, Spent, Subject, Test};
@@ -89,8 +91,19 @@ fn pass(
         .and_then(|loaded| loaded.map_err(|error| searched.unread = Some(error)).ok());
     let walked = query.reads_context();
     let (sifts, mut stored) = (query.requires_text() && !sieve.passes_all(), Vec::new());
+    let (mut requests, mut with_requests) = (HashMap::default(), HashSet::default());
+    for branch in branches
+        .iter()
+        .filter(|branch| !trace.effects(branch.id).is_empty() || branch.fork.is_some())
+    {
+        let (by_step, timeline) =
+            (Effects::of(trace, branch.id).searchable(), trace.timeline(branch.id));
+        with_requests.extend(by_step.keys().filter_map(|number| timeline.get(*number)));
+        requests.insert(branch.id, by_step);
+    }
     let may_match = |id| {
         !sifts
+            || with_requests.contains(&id)
             || cancel.is_cancelled()
             || notes.step(id).note.is_some()
             || trace.stored_text(id, &mut stored).is_none_or(|()| sieve.passes(&stored))
@@ -123,10 +136,16 @@ fn pass(
             } else {
                 texts
             };
-            let texts = texts.unwrap_or_else(|error| {
+            let mut texts = texts.unwrap_or_else(|error| {
                 searched.unread.get_or_insert(error);
                 Vec::new()
             });
+            if let Some(requests) =
+                requests.get(&branch.id).and_then(|by_step| by_step.get(&number))
+                && query.needs_texts(&subject)
+            {
+                texts.extend(requests.iter().flat_map(|request| request.texts(trace)));
+            }
             let Some(matched) = query.test(&Subject { texts: &texts, ..subject }) else {
                 return ControlFlow::Continue(());
             };

@@ -33,6 +33,8 @@ pub enum Source {
     /// The name of a tool, a state or an event.
     Name,
     Note,
+    /// The address or a body of an HTTP request that the step made.
+    Request,
 }
 
 impl Source {
@@ -53,6 +55,7 @@ impl Source {
             Self::Error => "error",
             Self::Name => "name",
             Self::Note => "note",
+            Self::Request => "request",
         }
     }
 

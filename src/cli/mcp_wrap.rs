@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::output;
-use crate::base::error::Result;
-use crate::run::mcp_wrap::{Endpoint, Server, relay};
+use crate::base::error::{Error, Result, describe};
+use crate::base::os::process;
+use crate::run::mcp_wrap::{Endpoint, Server, lost_variables, relay};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -22,6 +23,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let lost = lost_variables();
+    if !lost.is_empty() {
+        // Its own requests, and those of its server, must go through the run's proxy.
+        let cause = process::start_again_with(lost);
+        return Err(Error::new(format!("cannot start again inside the run: {}", describe(&cause))));
+    }
     let server = match arguments.url {
         Some(url) => Server::Http(Endpoint::new(&url, &arguments.header)?),
         None => Server::Command(arguments.server),

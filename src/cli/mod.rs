@@ -7,6 +7,7 @@ mod demo;
 
 mod experiment;
 mod export;
+mod held;
 mod import;
 mod inspect;
 mod manual;

@@ -11,7 +11,7 @@ use super::{Global, consent, exit_code, output};
 use crate::analysis::answer::final_answer;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::base::text::{one_line, plural};
+use crate::base::text::{one_line, plural, shell_words};
 use crate::run::{
     Console, Control, Divergence, Event, Fault, ForkOptions, OnDiverge, Outcome, Plan,
 };
@@ -61,10 +61,10 @@ pub(super) enum Command {
 
 /// For a run that the user watches from the command line.
 pub(super) fn control(cancel: Cancel, console: Console) -> Control {
-    let listener = |event| {
-        if let Event::Warning(warning) = event {
-            output::warn(warning);
-        }
+    let listener = |event| match event {
+        Event::Warning(warning) => output::warn(warning),
+        Event::Held(held) => super::held::ask(held),
+        _ => {}
     };
     Control { cancel, console, listener: Arc::new(listener) }
 }
@@ -157,6 +157,8 @@ fn explain(fault: Fault) -> Error {
     match fault {
         Fault::Diverged(divergence) => diverged(divergence),
         Fault::Cancelled => Error::new("it was cancelled"),
+        Fault::Held { what, peer } => Error::new(format!("it was stopped before {what}, which could change something real"))
+            .hint(format!("to let that through, add --allow {}; at a terminal you can also answer a request yourself", shell_words(&[peer.into()]))),
         Fault::TimedOut(seconds) => Error::new(format!("it timed out after {seconds} s"))
             .hint("if the agent needs longer, raise --timeout; 0 sets no limit"),
         Fault::Provider(reason) => call_failed(reason),
@@ -188,6 +190,8 @@ fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<E
             "inexact_calls": outcome.inexact_calls,
             "live_calls": outcome.live_calls,
             "pinned_calls": outcome.pinned_calls,
+            "requests": outcome.requests,
+            "wall": plan.preview.sandbox.as_ref().and_then(|sandbox| sandbox.wall),
             "edits": applied,
             "answer": answer,
         }));
@@ -220,9 +224,10 @@ fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<E
             }
         }
         None if problem.is_none() => {
-            output::note(format_args!("The replay kept to the recording: {calls}."))
+            output::note(format_args!("The replay kept to the recording: {calls}."));
+            outcome.notes().iter().for_each(|note| output::note(format_args!("  {note}")));
         }
-        None => {}
+        None => outcome.notes().iter().for_each(output::note),
     }
     problem.iter().for_each(output::error);
     Ok(exit_code(problem.is_none()))

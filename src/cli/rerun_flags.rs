@@ -16,7 +16,7 @@ pub struct RerunFlags {
     /// What to do when the agent leaves the recording before the fork point
     #[arg(long, value_name = "ACTION", default_value = "stop", value_parser = ["stop", "live"])]
     on_diverge: String,
-    /// What a hooked tool (or `*`) does: frozen, live or block
+    /// What a hooked tool (or `*`) does: frozen, run, live, block or return:TEXT
     #[arg(long, value_name = "NAME=POLICY", value_parser = policy)]
     tool: Vec<(String, ToolPolicy)>,
     /// Ignore this part of each request when matching; `*` stands for any key or index
@@ -27,6 +27,14 @@ pub struct RerunFlags {
     strict: bool,
     #[command(flatten)]
     time_limit: TimeLimit,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+    /// Use today's version of the files that match, on top of the recorded ones
+    #[arg(long, value_name = "GLOB")]
+    current: Vec<String>,
+    /// Use the recorded version of every file, the agent's own source too
+    #[arg(long)]
+    recorded_files: bool,
     /// Run the command in this folder
     #[arg(long, value_name = "DIR")]
     folder: Option<PathBuf>,
@@ -42,6 +50,16 @@ pub struct TimeLimit {
     pub timeout: Option<u64>,
 }
 
+#[derive(clap::Args, Clone, Default)]
+pub struct SandboxFlags {
+    /// Let new writes and raw connections really reach this server or Unix socket
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow: Vec<String>,
+    /// Confine nothing: files, connections and new requests are real
+    #[arg(long)]
+    pub no_sandbox: bool,
+}
+
 impl RerunFlags {
     pub fn rerun(self) -> RerunOptions {
         RerunOptions {
@@ -53,6 +71,10 @@ impl RerunFlags {
             ignore: self.ignore,
             strict: self.strict,
             timeout: self.time_limit.timeout,
+            allow: self.sandbox.allow,
+            no_sandbox: self.sandbox.no_sandbox,
+            current: self.current,
+            recorded_files: self.recorded_files,
             ..RerunOptions::default()
         }
     }
@@ -65,8 +87,5 @@ pub fn mode() -> impl TypedValueParser<Value = Mode> {
 
 fn policy(text: &str) -> Result<(String, ToolPolicy), String> {
     let (name, word) = assignment(text)?;
-    let policy = [ToolPolicy::Frozen, ToolPolicy::Live, ToolPolicy::Block]
-        .into_iter()
-        .find(|policy| policy.as_str() == word);
-    Ok((name, policy.ok_or("the policies are frozen, live and block")?))
+    Ok((name, word.try_into()?))
 }

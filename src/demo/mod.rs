@@ -24,7 +24,7 @@ pub const FIX: &str = "AAPL.US";
 /// Records the agent buying the wrong stock.
 pub fn record(path: &Path, control: &Control) -> Result<Trace> {
     let order = RecordOptions {
-        argv: ["retake", "demo", "--agent"].map(String::from).into(),
+        argv: crate::run::DEMO_AGENT.map(String::from).into(),
         // It touches no file, and so its trace can be forked on any machine.
         folder: Some("/".into()),
         upstream: Some(SCRIPTED_MODEL.into()),

@@ -52,7 +52,7 @@ pub fn examine(trace: Option<Trace>, workspace: Option<&str>) -> Diagnosis {
     all.check(settings());
     all.check(loopback());
     log::failure().into_iter().for_each(|error| all.add(Level::Error, error));
-    let routes = Routes::from_environment(None, &[]);
+    let routes = Routes::from_environment(None, &[], ".".as_ref());
     let routes = routes.map_err(|error| all.add(Level::Error, error)).unwrap_or_default();
     all.environment(&routes);
     let named = trace.is_some();
@@ -122,7 +122,7 @@ impl Diagnosis {
         let mut names: Vec<_> = names.filter(|name| variable(name).is_some()).collect();
         names.sort();
         for name in &names {
-            if let Some(url) = routes.0.get(name) {
+            if let Some(url) = routes.upstreams().get(name) {
                 self.check(Ok(format!(
                     "calls through {name} are recorded, and go to {}",
                     origin(url)

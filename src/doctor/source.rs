@@ -19,7 +19,7 @@ const MOST_PLACES: usize = 3;
 type Sign = (String, &'static str, &'static str);
 
 fn signs(folder: &Path, routes: &Routes) -> Vec<Sign> {
-    let names: Vec<_> = routes.0.keys().map(|name| regex::escape(name)).collect();
+    let names: Vec<_> = routes.upstreams().keys().map(|name| regex::escape(name)).collect();
     let names = names.join("|");
     let mut signs = vec![
         (

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::page::{PAGED, Page, bounded, text_page};
 use super::tool::{Call, RUN, STEP, Shape, Tool, needs, takes};
+use crate::analysis::effects::Effects;
 use crate::analysis::query::{Query, Sieve};
 use crate::analysis::texts::{self, Text};
 use crate::analysis::{diff, findings, walk, why};
@@ -176,6 +177,16 @@ fn show(call: &Call) -> Result<Value> {
         _ => Vec::new(),
     };
     parts.extend(walk::own_texts(&trace, &step, Sieve::ALL)?);
+    for effect in Effects::of(&trace, branch.id).under(call.step()) {
+        let bodies = effect.texts(&trace).into_iter().skip(1).filter(|_| effect.is_request());
+        parts.extend(
+            effect
+                .describe()
+                .map(|line| Text::new(texts::Source::Event, "", line))
+                .into_iter()
+                .chain(bodies),
+        );
+    }
     let section = |Text { source, label, text }: Text| {
         format!("[{}]\n{text}", format!("{} {label}", source.as_str()).trim_end())
     };

@@ -17,7 +17,7 @@ use crate::trace::{Branch, Change, Mode};
 /// Bounds what one call can spend.
 const MOST_CALLS: usize = 200;
 const EDITS: &str = "Edits at the step, one key each. Tool step: {\"result\": TEXT}, {\"args\": \
-    JSON_TEXT}. User step: {\"text\": TEXT}. Model step: {\"system\": TEXT}, {\"reply\": TEXT}, \
+    JSON_TEXT}, {\"response\": {\"number\": N, \"text\": TEXT}}. User step: {\"text\": TEXT}. Model step: {\"system\": TEXT}, {\"reply\": TEXT}, \
     {\"model\": NAME}, {\"message\": {\"number\": N, \"text\": TEXT}}, {\"drop\": {\"number\": N}}, \
     {\"tool-description\": {\"name\": NAME, \"text\": TEXT}}, {\"set\": {\"pointer\": P, \"json\": J}}";
 
@@ -26,7 +26,7 @@ const FORK_OPTIONS: &[Parameter] = &[
     takes(
         "mode",
         Shape::OneOf(&["model", "agent"]),
-        "model (the default) runs no user code; agent runs the recorded command again, with its side effects",
+        "model (the default) runs no user code; agent runs the recorded command again, in a sandbox that holds new writes",
     ),
     takes(
         "confirm",

@@ -35,6 +35,40 @@ pub enum Event {
     },
     /// A breakpoint holds the agent.
     Paused(Pause),
+    /// A rerun is about to change something real.
+    Held(Held),
+}
+
+/// A request or a connection that waits for the user. Its texts are masked, and untrusted.
+#[derive(Debug)]
+pub struct Held {
+    /// Such as `POST https://pay.example/refunds`.
+    pub what: String,
+    /// Its other end, as `--allow` takes it.
+    pub peer: String,
+    /// A connection has none, and cannot be answered.
+    pub body: Option<String>,
+    pub closest: Option<Closest>,
+    /// Dropping it stops the run.
+    pub release: Sender<Release>,
+}
+
+/// The recorded request that is most like a held one.
+#[derive(Debug, Clone)]
+pub struct Closest {
+    pub step: usize,
+    pub what: String,
+    pub body: String,
+    pub response: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Release {
+    Send,
+    /// It is sent, and so is whatever else the run has for that server.
+    Allow,
+    /// It is not sent, and the program gets this body as the response.
+    Answer(String),
 }
 
 /// Something that the user should know, and that does not stop the run.
@@ -184,6 +218,11 @@ impl Control {
             Some(limit) => Some(Ending::TimedOut { seconds: limit.as_secs() }),
             None => self.cancel.is_cancelled().then_some(Ending::Cancelled),
         }
+    }
+
+    /// Whether a child may be reading from the terminal at which the user is asked.
+    pub(super) fn shares_keyboard(&self) -> bool {
+        self.console != Console::Captured
     }
 
     pub(super) fn tell(&self, event: Event) {

@@ -2,7 +2,8 @@
 //!
 //! A `plan` or a `record` starts a `session`, which tells the `proxy` what to do with each call.
 //! The session asks `conversation` whose call it is, `matching` which recorded call it is, `edits`
-//! what the user changed in it, and `routing` whether it is replayed or sent.
+//! what the user changed in it, and `routing` whether it is replayed or sent. For a tool's request,
+//! `request_routing` decides that. `files` keeps what the run writes apart from the real files.
 
 mod child;
 mod control;
@@ -20,13 +21,17 @@ mod plan;
 mod proxy;
 mod record;
 mod recorded;
+mod request_routing;
 mod routing;
 mod session;
 mod setup;
 
-pub use control::{Console, Control, Event, Pause, Resume, Warning};
+pub use control::{Console, Control, Event, Held, Pause, Release, Resume, Warning};
 pub use divergence::Divergence;
-pub use files::{Site, text_at_start, tracked};
+pub use files::{
+    CarriedFiles, ChangedFile, FileHistory, Site, changed_files, check_out, text_at_start, tracked,
+    whole_patch,
+};
 pub use matching::{NoiseRule, learn_noise};
 pub use net::live::Asker;
 pub use options::*;

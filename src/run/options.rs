@@ -1,6 +1,7 @@
 //! What a front end asks of a fork or a replay.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::matching::NoiseRule;
 use crate::trace::{BranchId, Change, Mode};
 
+/// The command of the demo's agent.
+pub const DEMO_AGENT: [&str; 3] = ["retake", "demo", "--agent"];
 pub const DEFAULT_STEP_LIMIT: usize = 200;
 pub const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
 
@@ -39,8 +42,17 @@ pub struct RerunOptions {
     pub command: Option<Vec<String>>,
     /// Where to run it.
     pub folder: Option<PathBuf>,
-    /// Run in a private copy of the folder, so that concurrent runs leave each other's files alone.
+    /// Even without a sandbox it gets a copy of the folder, since other runs go on beside it.
     pub isolated: bool,
+    /// It works on the real files of its project.
+    pub in_place: bool,
+    pub no_sandbox: bool,
+    /// The servers and sockets that it may really write to.
+    pub allow: Vec<String>,
+    /// Globs of the files that stay as they are today.
+    pub current: Vec<String>,
+    /// The agent's own source is set back to the recorded one too.
+    pub recorded_files: bool,
     /// In place of the recorded upstream, in either mode.
     pub upstream: Option<String>,
     pub on_diverge: OnDiverge,
@@ -64,7 +76,7 @@ impl RerunOptions {
     /// `tool` is a step's name. One such as `mcp__broker__lookup` also goes by its last part.
     pub(super) fn policy(&self, tool: &str) -> ToolPolicy {
         let names = [tool, tool.rsplit("__").next().unwrap_or(tool), "*"];
-        names.into_iter().find_map(|name| self.tools.get(name)).copied().unwrap_or_default()
+        names.into_iter().find_map(|name| self.tools.get(name)).cloned().unwrap_or_default()
     }
 }
 
@@ -78,24 +90,55 @@ pub enum OnDiverge {
 }
 
 /// What a hooked tool does when its call is in the recording, and when it is new.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub enum ToolPolicy {
-    /// Returns the recorded value; a new call runs.
+    /// It returns the recorded value. A new call runs.
     #[default]
     Frozen,
-    /// Always runs.
+    /// It always runs, and its requests are replayed or held as any others are.
+    Run,
+    /// It always runs, and its requests and connections are real.
     Live,
-    /// Returns the recorded value; a new call fails without running.
+    /// It returns the recorded value. A new call fails without running.
     Block,
+    /// It returns the recorded value. A new call gets this result without running.
+    Return(String),
 }
 
 impl ToolPolicy {
-    pub fn as_str(self) -> &'static str {
+    pub fn always_runs(&self) -> bool {
+        matches!(self, Self::Run | Self::Live)
+    }
+}
+
+impl fmt::Display for ToolPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Frozen => "frozen",
-            Self::Live => "live",
-            Self::Block => "block",
+            Self::Frozen => f.pad("frozen"),
+            Self::Run => f.pad("run"),
+            Self::Live => f.pad("live"),
+            Self::Block => f.pad("block"),
+            Self::Return(text) => f.pad(&format!("return:{text}")),
         }
+    }
+}
+
+impl From<ToolPolicy> for String {
+    fn from(policy: ToolPolicy) -> Self {
+        policy.to_string()
+    }
+}
+
+impl TryFrom<String> for ToolPolicy {
+    type Error = &'static str;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        if let Some(text) = word.strip_prefix("return:") {
+            return Ok(Self::Return(text.into()));
+        }
+        let plain = [Self::Frozen, Self::Run, Self::Live, Self::Block];
+        let found = plain.into_iter().find(|policy| policy.to_string() == word);
+        found.ok_or("the policies are frozen, run, live, block and return:TEXT")
     }
 }

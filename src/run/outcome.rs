@@ -1,11 +1,58 @@
 //! How a fork or a replay ended.
 
+use std::sync::Arc;
+
+use serde::Serialize;
+
 use super::divergence::Divergence;
 use super::files::Site;
 use super::matching::Variations;
 use crate::base::text::plural;
 use crate::secrets::Secrets;
 use crate::trace::{BranchId, Ending};
+
+/// So many of the requests that went out are named.
+const MOST_NAMED: usize = 20;
+
+/// What became of a rerun's requests to servers other than its model's.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct RequestTally {
+    pub replayed: usize,
+    /// They were held, and the user answered them.
+    pub answered: usize,
+    pub live_reads: usize,
+    /// Connections count as writes.
+    pub live_writes: usize,
+    /// The first few that really went out, each once, with the writes in front.
+    pub sent: Vec<String>,
+}
+
+impl RequestTally {
+    pub(super) fn note_sent(&mut self, what: String, is_write: bool) {
+        *if is_write { &mut self.live_writes } else { &mut self.live_reads } += 1;
+        if !self.sent.contains(&what) {
+            self.sent.insert(if is_write { 0 } else { self.sent.len() }, what);
+            self.sent.truncate(MOST_NAMED);
+        }
+    }
+
+    fn describe(&self) -> Option<String> {
+        let counts = [
+            (self.replayed, "replayed"),
+            (self.answered, "held and answered"),
+            (self.live_reads, "read live"),
+            (self.live_writes, "really sent"),
+        ];
+        let counts = counts.iter().filter(|(count, _)| *count > 0);
+        let counts: Vec<_> = counts.map(|(count, fate)| format!("{count} {fate}")).collect();
+        let sent = if self.sent.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", self.sent.join(", "))
+        };
+        (!counts.is_empty()).then(|| format!("other requests: {}{sent}", counts.join(", ")))
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Outcome {
@@ -25,7 +72,8 @@ pub struct Outcome {
     /// The error of the last live call, if it failed.
     pub provider_error: Option<String>,
     /// Where the command ran. In `model` mode none does.
-    pub site: Option<Site>,
+    pub site: Option<Arc<Site>>,
+    pub requests: RequestTally,
     /// What differed from the recording, in a replay that learns noise.
     pub variations: Variations,
     /// What the placeholders of this run stand for, so that checks can judge the real text.
@@ -36,6 +84,11 @@ pub struct Outcome {
 pub enum Fault<'a> {
     Diverged(&'a Divergence),
     Cancelled,
+    /// It was about to change something real, and `--allow` with `peer` would let it.
+    Held {
+        what: &'a str,
+        peer: &'a str,
+    },
     /// The limit, in seconds.
     TimedOut(u64),
     /// What the provider said to the last call.
@@ -57,7 +110,7 @@ impl Outcome {
 
     /// What else the user should know of the run, as sentences without a full stop.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
+        let mut notes = Vec::from_iter(self.requests.describe());
         if self.pinned_calls > 0 {
             notes.push(format!(
                 "in {}, clocks, ids or results that had drifted were set back to the recorded ones",
@@ -73,6 +126,7 @@ impl Outcome {
         match (&self.divergence, &self.ending, &self.provider_error) {
             (Some(divergence), ..) => Some(Fault::Diverged(divergence)),
             (_, Ending::Cancelled, _) => Some(Fault::Cancelled),
+            (_, Ending::Held { what, peer }, _) => Some(Fault::Held { what, peer }),
             (_, Ending::TimedOut { seconds }, _) => Some(Fault::TimedOut(*seconds)),
             (.., Some(reason)) => Some(Fault::Provider(reason)),
             (_, Ending::Failed { reason }, _) => Some(Fault::Failed(reason)),

@@ -84,6 +84,7 @@ pub enum Reason {
     ResultIsEdited,
     PolicyIsLive,
     PolicyIsBlock,
+    PolicyGivesResult,
     HoldsOtherSteps,
     HasRecordedResult,
 }
@@ -106,8 +107,9 @@ impl fmt::Display for Reason {
             Self::CompletesEdit => "it brings an edited result that the recording ends with",
             Self::NotInRecording => "it matches nothing, and no edit has reached its conversation",
             Self::ResultIsEdited => "the fork edits its result",
-            Self::PolicyIsLive => "its policy is live",
+            Self::PolicyIsLive => "its policy is to run",
             Self::PolicyIsBlock => "it is new, and its policy is block",
+            Self::PolicyGivesResult => "it is new, and its policy gives its result",
             Self::HoldsOtherSteps => "a sub-agent or an edited step lies inside it",
             Self::HasRecordedResult => "the recording has its result",
         })
@@ -168,7 +170,7 @@ pub enum RecordedTool {
     ToBeEntered,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct ToolFacts {
     pub phase: Phase,
     pub policy: ToolPolicy,
@@ -180,6 +182,8 @@ pub struct ToolFacts {
 pub enum ToolRoute {
     ReturnEdit,
     ReturnRecorded,
+    /// The result is the one in its policy.
+    ReturnGiven,
     Run,
     Block,
     Diverge,
@@ -187,10 +191,10 @@ pub enum ToolRoute {
 
 /// Decides a call of a hooked tool in a replay or a fork.
 pub fn route_tool(facts: &ToolFacts) -> (ToolRoute, Reason) {
-    if facts.result_is_edited && facts.policy != ToolPolicy::Live {
+    if facts.result_is_edited && !facts.policy.always_runs() {
         return (ToolRoute::ReturnEdit, Reason::ResultIsEdited);
     }
-    if facts.recorded != RecordedTool::Absent && facts.policy == ToolPolicy::Live {
+    if facts.recorded != RecordedTool::Absent && facts.policy.always_runs() {
         return (ToolRoute::Run, Reason::PolicyIsLive);
     }
     match (facts.recorded, facts.phase) {
@@ -201,6 +205,9 @@ pub fn route_tool(facts: &ToolFacts) -> (ToolRoute, Reason) {
         }
         (_, Phase::OnRecording) => (ToolRoute::Diverge, Reason::NotInRecording),
         _ if facts.policy == ToolPolicy::Block => (ToolRoute::Block, Reason::PolicyIsBlock),
+        _ if matches!(facts.policy, ToolPolicy::Return(_)) => {
+            (ToolRoute::ReturnGiven, Reason::PolicyGivesResult)
+        }
         (_, Phase::Forked) => (ToolRoute::Run, Reason::NewInFork),
         (_, Phase::Diverged) => (ToolRoute::Run, Reason::NewAfterDivergence),
     }

@@ -15,6 +15,10 @@ pub struct Setup {
     pub watch: Vec<String>,
     /// Its input came from a user at a terminal.
     pub interactive: bool,
+    /// All of its HTTP was recorded, and not only its calls to a base URL.
+    pub all_http: bool,
+    /// The base-URL variables that were hidden from it.
+    pub implied: Vec<String>,
 }
 
 impl Setup {
@@ -25,23 +29,26 @@ impl Setup {
             ("no-mask", self.no_mask),
             ("snapshot", self.snapshot),
             ("interactive", self.interactive),
+            ("all-http", self.all_http),
         ];
         let flags =
             flags.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name.into(), Vec::new()));
-        flags
-            .chain((!self.watch.is_empty()).then(|| ("watch".into(), self.watch.clone())))
-            .collect()
+        let lists = [("watch", &self.watch), ("implied", &self.implied)];
+        let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
+        flags.chain(lists.map(|(name, list)| (name.into(), list.clone()))).collect()
     }
 
     pub(super) fn of(options: &BTreeMap<String, Vec<String>>) -> Self {
         let on = |name| options.contains_key(name);
-        let watch = options.get("watch").cloned().unwrap_or_default();
+        let list = |name| options.get(name).cloned().unwrap_or_default();
         Self {
             no_sdk: on("no-sdk"),
             no_mask: on("no-mask"),
             snapshot: on("snapshot"),
             interactive: on("interactive"),
-            watch,
+            all_http: on("all-http"),
+            watch: list("watch"),
+            implied: list("implied"),
         }
     }
 
@@ -50,12 +57,17 @@ impl Setup {
     }
 
     pub(super) fn environment(&self) -> Result<Vec<(String, String)>> {
-        let sdk = (!self.no_sdk)
-            .then(sdk::python_path)
-            .transpose()?
-            .map(|path| ("PYTHONPATH".into(), path));
-        let watch =
-            (!self.watch.is_empty()).then(|| ("RETAKE_WATCH".into(), self.watch.join("\n")));
-        Ok(sdk.into_iter().chain(watch).collect())
+        let mut environment = Vec::new();
+        if !self.no_sdk {
+            environment.push(("PYTHONPATH".into(), sdk::python_path()?));
+            environment.push(("NODE_OPTIONS".into(), sdk::node_options()?));
+        }
+        if !self.watch.is_empty() {
+            environment.push(("RETAKE_WATCH".into(), self.watch.join("\n")));
+        }
+        if !self.implied.is_empty() {
+            environment.push(("RETAKE_IMPLIED".into(), self.implied.join(",")));
+        }
+        Ok(environment)
     }
 }

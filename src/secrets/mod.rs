@@ -39,6 +39,21 @@ pub struct Masker {
     /// How many of `known` came from the environment.
     permanent: usize,
     by_shape: bool,
+    /// The paths of a rerun's private copies, each with the real path that is stored in its place.
+    aliases: Vec<(String, String)>,
+}
+
+/// Replaces each `from` that is not the start of a longer name.
+fn replace_path<'a>(bytes: Cow<'a, [u8]>, from: &str, to: &str) -> Cow<'a, [u8]> {
+    let goes_on = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+    let (mut replaced, mut rest) = (Vec::new(), 0);
+    for start in memchr::memmem::find_iter(&bytes, from) {
+        if !bytes.get(start + from.len()).is_some_and(goes_on) {
+            replaced.extend([&bytes[rest..start], to.as_bytes()].concat());
+            rest = start + from.len();
+        }
+    }
+    if rest == 0 { bytes } else { [&replaced, &bytes[rest..]].concat().into() }
 }
 
 impl Masker {
@@ -68,7 +83,12 @@ impl Masker {
     /// Masks only credentials: learned ones, and those in known body fields.
     pub fn credentials_only(salt: [u8; 16]) -> Self {
         let placeholders = Placeholders::new("masked", salt);
-        Self { placeholders, known: Vec::new(), permanent: 0, by_shape: false }
+        Self { placeholders, known: Vec::new(), permanent: 0, by_shape: false, aliases: Vec::new() }
+    }
+
+    /// Has a copy's path stored as the real one, and given back as the copy's. The first one wins.
+    pub fn alias(&mut self, copy: String, real: String) {
+        self.aliases.push((copy, real));
     }
 
     /// Adds a credential that was seen in a header or a query string, with or without its scheme.
@@ -121,7 +141,8 @@ impl Masker {
     /// Masks a request, a JSON value or plain bytes. Borrowed means unchanged.
     pub fn mask<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let spans = self.find_in_body(bytes);
-        self.placeholders.replace(bytes, spans)
+        let masked = self.placeholders.replace(bytes, spans);
+        self.aliases.iter().fold(masked, |bytes, (copy, real)| replace_path(bytes, copy, real))
     }
 
     /// Masks a response, also where a secret is split across stream deltas.
@@ -163,7 +184,16 @@ impl Masker {
 
     /// Puts the known secrets back, and lists the placeholders that remain.
     pub fn restore<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, Vec<String>) {
-        self.placeholders.restore(bytes)
+        let (mut restored, unknown) = self.placeholders.restore(bytes);
+        // A copy may itself lie below a real folder, so no path that was put in is looked at again.
+        let mark = |index| format!("\0alias {index}\0");
+        for (index, (_, real)) in self.aliases.iter().enumerate() {
+            restored = replace_path(restored, real, &mark(index));
+        }
+        for (index, (copy, _)) in self.aliases.iter().enumerate() {
+            restored = replace_path(restored, &mark(index), copy);
+        }
+        (restored, unknown)
     }
 
     /// All that it could put back now.

@@ -8,7 +8,6 @@ use foldhash::{HashMap, HashSet};
 use super::cut::Place;
 use super::reader::Trace;
 use super::stored::StoredBody;
-use super::timeline::Timeline;
 use super::writer::{Options, Writer};
 use crate::base::error::Result;
 use crate::base::text::plural;
@@ -39,6 +38,10 @@ pub trait Filter {
 
     /// A step, before its bodies. Its ids are still the source's.
     fn step(&mut self, _step: &mut Step) {}
+
+    fn keeps_effect(&mut self, _effect: &Step) -> bool {
+        true
+    }
 
     fn keeps(&mut self, _annotation: &Annotation) -> bool {
         true
@@ -81,8 +84,8 @@ pub fn copy(
     // A step can refer to a later one, so all get their ids first.
     let mut next = copier.writer.next_step();
     for branch in chosen() {
-        let timeline = trace.timeline(branch.id);
-        for (_, id) in timeline.iter() {
+        let (timeline, effects) = (trace.timeline(branch.id), copier.kept_effects(branch));
+        for id in timeline.iter().map(|(_, id)| id).chain(effects) {
             copier.steps.entry(id).or_insert_with(|| {
                 next.seq += 1;
                 StepId { seq: next.seq - 1, ..next }
@@ -147,7 +150,12 @@ impl Copier<'_> {
         let id = self.writer.add_branch(new);
         self.branches.insert(old.id, id);
         self.copied.branches.push(id);
-        self.own_steps(old, &timeline, shared, id);
+        for (number, step) in timeline.iter().skip(shared) {
+            self.step(old, Some(number), step, id);
+        }
+        for effect in self.kept_effects(old) {
+            self.step(old, None, effect, id.effects());
+        }
         // A fork holds only the input that came after its ancestors'.
         let lineage = self.trace.ancestry(old.id).take(if is_root { usize::MAX } else { 1 });
         match lineage.map(|branch| self.trace.stdin(branch.id)).collect::<Result<Vec<_>>>() {
@@ -170,29 +178,42 @@ impl Copier<'_> {
         })
     }
 
-    fn own_steps(&mut self, old: &Branch, timeline: &Timeline, shared: usize, branch: BranchId) {
-        for (number, id) in timeline.iter().skip(shared) {
-            if let Some(&new) = self.steps.get(&id).filter(|new| **new < self.writer.next_step()) {
-                self.writer.reuse_step(branch, new);
-                continue;
-            }
-            let mut step = Step::clone(&self.trace.step(id));
-            self.filter.step(&mut step);
-            let lost = match self.trace.try_step(id) {
-                Ok(_) => self.step_bodies(&mut step),
-                Err(_) => Some("everything"),
-            };
-            if let Some(what) = lost {
-                step.fail(format!("{what} was lost to damage"));
-                self.lose(old, Some(number), what);
-            }
-            for link in [&mut step.parent, &mut step.previous, &mut step.replaces] {
-                *link = link.and_then(|id| self.steps.get(&id).copied());
-            }
-            step_texts(&mut step).for_each(|text| self.filter.text(text));
-            self.writer.add_step(branch, &mut step);
-            self.copied.steps += 1;
+    fn kept_effects(&mut self, branch: &Branch) -> Vec<StepId> {
+        let effects = self.trace.effects(branch.id);
+        let ids = effects.iter().map(|(_, id)| id);
+        ids.filter(|id| self.filter.keeps_effect(&self.trace.step(*id))).collect()
+    }
+
+    /// An effect has no `number`.
+    fn step(&mut self, old: &Branch, number: Option<usize>, id: StepId, place: BranchId) {
+        if let Some(&new) = self.steps.get(&id).filter(|new| **new < self.writer.next_step()) {
+            return self.writer.reuse_step(place, new);
         }
+        let mut step = Step::clone(&self.trace.step(id));
+        self.filter.step(&mut step);
+        let lost = match self.trace.try_step(id) {
+            Ok(_) => self.step_bodies(&mut step),
+            Err(_) => Some("everything"),
+        };
+        if let Some(what) = lost {
+            step.fail(format!("{what} was lost to damage"));
+            self.lose(old, number, number.map_or("a request or a file", |_| what));
+        }
+        // An effect can lie under a step of the parent branch, for which this one has a stand-in.
+        if number.is_none()
+            && let Some(parent) = step.parent.filter(|parent| !self.steps.contains_key(parent))
+        {
+            let (origin, timeline) =
+                (self.trace.step(parent).origin(), self.trace.timeline(old.id));
+            let mut steps = self.trace.steps(&timeline).map(|(_, step)| step);
+            step.parent = steps.find(|step| step.origin() == origin).map(|step| step.id);
+        }
+        for link in [&mut step.parent, &mut step.previous, &mut step.replaces] {
+            *link = link.and_then(|id| self.steps.get(&id).copied());
+        }
+        step_texts(&mut step).for_each(|text| self.filter.text(text));
+        self.writer.add_step(place, &mut step);
+        self.copied.steps += usize::from(number.is_some());
     }
 
     /// Copies the bodies that `step` refers to, and says which could not be read.
@@ -301,8 +322,10 @@ fn branch_texts(branch: &mut Branch) -> Vec<&mut String> {
         texts.extend(argv.iter_mut().chain([folder]).chain(upstreams.values_mut()));
         texts.extend(options.values_mut().flatten());
     }
-    if let Some(Ending::Diverged { reason } | Ending::Failed { reason }) = &mut branch.ending {
-        texts.push(reason);
+    match &mut branch.ending {
+        Some(Ending::Diverged { reason } | Ending::Failed { reason }) => texts.push(reason),
+        Some(Ending::Held { what, peer }) => texts.extend([what, peer]),
+        _ => {}
     }
     let changes =
         branch.fork.iter_mut().flat_map(|fork| &mut fork.edits).map(|edit| &mut edit.change);

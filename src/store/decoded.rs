@@ -154,4 +154,11 @@ impl Trace {
         Ok(serde_json::from_slice(&bytes)
             .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
     }
+
+    /// A body of HTTP as it was sent, or else its size if it is not text. Empty if there is none.
+    pub fn body_text(&self, body: Option<BodyId>) -> Result<String> {
+        let bytes = body.map(|body| self.body(body)).transpose()?.unwrap_or_default();
+        let size = crate::base::text::bytes(bytes.len() as u64);
+        Ok(String::from_utf8(bytes).unwrap_or_else(|_| format!("({size} that are not text)")))
+    }
 }

@@ -156,7 +156,7 @@ impl Index {
     fn note_contents(&mut self, summary: &Summary) {
         self.late.extend(summary.late.iter().map(|step| (step.id, Arc::new(step.clone()))));
         for &(id, _) in &summary.placed {
-            if self.branch(id).is_none() {
+            if !id.holds_effects() && self.branch(id).is_none() {
                 self.add_branch(Branch { id, ..Branch::named("recovered") });
             }
         }

@@ -202,14 +202,33 @@ impl Trace {
         let mut timeline = Timeline::default();
         for branch in self.ancestry(branch).collect::<Vec<_>>().into_iter().rev() {
             timeline.truncate(branch.fork.as_ref().map_or(0, |fork| fork.shared));
-            let placed =
-                self.entries(branch.id.writer).iter().flat_map(|entry| &entry.summary.placed);
-            placed.filter(|(id, _)| *id == branch.id).for_each(|(_, run)| timeline.push(*run));
+            self.add_placed(branch.id, &mut timeline);
         }
         timeline
     }
 
-    /// Every stored step once, whichever branches it is on.
+    /// The requests and file changes of the run that made `branch`, from its start.
+    pub fn effects(&self, branch: BranchId) -> Timeline {
+        let mut timeline = Timeline::default();
+        self.add_placed(branch.effects(), &mut timeline);
+        timeline
+    }
+
+    fn add_placed(&self, branch: BranchId, timeline: &mut Timeline) {
+        let placed = self.entries(branch.writer).iter().flat_map(|entry| &entry.summary.placed);
+        placed.filter(|(id, _)| *id == branch).for_each(|(_, run)| timeline.push(*run));
+    }
+
+    /// How many of the stored steps have a number on some branch.
+    pub fn step_count(&self) -> usize {
+        let mut effects = foldhash::HashSet::default();
+        for branch in self.branches() {
+            effects.extend(self.effects(branch.id).iter().map(|(_, id)| id));
+        }
+        self.all_steps().len().saturating_sub(effects.len())
+    }
+
+    /// Every stored step once, whichever branches it is on, and every effect.
     pub fn all_steps(&self) -> Timeline {
         let mut all = Timeline::default();
         for (&writer, entries) in &self.index.segments {

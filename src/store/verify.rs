@@ -115,7 +115,7 @@ pub fn verify(path: &Path, expected: &Expected) -> Result<Verified> {
     Ok(Verified {
         ok: fault.is_none() && missing.is_none(),
         encrypted: whole.is_encrypted(),
-        steps: whole.all_steps().len(),
+        steps: whole.step_count(),
         fault,
         missing,
         sealed: prefix.as_ref().map(sealed_steps).unwrap_or_default(),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BranchId, Edit, StepId, Usage, is_default};
 use crate::base::error::{Error, Result};
+use crate::base::text::shell_words;
 
 pub const MAIN_BRANCH: &str = "main";
 
@@ -112,6 +113,11 @@ pub enum Ending {
     NeedsResult {
         tool: String,
     },
+    /// A rerun was about to change something real. `--allow` with `peer` would let it.
+    Held {
+        what: String,
+        peer: String,
+    },
     /// A provider's error, or another failure outside the agent.
     Failed {
         reason: String,
@@ -131,6 +137,12 @@ impl Ending {
             Self::TimedOut { seconds } => format!("timed out after {seconds} s"),
             Self::Diverged { reason } => format!("diverged: {reason}"),
             Self::NeedsResult { tool } => format!("stopped: no recorded result for {tool}"),
+            Self::Held { what, peer } => {
+                format!(
+                    "held {what}, which needs --allow {}",
+                    shell_words(std::slice::from_ref(peer))
+                )
+            }
             Self::Failed { reason } => format!("failed: {reason}"),
         }
     }

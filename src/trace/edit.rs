@@ -18,6 +18,11 @@ pub enum Change {
     Result(String),
     /// A tool call's arguments, as JSON.
     Args(String),
+    /// The body of the response to one of a step's HTTP requests, numbered from 1.
+    Response {
+        number: usize,
+        text: String,
+    },
     /// What the user said.
     Text(String),
     /// A state's value, as JSON.
@@ -53,7 +58,7 @@ impl Change {
     /// The kind of step that it applies to.
     pub fn kind(&self) -> Kind {
         match self {
-            Self::Result(_) | Self::Args(_) => Kind::Tool,
+            Self::Result(_) | Self::Args(_) | Self::Response { .. } => Kind::Tool,
             Self::Text(_) => Kind::User,
             Self::State(_) => Kind::State,
             _ => Kind::Model,
@@ -70,6 +75,7 @@ impl Change {
             | Self::Reply(text)
             | Self::System(text)
             | Self::Model(text)
+            | Self::Response { text, .. }
             | Self::Message { text, .. }
             | Self::ToolDescription { text, .. }
             | Self::Set { json: text, .. } => Some(text),
@@ -81,6 +87,7 @@ impl Change {
         match self {
             Self::Result(_) => "--result",
             Self::Args(_) => "--args",
+            Self::Response { .. } => "--response",
             Self::Text(_) => "--text",
             Self::State(_) => "--state",
             Self::Reply(_) => "--reply",
@@ -99,6 +106,7 @@ impl Change {
         let (what, text) = match self {
             Self::Result(text) => ("result".into(), text),
             Self::Args(json) => ("arguments".into(), json),
+            Self::Response { number, text } => (format!("response {number}"), text),
             Self::Text(text) => ("user text".into(), text),
             Self::State(json) => ("state".into(), json),
             Self::Reply(text) => ("reply".into(), text),

@@ -13,6 +13,9 @@ pub struct EditFlags {
     /// Replace a tool call's arguments, in the reply that made the call
     #[arg(long, value_name = "JSON")]
     args: Option<String>,
+    /// Replace the response to the step's HTTP request N, numbered as `retake show` prints it
+    #[arg(long, value_name = "N=TEXT", value_parser = numbered)]
+    response: Vec<(usize, String)>,
     /// Replace what the user said
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     text: Option<String>,
@@ -73,6 +76,9 @@ impl EditFlags {
             self.model.map(Change::Model),
         ];
         (single.into_iter().flatten())
+            .chain(
+                self.response.into_iter().map(|(number, text)| Change::Response { number, text }),
+            )
             .chain(self.message.into_iter().map(|(number, text)| Change::Message { number, text }))
             .chain(self.drop.into_iter().map(|number| Change::Drop { number }))
             .chain(
@@ -95,5 +101,5 @@ pub fn assignment(text: &str) -> Result<(String, String), String> {
 
 fn numbered(text: &str) -> Result<(usize, String), String> {
     let (number, text) = assignment(text)?;
-    Ok((number.parse().map_err(|_| format!("`{number}` is not a message number"))?, text))
+    Ok((number.parse().map_err(|_| format!("`{number}` is not a number"))?, text))
 }

@@ -52,6 +52,19 @@ writer_scoped_id!(
 );
 writer_scoped_id!(BranchId);
 
+impl BranchId {
+    const EFFECTS: u32 = 1 << 31;
+
+    /// The id under which a branch's effects are placed. They are steps that take no number.
+    pub fn effects(self) -> Self {
+        Self { seq: self.seq | Self::EFFECTS, ..self }
+    }
+
+    pub fn holds_effects(self) -> bool {
+        self.seq & Self::EFFECTS != 0
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -357,6 +370,10 @@ pub mod attribute {
     pub const EDITABLE: &str = "editable";
     /// The file may be run.
     pub const EXECUTABLE: &str = "executable";
+    /// The effect holds a file as it was when the run started.
+    pub const AT_START: &str = "at-start";
+    /// The effect is a connection whose bytes were not read. Its name is the other end.
+    pub const CONNECTION: &str = "connection";
     /// On a branch: the model version that answered, where the recording has another.
     pub const OTHER_VERSION: &str = "other-version";
     /// On a branch: how many seconds east of UTC its machine was, by which its clocks are read.
@@ -402,6 +419,8 @@ pub enum Label {
     WireOnly,
     /// Secrets in its bodies are replaced with placeholders.
     Masked,
+    /// A rerun held the request, and it was never sent.
+    Held,
     /// Written by a later version of Retake.
     #[serde(other)]
     Unknown,
@@ -422,6 +441,7 @@ impl Label {
             Self::Frozen => "recorded result",
             Self::WireOnly => "edited on the wire only",
             Self::Masked => "secrets masked",
+            Self::Held => "held, not sent",
             Self::Unknown => "unknown label",
         }
     }

@@ -11,6 +11,7 @@ mod event_loop;
 mod experiment;
 mod external_editor;
 mod feature;
+mod files;
 mod find;
 mod forking;
 mod general;
@@ -55,6 +56,7 @@ const FEATURES: &[Feature] = &[
     panes::VIEW,
     find::FEATURE,
     forking::FEATURE,
+    files::FEATURE,
     panes::BRANCHES,
     analysis::FEATURE,
     experiment::FEATURE,

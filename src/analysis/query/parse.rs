@@ -108,6 +108,7 @@ fn field<'a>(name: &str, text: &'a str) -> Result<Option<(Test, &'a str)>> {
         "reply" => return within(&[Source::Reply, Source::Thinking, Source::Call]),
         "system" => return within(&[Source::System]),
         "error" => return within(&[Source::Error]),
+        "request" => return within(&[Source::Request]),
         "note" => return within(&[Source::Note]),
         _ => return Ok(None),
     };

@@ -5,7 +5,9 @@ mod files;
 mod locks;
 mod map;
 pub mod process;
+pub mod sockets;
 pub mod terminal;
+pub mod wall;
 
 pub use files::*;
 pub use locks::*;

@@ -22,6 +22,14 @@ pub fn in_own_group(command: &mut Command) {
     command.process_group(0);
 }
 
+/// Replaces this process with itself, with more variables. It returns only if that fails.
+pub fn start_again_with(variables: Vec<(String, String)>) -> io::Error {
+    match std::env::current_exe() {
+        Ok(this) => Command::new(this).args(std::env::args_os().skip(1)).envs(variables).exec(),
+        Err(cause) => cause,
+    }
+}
+
 /// Makes the child lead a session whose terminal is its standard input.
 pub fn in_own_session(command: &mut Command) {
     let take_terminal = || {

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::flags::{self, Bounds, checks_help};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::cli::rerun_flags::{self, TimeLimit};
+use crate::cli::rerun_flags::{self, SandboxFlags, TimeLimit};
 use crate::cli::{Global, consent, exit_code, output};
 use crate::experiment::eval::*;
 use crate::experiment::{DEFAULT_TRIALS, check};
@@ -52,7 +52,7 @@ pub(in crate::cli) struct Add {
     /// Rerun the agent, or only call the model [default: agent, if a command was recorded]
     #[arg(long, value_parser = rerun_flags::mode())]
     mode: Option<Mode>,
-    /// Rerun the agent in its own folder, and not in a copy of it
+    /// Let the agent write to its real folder
     #[arg(long)]
     in_place: bool,
     /// The model for live trials [default: the agent's]
@@ -66,6 +66,8 @@ pub(in crate::cli) struct Add {
     yes: bool,
     #[command(flatten)]
     time_limit: TimeLimit,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
     /// Run this command, in the current folder, in place of the recorded one
     #[arg(last = true, value_name = "CMD")]
     command: Vec<String>,
@@ -95,6 +97,8 @@ pub(in crate::cli) struct Run {
     bounds: Bounds,
     #[command(flatten)]
     time_limit: TimeLimit,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
 }
 
 #[derive(clap::Args)]
@@ -107,6 +111,8 @@ pub(in crate::cli) struct Learn {
     yes: bool,
     #[command(flatten)]
     time_limit: TimeLimit,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
 }
 
 pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
@@ -128,6 +134,7 @@ fn add(arguments: Add, global: &Global) -> Result<ExitCode> {
         threshold,
         mode,
         in_place: arguments.in_place,
+        allow: arguments.sandbox.allow,
         command: Some(arguments.command).filter(|command| !command.is_empty()),
         model,
         system_file,
@@ -136,7 +143,7 @@ fn add(arguments: Add, global: &Global) -> Result<ExitCode> {
         ..Settings::default()
     };
     let (file, mut notes) = Draft { name, folder: dir, settings }.save(&trace, &branch)?;
-    let learned = learn_new_case(&file, arguments.yes)?;
+    let learned = learn_new_case(&file, arguments.yes, arguments.sandbox.no_sandbox)?;
     notes.extend(learned.iter().map(|result| result.detail.clone()));
     match global.json {
         true => output::json(&json!({"file": file.display().to_string(), "notes": notes})),
@@ -147,8 +154,11 @@ fn add(arguments: Add, global: &Global) -> Result<ExitCode> {
 }
 
 /// The case is kept whether or not the user agrees to the rerun.
-fn learn_new_case(file: &Path, yes: bool) -> Result<Option<CaseResult>> {
-    let suite = Suite::plan(file, Options { purpose: Purpose::LearnNoise, ..Options::default() })?;
+fn learn_new_case(file: &Path, yes: bool, no_sandbox: bool) -> Result<Option<CaseResult>> {
+    let suite = Suite::plan(
+        file,
+        Options { purpose: Purpose::LearnNoise, no_sandbox, ..Options::default() },
+    )?;
     if suite.preview.is_empty() {
         return Ok(None);
     }
@@ -184,14 +194,18 @@ fn suite_exit_code(results: &[CaseResult]) -> ExitCode {
     exit_code(!any(Standing::Failed) && !any(Standing::Errored))
 }
 
-fn learn(Learn { path, yes, time_limit }: Learn, global: &Global) -> Result<ExitCode> {
+fn learn(Learn { path, yes, time_limit, sandbox }: Learn, global: &Global) -> Result<ExitCode> {
     let (purpose, timeout) = (Purpose::LearnNoise, time_limit.timeout);
-    let suite = Suite::plan(&path, Options { purpose, timeout, ..Options::default() })?;
+    let SandboxFlags { allow, no_sandbox } = sandbox;
+    let suite =
+        Suite::plan(&path, Options { purpose, timeout, allow, no_sandbox, ..Options::default() })?;
     Ok(suite_exit_code(&run_suite(suite, yes, global.json)?))
 }
 
 fn run_cases(arguments: Run, global: &Global) -> Result<ExitCode> {
-    let Run { path, live, update, trials, upstream, junit: report, bounds, time_limit } = arguments;
+    let Run { path, live, update, trials, upstream, junit: report, bounds, time_limit, sandbox } =
+        arguments;
+    let SandboxFlags { allow, no_sandbox } = sandbox;
     let purpose = match (live, update) {
         (_, true) => Purpose::Update,
         (true, _) => Purpose::Live,
@@ -199,8 +213,10 @@ fn run_cases(arguments: Run, global: &Global) -> Result<ExitCode> {
     };
     let (limits, workspace, timeout) =
         (bounds.limits(), global.workspace.clone(), time_limit.timeout);
-    let suite =
-        Suite::plan(&path, Options { purpose, trials, timeout, upstream, limits, workspace })?;
+    let suite = Suite::plan(
+        &path,
+        Options { purpose, trials, timeout, upstream, allow, no_sandbox, limits, workspace },
+    )?;
     if let Some(report) = &report {
         crate::export::check_destination(report, &[] as &[PathBuf])?;
     }

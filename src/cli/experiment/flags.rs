@@ -37,7 +37,11 @@ impl Common {
         Ok(Spec {
             mode: self.mode,
             depth: self.depth.map(usize::from),
-            rerun: RerunOptions { isolated: !self.in_place, ..self.rerun.clone().rerun() },
+            rerun: RerunOptions {
+                isolated: !self.in_place,
+                in_place: self.in_place,
+                ..self.rerun.clone().rerun()
+            },
             ..Spec::new(branch, design, check::inline_files(&self.expect)?)
         })
     }

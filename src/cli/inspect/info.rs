@@ -48,7 +48,8 @@ pub fn run(file: &Path, global: &Global) -> Result<()> {
     if global.json {
         let branches: Vec<_> =
             listed.iter().map(|branch| branch_json(&trace, branch, &prices)).collect();
-        let head = json!({"branches": branches, "steps": counted.len(), "encrypted": trace.is_encrypted()});
+        let steps = if global.branch.is_some() { counted.len() } else { trace.step_count() };
+        let head = json!({"branches": branches, "steps": steps, "encrypted": trace.is_encrypted()});
         output::json(&merged(head, totals_json(&totals, &prices)));
         return Ok(());
     }

@@ -1,6 +1,7 @@
 //! The commands that print what a trace holds, and that tidy its branches.
 
 mod branch;
+mod files;
 mod info;
 mod show;
 mod steps;
@@ -19,6 +20,10 @@ pub(super) enum Command {
     Steps { file: PathBuf },
     /// Print one step: what the model saw and said, or a tool's arguments and result
     Show(show::Arguments),
+    /// List the files that a branch changed, or print them as a patch
+    Files(files::Files),
+    /// Write a run's folder as it was after a step
+    Checkout(files::Checkout),
     /// Rename, hide or show a branch
     Branch(branch::Arguments),
 }
@@ -28,6 +33,8 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Info { file } => info::run(&file, global),
         Command::Steps { file } => steps::run(&file, global),
         Command::Show(arguments) => show::run(&arguments, global),
+        Command::Files(arguments) => files::list(&arguments, global),
+        Command::Checkout(arguments) => files::checkout(&arguments, global),
         Command::Branch(arguments) => branch::run(arguments, global),
     }
     .map(|()| ExitCode::SUCCESS)

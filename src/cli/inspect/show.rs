@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::steps::step_json;
+use crate::analysis::effects::{Effect, Effects};
 use crate::base::error::{Error, Result};
 use crate::base::{clock, text};
 use crate::cli::{Global, output};
@@ -66,7 +67,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
             context.iter().flat_map(|context| &context.messages).flat_map(|message| &message.parts);
         return save_media(messages.chain(reply.iter().flat_map(|reply| &reply.parts)), number);
     }
-    let prices = Prices::load()?;
+    let (prices, effects) = (Prices::load()?, Effects::of(&trace, branch.id));
     if global.json {
         let running = trace.state(&branch) == BranchState::Recording;
         let mut object =
@@ -78,6 +79,9 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         } else {
             object["input"] = json!(step.input.map(|body| trace.value(body)).transpose()?);
             object["output"] = json!(step.output.map(|body| trace.value(body)).transpose()?);
+        }
+        for (name, value) in effects.json_under(&trace, arguments.step)? {
+            object[name] = value;
         }
         output::json(&object);
         return Ok(());
@@ -91,6 +95,25 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         Some(reply) => print_reply(reply, &mut media),
         None if step.kind == Kind::Model => {}
         None => print_values(&trace, &step)?,
+    }
+    print_effects(&trace, effects.under(arguments.step))
+}
+
+fn print_effects<'a>(trace: &Trace, effects: impl Iterator<Item = &'a Effect>) -> Result<()> {
+    let mut requests = 0;
+    for (effect, line) in effects.filter_map(|effect| Some((effect, effect.describe()?))) {
+        if !effect.is_request() {
+            section(format_args!(
+                "{}{line}",
+                if effect.changed_file().is_some() { "file " } else { "" }
+            ));
+            continue;
+        }
+        requests += 1;
+        section(format_args!("request {requests}: {line}"));
+        for (arrow, body) in [(">", effect.step.input), ("<", effect.step.output)] {
+            trace.body_text(body)?.lines().for_each(|line| indented(&format!("{arrow} {line}")));
+        }
     }
     Ok(())
 }

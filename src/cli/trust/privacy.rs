@@ -8,6 +8,7 @@ use super::keys::{Encryption, Recipients};
 use super::report;
 use crate::base::error::{Error, Result};
 use crate::cli::Global;
+use crate::run::CarriedFiles;
 use crate::secrets::{self, Patterns};
 use crate::store::keys::{NEW_PASSPHRASE_VARIABLE, PASSPHRASE_VARIABLE, Protection};
 use crate::store::{self, Trace};
@@ -71,6 +72,9 @@ pub fn redact(arguments: Redact, global: &Global) -> Result<()> {
     let redacted = secrets::redact(&trace, &branches, &patterns, &output, protection)?;
     let (mut value, mut rows) =
         (serde_json::to_value(&redacted).unwrap_or_default(), redacted.rows());
+    let carried = CarriedFiles::of(&trace, &branches)?;
+    value["files"] = serde_json::json!(carried);
+    rows.extend(carried.row());
     if legend {
         value["legend"] = redacted.legend.iter().cloned().collect();
         rows.extend(redacted.legend.iter().map(|(name, text)| (name.as_str(), text.clone())));

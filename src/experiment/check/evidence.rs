@@ -122,7 +122,7 @@ pub struct Evidence<'a> {
     /// Nothing more would have happened.
     pub(super) complete: bool,
     /// Where the run's files are, if a command ran.
-    pub site: Option<Site>,
+    pub site: Option<std::sync::Arc<Site>>,
     pub cancel: Cancel,
     /// What judges have used.
     pub judged: Rc<RefCell<Totals>>,

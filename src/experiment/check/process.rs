@@ -55,8 +55,7 @@ impl Shell {
         input.write_all(evidence.answer.as_ref().map_or(&[], |answer| answer.real.as_bytes()))?;
         input.rewind()?;
         let trace = evidence.trace.path().canonicalize()?;
-        let site = evidence.site.clone().unwrap_or(Site::InPlace(".".into()));
-        let mut command = site.shell(&self.0, &trace);
+        let mut command = evidence.site.clone().unwrap_or(Site::here().into()).shell(&self.0)?;
         command.env("RETAKE_TRIAL_TRACE", trace).env("RETAKE_TRIAL_BRANCH", &evidence.branch.name);
         process::in_own_group(&mut command);
         command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);

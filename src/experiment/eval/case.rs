@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::experiment::check::{Checks, Span, State};
 use crate::experiment::{DEFAULT_TRIALS, MOST_TRIALS};
-use crate::run::{NoiseRule, RerunOptions, ToolPolicy};
+use crate::run::{CarriedFiles, NoiseRule, RerunOptions, ToolPolicy};
 use crate::store::Trace;
 use crate::trace::{Branch, Mode};
 
@@ -32,6 +32,9 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub in_place: bool,
+    /// The servers and sockets that its reruns may really write to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
     pub upstream: Option<String>,
     pub model: Option<String>,
     /// Its present text is the system prompt of live trials.
@@ -58,6 +61,7 @@ impl Default for Settings {
             command,
             folder,
             in_place,
+            allow: Vec::new(),
             upstream,
             model,
             system_file,
@@ -132,6 +136,9 @@ impl Draft {
             .map_err(|cause| Error::new(format!("cannot write the case: {cause}")))?;
         let text = format!("# A case for `retake eval run`. {}\n{body}", one_line(&about, 100));
         recording::save(trace, branch, &file.with_extension(recording::EXTENSION))?;
+        let saved = Trace::open(&file.with_extension(recording::EXTENSION))?;
+        let carried = CarriedFiles::of(&saved, &[saved.pick_branch(None)?.id])?;
+        notes.extend(carried.row().map(|(_, files)| format!("its recording carries {files}")));
         crate::export::replace_file(&file, |out| {
             out.write_all(text.as_bytes()).map_err(|cause| Error::file("write", &file, &cause))
         })?;
@@ -174,7 +181,7 @@ impl Draft {
             settings.command = Some(command.argv.clone());
         }
         // A frozen tool would hide a change in its code. Those that the project holds back stay so.
-        let mut tools = BTreeMap::from([("*".to_owned(), ToolPolicy::Live)]);
+        let mut tools = BTreeMap::from([("*".to_owned(), ToolPolicy::Run)]);
         tools.extend(config::project::<BTreeMap<String, ToolPolicy>>("tools")?);
         tools.append(&mut settings.tools);
         settings.tools = tools;
@@ -224,6 +231,8 @@ pub(super) struct Case {
     pub settings: Settings,
     pub recording: Trace,
     pub branch: Branch,
+    /// Only the user can ask for this, and no case's file.
+    pub no_sandbox: bool,
 }
 
 impl Case {
@@ -245,7 +254,7 @@ impl Case {
         }
         let recording = Trace::open(&file.with_extension(recording::EXTENSION))?;
         let branch = recording.pick_branch(None)?.clone();
-        Ok(Self { file: file.into(), settings, recording, branch })
+        Ok(Self { file: file.into(), settings, recording, branch, no_sandbox: false })
     }
 
     pub fn runs_agent(&self) -> bool {
@@ -259,11 +268,18 @@ impl Case {
         if !self.runs_agent() {
             return RerunOptions { upstream, timeout, ..RerunOptions::default() };
         }
-        let isolated = !in_place;
+        // Retake 0.1.0 wrote this into every case. It means that tools run, not that they reach out.
+        let mut tools = tools;
+        if let Some(policy @ ToolPolicy::Live) = tools.get_mut("*") {
+            *policy = ToolPolicy::Run;
+        }
         RerunOptions {
             command,
             folder,
-            isolated,
+            isolated: !in_place,
+            in_place,
+            allow: self.settings.allow.clone(),
+            no_sandbox: self.no_sandbox,
             upstream,
             tools,
             ignore,

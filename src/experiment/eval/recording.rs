@@ -1,8 +1,11 @@
 //! A case's recording: one run, alone in a trace.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
+use crate::run::FileHistory;
 use crate::store::{self, Filter, Options, Trace, Writer};
 use crate::trace::*;
 
@@ -10,7 +13,11 @@ pub const EXTENSION: &str = "retake";
 
 /// Makes a fork into the run that an agent with the fix would have had. If the edits stayed, the
 /// case would pass whatever became of the agent.
-struct AsFixed<'a>(&'a Trace);
+struct AsFixed<'a> {
+    trace: &'a Trace,
+    /// A case runs on today's files, but for these, which its run changed.
+    changed: BTreeSet<&'a str>,
+}
 
 impl Filter for AsFixed<'_> {
     fn branch(&mut self, branch: &mut Branch) {
@@ -27,10 +34,14 @@ impl Filter for AsFixed<'_> {
             return;
         }
         // A translation, or history that was written out, is no part of the fix.
-        let sent = self.0.agent_request(step).and_then(|request| request.decode());
+        let sent = self.trace.agent_request(step).and_then(|request| request.decode());
         if !step.has(Label::Translated) && sent.is_ok_and(|context| context.held.is_none()) {
             step.agent_side.input = None;
         }
+    }
+
+    fn keeps_effect(&mut self, effect: &Step) -> bool {
+        effect.file().is_none_or(|path| self.changed.contains(path))
     }
 
     fn keeps(&mut self, annotation: &Annotation) -> bool {
@@ -46,7 +57,9 @@ pub fn save(trace: &Trace, branch: &Branch, path: &Path) -> Result<()> {
     let draft = drafts.path().join("draft");
     let options = Options { protection: trace.protection(), salt: Some(trace.salt()), level: 19 };
     let mut writer = Writer::create(&draft, &options)?;
-    let copied = store::copy(trace, &[branch.id], &mut writer, &mut AsFixed(trace))?;
+    let history = FileHistory::of_effects(trace, &Effects::of(trace, branch.id))?;
+    let mut filter = AsFixed { trace, changed: history.changed_paths() };
+    let copied = store::copy(trace, &[branch.id], &mut writer, &mut filter)?;
     writer.finish()?;
     if let Some((step, what)) = copied.losses.iter().find_map(|l| Some((l.step?, &l.what))) {
         return Err(Error::new(format!("step {step} is damaged: {what} is lost"))

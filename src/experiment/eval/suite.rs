@@ -38,6 +38,9 @@ pub struct Options {
     pub trials: Option<usize>,
     pub timeout: Option<u64>,
     pub upstream: Option<String>,
+    /// These add to each case's own.
+    pub allow: Vec<String>,
+    pub no_sandbox: bool,
     /// For all cases together.
     pub limits: Limits,
     /// Where the trials of a case that does not pass are kept.
@@ -157,6 +160,8 @@ impl Task {
     fn plan(file: &Path, options: &Options) -> Result<Self> {
         let mut case = Case::read(file)?;
         case.settings.timeout = options.timeout.or(case.settings.timeout);
+        case.settings.allow.extend(options.allow.clone());
+        case.no_sandbox = options.no_sandbox;
         let skipped = |why| Self::Settled(CaseResult::new(Standing::Skipped, why).into());
         Ok(match options.purpose {
             Purpose::Live | Purpose::Update => Self::Live(Live::plan(case, options)?.into()),
@@ -270,6 +275,7 @@ fn learn_again(replaced: &Case, cancel: &Cancel) -> Result<String> {
     learning::forget_recorded_values(replaced)?;
     let mut case = Case::read(&replaced.file)?;
     case.settings.timeout = replaced.settings.timeout;
+    (case.settings.allow, case.no_sandbox) = (replaced.settings.allow.clone(), replaced.no_sandbox);
     if Learning::obstacle(&case).is_some() {
         return Ok(String::new());
     }

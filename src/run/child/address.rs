@@ -9,9 +9,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use crate::base::config::variable;
+use crate::base::os::sockets::environment_with;
 use crate::base::os::{self, process};
-
-pub const VARIABLE: &str = "RETAKE_URL";
+use crate::run::net::client::{CA_VARIABLES, PROXY_VARIABLE};
+use crate::run::proxy::URL_VARIABLE;
 
 /// A run whose child is about to start. The child may look for the address before its id is known
 /// here, so lookups wait while there is such a run.
@@ -61,8 +62,23 @@ impl Drop for Posted {
 
 /// The address of the innermost run that this process is inside.
 pub fn find() -> Option<String> {
-    let url = variable(VARIABLE).or_else(|| posted_above(std::process::id()))?;
+    let url = variable(URL_VARIABLE).or_else(|| posted_above(std::process::id()))?;
     Some(url.trim_end_matches('/').into())
+}
+
+/// The run's variables that this process has lost, from the nearest ancestor that has them. Inside
+/// a process namespace the posted ids mean nothing, and this is the only way.
+pub fn lost_variables() -> Vec<(String, String)> {
+    if variable(URL_VARIABLE).is_some() {
+        return Vec::new();
+    }
+    let mut variables = environment_with(std::process::id(), URL_VARIABLE).unwrap_or_default();
+    variables.retain(|(name, _)| {
+        matches!(name.as_str(), URL_VARIABLE | PROXY_VARIABLE | "RETAKE_CA")
+            || CA_VARIABLES.contains(&name.as_str())
+            || ["http_proxy", "https_proxy"].contains(&name.to_lowercase().as_str())
+    });
+    variables
 }
 
 fn posted_above(process: u32) -> Option<String> {

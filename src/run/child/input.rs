@@ -1,18 +1,49 @@
 //! A child's standard input as a pipe, keeping what the child reads from it.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::process::ChildStdin;
 use std::sync::mpsc::channel;
+use std::sync::{Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::base::cancel::{Cancel, POLL};
+use crate::base::lock;
 use crate::base::os::process;
 use crate::run::control::{Console, Control, Event};
 use crate::run::proxy::{Notice, Notices};
 
 /// No pipe holds less, so a write of this much to an empty one never blocks.
 const CHUNK: usize = 4096;
+
+/// Whoever holds this gets what the user types.
+static KEYBOARD: Mutex<()> = Mutex::new(());
+
+/// Keeps what the user types from every child, so that Retake can ask a question.
+pub fn take_keyboard() -> MutexGuard<'static, ()> {
+    lock(&KEYBOARD)
+}
+
+/// Retake's own standard input, but for what is typed in answer to a question.
+struct SharedInput(File);
+
+impl AsFd for SharedInput {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Read for SharedInput {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let _keyboard = take_keyboard();
+        match process::readable(&self.0, Duration::ZERO) {
+            true => self.0.read(buffer),
+            false => Err(io::ErrorKind::Interrupted.into()),
+        }
+    }
+}
 
 pub struct Feed {
     pub recorded: Vec<u8>,
@@ -92,9 +123,9 @@ pub fn pump(
             (Afterwards::Piped, _, Ok(ours))
                 if std::io::IsTerminal::is_terminal(&ours)
                     || !process::readable(&ours, 5 * POLL) => {}
-            (.., Ok(ours)) => {
-                super::drain(ours, &exited, |bytes| pipe.deliver_and_keep(bytes, &notices))
-            }
+            (.., Ok(ours)) => super::drain(SharedInput(ours), &exited, |bytes| {
+                pipe.deliver_and_keep(bytes, &notices)
+            }),
         }
     })
 }

@@ -13,24 +13,37 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-pub use input::{Afterwards, Feed};
+pub use input::{Afterwards, Feed, take_keyboard};
 
 use super::control::{Console, Control, Event, Warning};
-use super::proxy::Notices;
+use super::net::client::PROXY_VARIABLE;
+use super::proxy::{Notices, REMOVED_VARIABLES, URL_VARIABLE};
 use crate::base::cancel::{Cancel, POLL};
 use crate::base::error::{Error, Result, describe};
 use crate::base::os::process::{self, Caught, SIGKILL, SIGTERM, Target};
+use crate::base::os::sockets::Insiders;
+use crate::base::os::wall::{self, Confinement, Judge, Network};
 use crate::store::keys;
 
 /// How long a cancelled child has to exit by itself.
 const GRACE: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub struct Launch {
     pub argv: Vec<String>,
     pub folder: Option<PathBuf>,
     pub environment: Vec<(String, String)>,
     /// Recorded input for a rerun. Without it the child reads ours.
     pub feed: Option<Feed>,
+    pub wall: Option<Walled>,
+}
+
+/// The wall round a child, and who decides on its connections.
+pub struct Walled {
+    pub confinement: Confinement,
+    pub network: Network,
+    pub insiders: Insiders,
+    pub judge: Judge,
 }
 
 /// Lets a session stop the child before it answers it: an error alone makes some agents restart.
@@ -65,7 +78,21 @@ pub fn run(launch: Launch, kill: &Kill, notices: &Notices, control: &Control) ->
     };
     // The demo's agent is this program, wherever it is installed.
     let this = (program == "retake").then(std::env::current_exe).and_then(|path| path.ok());
-    let mut command = Command::new(this.unwrap_or(program.into()));
+    let path = this.unwrap_or(program.into());
+    let (mut command, walled) = match launch.wall {
+        Some(Walled { confinement, network, insiders, judge }) => {
+            let folder = launch.folder.clone().unwrap_or(".".into());
+            let (command, starting) =
+                wall::watched(confinement, &folder, path.as_os_str(), network).map_err(failed)?;
+            (command, Some(move || starting.finish(insiders, judge)))
+        }
+        None => (Command::new(path), None),
+    };
+    if launch.environment.iter().any(|(name, _)| name == PROXY_VARIABLE) {
+        for variable in REMOVED_VARIABLES {
+            command.env_remove(variable);
+        }
+    }
     command.args(arguments).envs(launch.environment.clone()).stdin(Stdio::piped());
     for variable in
         [keys::PASSPHRASE_VARIABLE, keys::NEW_PASSPHRASE_VARIABLE, keys::IDENTITY_VARIABLE]
@@ -94,7 +121,7 @@ pub fn run(launch: Launch, kill: &Kill, notices: &Notices, control: &Control) ->
         }
     };
     let caught = stands_in.then(Caught::from_now).transpose().map_err(failed)?;
-    let url = launch.environment.iter().rfind(|(name, _)| name == address::VARIABLE);
+    let url = launch.environment.iter().rfind(|(name, _)| name == URL_VARIABLE);
     let starting = url.map(|(_, url)| (address::Starting::new(), url));
     let mut child = command.spawn().map_err(failed)?;
     drop(command);
@@ -107,9 +134,11 @@ pub fn run(launch: Launch, kill: &Kill, notices: &Notices, control: &Control) ->
                 describe(cause)
             ))));
         });
-    let target = *kill
-        .target
-        .get_or_init(|| Target { pid: child.id(), group: !stands_in || terminal.is_some() });
+    let watched = walled.map(|finish| finish()).transpose().inspect_err(|_| drop(child.wait()));
+    let watched = watched.map_err(failed)?;
+    let pid = watched.as_ref().map_or(child.id(), |watched| watched.pid);
+    let target =
+        *kill.target.get_or_init(|| Target { pid, group: !stands_in || terminal.is_some() });
     let exited = Cancel::default();
     let resize = terminal.as_ref().map(terminal::Bridge::resizer);
     let forwarding = caught
@@ -149,7 +178,7 @@ pub fn run(launch: Launch, kill: &Kill, notices: &Notices, control: &Control) ->
     }
     exited.cancel();
     pumps.into_iter().for_each(|pump| drop(pump.join()));
-    drop((forwarding, terminal));
+    drop((forwarding, terminal, watched));
     status.map(process::exit_code).map_err(failed)
 }
 

@@ -1,12 +1,13 @@
-//! The Python SDK, carried in the binary and put on a child's path.
+//! The Python SDK and the code for Node, carried in the binary and loaded into a child.
 
 use std::path::PathBuf;
 
+use crate::base::config::variable;
 use crate::base::error::{Error, Result};
 use crate::base::home;
 
 /// Each file's path and text, listed by build.rs.
-const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python_sdk.rs"));
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/injected.rs"));
 
 /// Unpacks it once for each version of its text.
 fn unpacked() -> Result<PathBuf> {
@@ -43,4 +44,11 @@ pub fn python_path() -> Result<String> {
     let joined = std::env::join_paths(folders)
         .map_err(|cause| Error::new(format!("cannot extend PYTHONPATH: {cause}")))?;
     Ok(joined.to_string_lossy().into_owned())
+}
+
+/// `NODE_OPTIONS` with Retake's code loaded first.
+pub fn node_options() -> Result<String> {
+    // Node reads a quoted word with the escapes that JSON has for a path.
+    let file = serde_json::Value::from(unpacked()?.join("node/register.cjs").to_string_lossy());
+    Ok(format!("--require {file} {}", variable("NODE_OPTIONS").unwrap_or_default()).trim().into())
 }

@@ -30,6 +30,8 @@ pub struct EditSite<'a> {
     /// A tool's arguments.
     pub arguments: Value,
     pub in_reply: Option<CallInReply>,
+    /// The origin of the effect whose response is edited.
+    pub request: Option<StepId>,
 }
 
 /// What an edit changes.
@@ -47,6 +49,10 @@ pub(super) enum Target {
     Arguments {
         in_reply: Option<CallInReply>,
         json: String,
+    },
+    Response {
+        request: Option<StepId>,
+        text: String,
     },
     State {
         json: String,
@@ -108,6 +114,7 @@ impl ActiveEdit {
             Change::Text(text) => Target::Words { said: site.words, text },
             Change::Result(text) => Target::Result { arguments: site.arguments, text },
             Change::Args(json) => Target::Arguments { in_reply: site.in_reply, json },
+            Change::Response { text, .. } => Target::Response { request: site.request, text },
             Change::State(json) => Target::State { json },
             Change::Reply(text) => Target::Reply { text },
             Change::Message { number, text } => message_target(number, Some(text), &site),
@@ -133,6 +140,10 @@ impl ActiveEdit {
             Target::Words { text, .. } | Target::Result { text, .. } => Some(text),
             _ => None,
         }
+    }
+
+    pub fn edits_response(&self) -> bool {
+        matches!(self.target, Target::Response { .. })
     }
 
     pub fn choice(&self) -> Option<&Choice> {

@@ -125,6 +125,18 @@ impl EditSet {
         entry.applied += 1;
     }
 
+    /// The text that the program gets as the response to the recorded request with this origin. An
+    /// inherited edit needs none, because its branch has recorded the edited response.
+    pub fn deliver_response(&mut self, origin: StepId) -> Option<String> {
+        let text_of = |entry: &Entry| match &entry.edit.target {
+            Target::Response { request, text } if *request == Some(origin) => Some(text.clone()),
+            _ => None,
+        };
+        let id = self.newest(|entry| text_of(entry).is_some())?;
+        self.deliver(id);
+        text_of(&self.entries[id.0])
+    }
+
     /// Notes that the edit is a part of the history that Retake keeps.
     pub fn write_into_history(&mut self, id: EditId) {
         self.entries[id.0].binding = Some(Binding::InHistory);

@@ -1,154 +1,145 @@
-//! A private copy of a run's folder, so that a rerun leaves the user's own files alone.
+//! Private copies of a project and of the home folder, for a wall that has no layers.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 use std::{fs, io};
 
-use tempfile::TempDir;
-
-use super::walk::{is_trace, tracked};
+use super::project::{Project, Repository};
+use super::restore::exclude;
+use super::walk::{is_credential, is_trace, tracked};
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
 
-const LARGEST_COPY: u64 = 1 << 30;
-/// A larger untracked folder, such as a virtual environment, is shared and not copied.
-const LARGEST_UNTRACKED: u64 = 32 << 20;
+const LARGEST_COPY: u64 = 4 << 30;
+/// A larger ignored folder, such as a virtual environment, is linked to and not copied.
+const LARGEST_IGNORED: u64 = 32 << 20;
+/// An ignored file by itself is likely to be state, such as a database.
+const LARGEST_IGNORED_FILE: u64 = 512 << 20;
+const LARGEST_IN_HOME: u64 = 4 << 20;
 const FILE_OVERHEAD: u64 = 16 << 10;
-const SANDBOX: [&str; 5] = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/"];
-
-/// Whether bubblewrap can put a copy at the original's path here.
-pub fn can_stand_in() -> bool {
-    static WORKS: LazyLock<bool> = LazyLock::new(|| {
-        let probe = Command::new(SANDBOX[0])
-            .args(&SANDBOX[1..])
-            .arg("true")
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status();
-        probe.is_ok_and(|status| status.success())
-    });
-    *WORKS
-}
-
-#[derive(Debug)]
-pub struct Copy {
-    pub folder: TempDir,
-    original: PathBuf,
-    shared: Vec<PathBuf>,
-}
+/// Each program keeps a folder of its own in these, so they are looked into.
+const SHARED_IN_HOME: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
+/// Package managers fail if they cannot write to their caches, so they start with empty ones.
+const CACHES_IN_HOME: [&str; 5] =
+    [".cache/uv", ".cache/pip", ".cache/go-build", ".cache/pnpm", ".npm"];
+/// What a worktree has for itself in its git directory.
+const OWN_GIT_FILES: [&str; 4] = ["HEAD", "index", "MERGE_HEAD", "MERGE_MSG"];
+const COMMON_GIT_FILES: [&str; 7] =
+    ["config", "refs", "packed-refs", "reftable", "info", "hooks", "shallow"];
 
 /// Takes the size of all at `path` from `budget`, and says whether that was enough.
 fn fits(path: &Path, budget: &mut u64) -> bool {
     let Ok(metadata) = fs::symlink_metadata(path) else { return true };
     let Some(left) = budget.checked_sub(metadata.len() + FILE_OVERHEAD) else { return false };
     *budget = left;
-    !metadata.is_dir()
-        || fs::read_dir(path)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .all(|entry| fits(&entry.path(), budget))
+    !metadata.is_dir() || children(path).all(|child| fits(&child, budget))
 }
 
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// What is not there is skipped, since a file can go while it is being copied.
 fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
-    let kind = fs::symlink_metadata(from)?.file_type();
-    if kind.is_symlink() {
-        os::link(&fs::read_link(from)?, to)
-    } else if kind.is_dir() {
-        fs::create_dir_all(to)?;
-        fs::read_dir(from)?.try_for_each(|entry| {
-            entry.and_then(|entry| copy_all(&entry.path(), &to.join(entry.file_name())))
-        })
-    } else if kind.is_file() {
-        fs::copy(from, to).map(drop)
-    } else {
-        Ok(())
-    }
+    let copy = || {
+        let metadata = fs::symlink_metadata(from)?;
+        if metadata.is_symlink() {
+            os::link(&fs::read_link(from)?, to)
+        } else if metadata.is_dir() {
+            fs::create_dir_all(to)?;
+            children(from).try_for_each(|child| {
+                copy_all(&child, &to.join(child.file_name().unwrap_or_default()))
+            })
+        } else if metadata.is_file() {
+            fs::copy(from, to)?;
+            // Build tools and caches go by a file's time.
+            fs::File::open(to)?.set_modified(metadata.modified()?)
+        } else {
+            Ok(())
+        }
+    };
+    copy()
+        .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
 }
 
-impl Copy {
-    /// Copies what a snapshot leaves out, and with `everything` the rest too.
-    pub fn new(original: &Path, everything: bool) -> Result<Self> {
-        let tracked = tracked(original).whole(original)?;
-        let folder = os::private_temp_dir()
-            .map_err(|cause| Error::file("create a folder in", &std::env::temp_dir(), &cause))?;
-        let mut copy = Self { folder, original: original.into(), shared: Vec::new() };
-        let known: BTreeSet<_> = tracked.files.iter().chain(&tracked.folders).collect();
-        let entries = tracked
-            .folders
-            .iter()
-            .flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten())
-            .map(|entry| entry.path());
-        let untracked: Vec<_> = entries
-            .filter(|path| !known.contains(path) && !is_trace(path) && path != copy.folder.path())
-            .collect();
-        let mut budget = LARGEST_COPY;
-        if everything && !tracked.files.iter().all(|file| fits(file, &mut budget)) {
-            return Err(Error::new(format!(
-                "{} is too large to copy: over {}",
-                original.display(),
-                text::bytes(LARGEST_COPY)
-            ))
+/// The objects stay where they are. New ones, and all else that git writes, go to the copy.
+fn copy_git_dir(repository: &Repository, to: &Path) -> io::Result<()> {
+    let Repository { git_dir, common_dir } = repository;
+    fs::create_dir_all(to.join("objects/info"))?;
+    fs::write(
+        to.join("objects/info/alternates"),
+        common_dir.join("objects").as_os_str().as_encoded_bytes(),
+    )?;
+    for (folder, names) in [(common_dir, &COMMON_GIT_FILES[..]), (git_dir, &OWN_GIT_FILES[..])] {
+        names.iter().try_for_each(|name| copy_all(&folder.join(name), &to.join(name)))?;
+    }
+    copy_all(&git_dir.join("logs"), &to.join("logs"))?;
+    for shared in ["modules", "lfs"].into_iter().filter(|name| common_dir.join(name).exists()) {
+        os::link(&common_dir.join(shared), &to.join(shared))?;
+    }
+    // The last setting wins, and the original's could lead git back to the real files.
+    let config = fs::read_to_string(to.join("config")).unwrap_or_default();
+    let _ = fs::remove_file(to.join("config"));
+    fs::write(to.join("config"), config + "\n[core]\n\tbare = false\n\tworktree = ..\n")
+}
+
+pub fn copy_project(project: &Project, to: &Path) -> Result<()> {
+    let root = &project.root;
+    let tracked = tracked(root).whole(root)?;
+    let mut budget = LARGEST_COPY;
+    if !tracked.files.iter().all(|file| fits(file, &mut budget)) {
+        let limit = text::bytes(LARGEST_COPY);
+        return Err(Error::new(format!("{} is too large to copy: over {limit}", root.display()))
             .hint("list what the agent does not change in .gitignore, or use --folder; trials can run --in-place"));
-        }
-        let (small, large): (Vec<_>, Vec<_>) =
-            untracked.into_iter().partition(|path| fits(path, &mut { LARGEST_UNTRACKED }));
-        let wanted =
-            tracked.files.iter().filter(|_| everything).chain(&small).map(|path| (path, true));
-        for (path, copied) in wanted.chain(large.iter().map(|path| (path, false))) {
-            let place = copy.folder.path().join(path.strip_prefix(original).unwrap_or(path));
-            let made = place.parent().map(fs::create_dir_all).transpose().and_then(|_| {
-                match (copied, can_stand_in()) {
-                    (true, _) => copy_all(path, &place),
-                    (false, true) => Ok(()),
-                    (false, false) => os::link(path, &place),
-                }
-            });
-            // A file can go while another run's agent works beside it.
-            made.or_else(|cause| {
-                if cause.kind() == io::ErrorKind::NotFound {
-                    Ok(())
-                } else {
-                    Err(Error::file("copy", path, &cause))
-                }
-            })?;
-        }
-        for empty in tracked
-            .folders
-            .iter()
-            .filter(|_| everything)
-            .filter_map(|folder| folder.strip_prefix(original).ok())
+    }
+    let name = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+    for folder in &tracked.folders {
+        fs::create_dir_all(to.join(name(folder)))
+            .map_err(|cause| Error::file("copy", folder, &cause))?;
+    }
+    let known: BTreeSet<_> = tracked.files.iter().chain(&tracked.folders).collect();
+    let mut linked = Vec::new();
+    for path in tracked.folders.iter().flat_map(|folder| children(folder)) {
+        let is_known = known.contains(&path);
+        if (is_known && !path.is_symlink() && path.is_dir())
+            || path == root.join(".git")
+            || to.starts_with(&path)
         {
-            fs::create_dir_all(copy.folder.path().join(empty))
-                .map_err(|cause| Error::file("copy", empty, &cause))?;
+            continue;
         }
-        copy.shared = large;
-        Ok(copy)
+        let mut budget = if path.is_dir() { LARGEST_IGNORED } else { LARGEST_IGNORED_FILE };
+        let result = if is_known || (!is_trace(&path) && fits(&path, &mut budget)) {
+            copy_all(&path, &to.join(name(&path)))
+        } else {
+            linked.extend(path.is_dir().then(|| name(&path).to_string_lossy().into_owned()));
+            os::link(&path, &to.join(name(&path)))
+        };
+        result.map_err(|cause| Error::file("copy", &path, &cause))?;
     }
+    let Some(repository) = &project.repository else { return Ok(()) };
+    // A pattern that ignores a folder does not ignore a link of that name.
+    let copied = copy_git_dir(repository, &to.join(".git"))
+        .and_then(|()| exclude(&to.join(".git"), &linked));
+    copied.map_err(|cause| Error::file("copy", &repository.git_dir, &cause))
+}
 
-    /// Where the agent finds the copy.
-    pub fn seen_at(&self) -> &Path {
-        if can_stand_in() && self.original.is_dir() { &self.original } else { self.folder.path() }
-    }
-
-    /// The command that runs `argv` in the copy, where it also finds the original's file `trace`.
-    pub fn command(&self, argv: Vec<String>, trace: Option<&Path>) -> Vec<String> {
-        if self.seen_at() != self.original {
-            return argv;
+/// Copies the small hidden files and folders, in which programs keep their state, and links the rest.
+pub fn copy_home(home: &Path, below: &str, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to.join(below))?;
+    for path in children(&home.join(below)) {
+        let Some(name) = path.strip_prefix(home).ok().and_then(Path::to_str) else { continue };
+        if CACHES_IN_HOME.contains(&name) {
+            continue;
+        } else if SHARED_IN_HOME.contains(&name) {
+            copy_home(home, name, to)?;
+            continue;
         }
-        let word = |path: &Path| path.to_string_lossy().into_owned();
-        let mut command: Vec<String> = SANDBOX.map(String::from).into();
-        command.extend(["--bind".into(), word(self.folder.path()), word(&self.original)]);
-        command.extend(
-            self.shared.iter().flat_map(|path| ["--ro-bind".into(), word(path), word(path)]),
-        );
-        if let Some(trace) = trace.filter(|trace| trace.starts_with(&self.original)) {
-            command.extend(["--bind".into(), word(trace), word(trace)]);
+        let is_state =
+            (name.starts_with('.') || path.is_file()) && !is_credential(name) && !path.is_symlink();
+        let is_copied = is_state && !to.starts_with(&path) && fits(&path, &mut { LARGEST_IN_HOME });
+        if !(is_copied && copy_all(&path, &to.join(name)).is_ok()) && !to.join(name).exists() {
+            os::link(&path, &to.join(name))?;
         }
-        command.extend(["--chdir".into(), word(&self.original), "--".into()]);
-        command.into_iter().chain(argv).collect()
     }
+    Ok(())
 }

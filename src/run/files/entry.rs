@@ -1,7 +1,6 @@
 //! One file as a trace keeps it, and how it is put back.
 
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use base64::Engine;
@@ -11,78 +10,91 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
-use crate::run::control::Warning;
-use crate::run::output::BranchWriter;
+use crate::run::output::{BranchWriter, SecretFilter};
 use crate::store::Trace;
 use crate::trace::*;
 
-const LARGEST_FILE: u64 = 16 << 20;
-/// A file written this recently can be written again without its time changing.
-const SETTLING: Duration = Duration::from_millis(100);
+pub const LARGEST_FILE: u64 = 16 << 20;
 
-/// What shows, without reading a file, that it has not changed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp(SystemTime, u64);
+/// What is at a path, before any masking.
+#[derive(Debug, Clone)]
+pub enum Content {
+    Absent,
+    Link(String),
+    File { bytes: Vec<u8>, executable: bool },
+}
 
-impl Stamp {
-    pub fn of(path: &Path) -> Option<Self> {
-        let metadata = fs::symlink_metadata(path).ok()?;
-        let changed = os::changed(&metadata);
-        changed.elapsed().is_ok_and(|age| age > SETTLING).then_some(Self(changed, metadata.len()))
+impl Content {
+    pub fn read(file: &Path) -> io::Result<Self> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        let read = || {
+            let metadata = fs::symlink_metadata(file)?;
+            if metadata.is_symlink() {
+                Ok(Self::Link(fs::read_link(file)?.to_string_lossy().into_owned()))
+            } else if !metadata.is_file() {
+                Ok(Self::Absent)
+            } else if metadata.len() > LARGEST_FILE {
+                Err(io::Error::other(format!("it is larger than {}", text::bytes(LARGEST_FILE))))
+            } else {
+                Ok(Self::File { bytes: fs::read(file)?, executable: os::is_executable(&metadata) })
+            }
+        };
+        match read() {
+            Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(Self::Absent),
+            result => result,
+        }
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {
-    /// Relative to the run's folder, if it lies inside.
+    /// Relative to the run's folder or its repository, if it lies inside.
     pub path: String,
     /// Its text, `{"base64": …}`, `{"link": …}`, or null once it is deleted.
     pub content: Value,
     #[serde(default, skip_serializing_if = "is_default")]
-    executable: bool,
+    pub executable: bool,
+}
+
+/// Where `path` goes under `root`. It is untrusted, so it may not climb or pass a link.
+pub fn place(root: &Path, path: &str) -> Result<PathBuf> {
+    let mut place = root.to_owned();
+    for component in Path::new(path).components() {
+        if !matches!(component, Component::Normal(_)) || (place != root && place.is_symlink()) {
+            return Err(Error::new(format!("{path} lies outside the run's folder"))
+                .hint("fork with --mode model, which restores no file"));
+        }
+        place.push(component);
+    }
+    Some(place).filter(|place| place != root).ok_or_else(|| Error::new("a file has no name"))
 }
 
 impl Entry {
-    /// `None`, with a warning, for a file that cannot be kept.
-    pub fn read(file: &Path, path: String, writer: &mut BranchWriter) -> Option<Self> {
-        let read = |writer: &mut BranchWriter| -> io::Result<(Value, bool)> {
-            let metadata = fs::symlink_metadata(file)?;
-            if metadata.is_symlink() {
-                return Ok((json!({"link": fs::read_link(file)?.to_string_lossy()}), false));
-            } else if !metadata.is_file() {
-                return Ok((Value::Null, false));
-            } else if metadata.len() > LARGEST_FILE {
-                return Err(io::Error::other(format!(
-                    "it is larger than {}",
-                    text::bytes(LARGEST_FILE)
-                )));
+    pub fn absent(path: &str) -> Self {
+        Self { path: path.into(), content: Value::Null, executable: false }
+    }
+
+    pub fn new(path: &str, content: &Content, secrets: &mut SecretFilter) -> Self {
+        let (content, executable) = match content {
+            Content::Absent => (Value::Null, false),
+            Content::Link(target) => (json!({"link": target}), false),
+            Content::File { bytes, executable } => {
+                let content = match String::from_utf8(secrets.masker.mask(bytes).into_owned()) {
+                    Ok(text) => text.into(),
+                    Err(binary) => json!({"base64": BASE64_STANDARD.encode(binary.as_bytes())}),
+                };
+                (content, *executable)
             }
-            let bytes = writer.secrets.masker.mask(&fs::read(file)?).into_owned();
-            let content = String::from_utf8(bytes).map_or_else(
-                |binary| json!({"base64": BASE64_STANDARD.encode(binary.as_bytes())}),
-                Value::from,
-            );
-            Ok((content, os::is_executable(&metadata)))
         };
-        match read(writer) {
-            Ok((content, executable)) => Some(Self { path, content, executable }),
-            Err(cause)
-                if matches!(
-                    cause.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                Some(Self { path, content: Value::Null, executable: false })
-            }
-            Err(cause) => {
-                writer.warnings.warn(Warning::Problem(Error::file(
-                    "keep",
-                    Path::new(&path),
-                    &cause,
-                )));
-                None
-            }
-        }
+        Self { path: path.into(), content, executable }
+    }
+
+    /// `None`, with a warning, for a file that cannot be kept.
+    pub fn read(file: &Path, path: &str, secrets: &mut SecretFilter) -> Option<Self> {
+        let content = Content::read(file);
+        let content =
+            content.inspect_err(|cause| secrets.warn(Error::file("keep", Path::new(path), cause)));
+        Some(Self::new(path, &content.ok()?, secrets))
     }
 
     pub fn size(&self) -> usize {
@@ -117,25 +129,17 @@ impl Entry {
         }))
     }
 
-    /// Where it goes under `root`. The path is untrusted, so it may not climb or pass a link.
-    fn place(&self, root: &Path) -> Result<PathBuf> {
-        let mut place = root.to_owned();
-        for component in Path::new(&self.path).components() {
-            if !matches!(component, Component::Normal(_)) || (place != root && place.is_symlink()) {
-                return Err(Error::new(format!("{} lies outside the run's folder", self.path))
-                    .hint("fork with --mode model, which restores no file"));
-            }
-            place.push(component);
-        }
-        Some(place).filter(|place| place != root).ok_or_else(|| Error::new("a file has no name"))
-    }
-
     /// Puts the file into `root`. Secrets come back from the user's own file under `original`.
-    pub fn write(&self, root: &Path, original: &Path, writer: &mut BranchWriter) -> Result<()> {
-        let place = self.place(root)?;
+    pub fn write(&self, root: &Path, original: &Path, secrets: &mut SecretFilter) -> Result<()> {
+        let place = place(root, &self.path)?;
         let failed = |cause| Error::file("write", Path::new(&self.path), &cause);
+        // Writing it again would cost a copy, and lose its time and its mode.
+        if Content::read(&place)
+            .is_ok_and(|it| Self::new(&self.path, &it, secrets).hash() == self.hash())
+        {
+            return Ok(());
+        }
         match fs::symlink_metadata(&place) {
-            Ok(old) if old.is_dir() && self.content.is_null() => {}
             Ok(old) if old.is_dir() => fs::remove_dir_all(&place).map_err(failed)?,
             Ok(_) => fs::remove_file(&place).map_err(failed)?,
             Err(_) => {}
@@ -153,10 +157,10 @@ impl Entry {
                 .unwrap_or_default()
         };
         let bytes = self.content.as_str().map_or_else(binary, |text| text.into());
-        if !writer.secrets.masker.restore(&bytes).1.is_empty() {
-            Self::read(&original.join(&self.path), self.path.clone(), writer);
+        if !secrets.masker.restore(&bytes).1.is_empty() {
+            Self::read(&original.join(&self.path), &self.path, secrets);
         }
-        fs::write(&place, writer.secrets.unmask(&bytes)).map_err(failed)?;
+        fs::write(&place, secrets.unmask(&bytes)).map_err(failed)?;
         if self.executable { os::make_executable(&place).map_err(failed) } else { Ok(()) }
     }
 }

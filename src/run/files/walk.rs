@@ -1,19 +1,20 @@
 //! Finding the files of a folder, and those that a glob names.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::WalkBuilder;
+use regex::Regex;
 
+use super::scan::MOST_FILES;
+use crate::analysis::texts;
 use crate::base::error::{Error, Result};
 use crate::base::home;
 
 /// New files that match a glob are looked for no more often than this.
 const RESCAN: Duration = Duration::from_secs(1);
-
-/// A walk stops here: such a folder is no project's.
-const MOST_ENTRIES: usize = 200_000;
 
 #[derive(Default)]
 pub struct Tracked {
@@ -23,16 +24,36 @@ pub struct Tracked {
 
 impl Tracked {
     pub fn whole(self, root: &Path) -> Result<Self> {
-        if self.files.len() + self.folders.len() < MOST_ENTRIES {
+        if self.files.len() + self.folders.len() < MOST_FILES {
             return Ok(self);
         }
-        Err(Error::new(format!("{} holds over {MOST_ENTRIES} files", root.display()))
+        Err(Error::new(format!("{} holds over {MOST_FILES} files", root.display()))
             .hint("list what the agent does not change in .gitignore, or use a smaller folder"))
     }
 }
 
 pub fn is_trace(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "retake")
+}
+
+/// Whether the path names a file that exists to hold keys or passwords.
+pub fn is_credential(path: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+        texts::regex(concat!(
+            r"(?i)(^|/)(\.(ssh|aws|gnupg|kube|docker|azure)(/.*)?",
+            r"|\.env([._-][^/]*)?|\.envrc|\.dev\.vars|\.netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials",
+            r"|id_(rsa|dsa|ecdsa|ed25519)|kubeconfig|\.?credentials(\.(json|toml|ya?ml))?",
+            r"|(auth|token|oauth_creds|client_secret[^/]*|service[_-]?account[^/]*)\.json|\.?secrets?\.(json|toml|ya?ml)",
+            r"|[^/]*\.(env|pem|key|p12|pfx|jks|keystore|tfvars|tfstate))$",
+        ))
+    });
+    PATTERN.is_match(path)
+        && ![".example", ".sample", ".template"].iter().any(|end| path.ends_with(end))
+}
+
+/// Whether a trace may hold the file.
+pub fn is_storable(path: &str) -> bool {
+    !is_trace(Path::new(path)) && !is_credential(path)
 }
 
 /// All under `root` but what .gitignore leaves out, `.git`, caches, traces and Retake's own data.
@@ -55,7 +76,7 @@ pub fn tracked(root: &Path) -> Tracked {
             && entry.path() != data
     });
     let mut tracked = Tracked::default();
-    for entry in walk.build().flatten().take(MOST_ENTRIES) {
+    for entry in walk.build().flatten().take(MOST_FILES) {
         let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
         if is_folder { &mut tracked.folders } else { &mut tracked.files }.push(entry.into_path());
     }
@@ -92,7 +113,7 @@ impl Watch {
                 .literal_separator(true)
                 .build();
             let invalid = |cause: globset::Error| {
-                Error::new(format!("--watch {glob}: {}", cause.kind()))
+                Error::new(format!("{glob} is not a glob: {}", cause.kind()))
                     .hint("write it like 'prompts/*.md'")
             };
             Ok((base, pattern.map_err(invalid)?.compile_matcher()))

@@ -47,6 +47,10 @@ impl RequestContent {
         format!("{} {}", self.http.method, self.http.path)
     }
 
+    pub fn describe_with_server(&self) -> String {
+        format!("{} {}", self.http.method, urls::join(&self.http.upstream, &self.http.path))
+    }
+
     /// The method, the path and the query, without the parameters named in `left_out`.
     pub(super) fn url_value(&self, left_out: &[String]) -> Value {
         let mut query = Map::new();

@@ -20,6 +20,8 @@ pub enum ServerFit {
 #[derive(Default)]
 pub struct Servers {
     by_variable: HashMap<String, HashSet<String>>,
+    /// Those to which a fork has sent the calls that name their server themselves.
+    in_place_of_direct: HashSet<String>,
 }
 
 /// Clients differ in whether `/v1` is a part of the base URL or of the path.
@@ -32,6 +34,10 @@ impl Servers {
         self.by_variable.entry(variable.into()).or_default().insert(unversioned(url).into());
     }
 
+    pub fn add_in_place_of_direct(&mut self, url: &str) {
+        self.in_place_of_direct.insert(unversioned(url).into());
+    }
+
     pub(super) fn fit(&self, route: &Route, recorded: &str) -> ServerFit {
         let recorded = unversioned(recorded);
         let servers_of = |variable| self.by_variable.get(variable).into_iter().flatten();
@@ -39,9 +45,13 @@ impl Servers {
             Route::Base(variable) => servers_of(variable).any(|url| url == recorded),
             Route::Root(variable) => servers_of(variable).any(|url| origin(url) == recorded),
             Route::Elsewhere(server) => server == recorded,
+            Route::Direct(server) => unversioned(server) == recorded,
         };
         if is_same {
             ServerFit::Same
+        } else if matches!(route, Route::Direct(_)) {
+            let was_moved = self.in_place_of_direct.contains(recorded);
+            if was_moved { ServerFit::Unknown } else { ServerFit::Other }
         } else if matches!(route, Route::Elsewhere(_))
             || self.by_variable.values().any(|urls| urls.contains(recorded))
         {

@@ -17,6 +17,7 @@ use self::calls::Calls;
 use self::hooks::Hooks;
 pub use self::http::Endpoint;
 use self::tools::Tools;
+pub use super::child::address::lost_variables;
 use crate::base::error::Result;
 use crate::base::limits;
 

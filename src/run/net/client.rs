@@ -1,5 +1,6 @@
 //! One HTTP call to an upstream, read chunk by chunk and kept.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -7,6 +8,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::{HeaderMap, Method};
 use reqwest::{Certificate, Client, ClientBuilder};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use super::coding::Decoder;
 use super::urls::{is_loopback, origin};
@@ -17,8 +21,16 @@ use crate::trace::Protocol;
 
 const UNKNOWN_CA: &str = " (to trust a private CA, set SSL_CERT_FILE to its PEM file)";
 /// Where client libraries look for a private CA.
-const CA_VARIABLES: [&str; 4] =
-    ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+pub const CA_VARIABLES: [&str; 6] = [
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "AWS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+];
+/// Inside a run, it holds the address of that run's forward proxy.
+pub const PROXY_VARIABLE: &str = "RETAKE_PROXY";
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(100);
 /// More than any event that ends a stream, which can repeat the whole reply.
 const TAIL: usize = 1 << 20;
@@ -53,9 +65,13 @@ pub struct Clients {
 }
 
 #[allow(deprecated, reason = "the provider that replaces ring takes minutes longer to build")]
+pub fn cryptography() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 fn builder() -> ClientBuilder {
     // It fails only if one is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = cryptography().install_default();
     // Following a redirect would take the key to a server that it was not meant for.
     Client::builder()
         .redirect(reqwest::redirect::Policy::none())
@@ -63,9 +79,23 @@ fn builder() -> ClientBuilder {
         .tcp_nodelay(true)
 }
 
-fn private_authorities() -> Vec<Certificate> {
-    let bundles = CA_VARIABLES.into_iter().filter_map(|name| std::fs::read(variable(name)?).ok());
-    bundles.filter_map(|pem| Certificate::from_pem_bundle(&pem).ok()).flatten().collect()
+pub(super) fn private_authorities() -> Vec<CertificateDer<'static>> {
+    let files: BTreeSet<_> = CA_VARIABLES.into_iter().filter_map(variable).collect();
+    files
+        .iter()
+        .filter_map(|file| CertificateDer::pem_file_iter(file).ok())
+        .flatten()
+        .flatten()
+        .collect()
+}
+
+/// Retake itself can be a part of a recorded program, as `mcp-wrap` is.
+fn through_enclosing_run(builder: ClientBuilder) -> ClientBuilder {
+    match variable(PROXY_VARIABLE).and_then(|url| reqwest::Proxy::all(url).ok()) {
+        Some(proxy) => builder
+            .proxy(proxy.headers(headers::to_map(&[(headers::ACCEPTS_CA.into(), "1".into())]))),
+        None => builder,
+    }
 }
 
 /// The innermost cause. The outer ones repeat the URL, which can hold a key.
@@ -88,11 +118,15 @@ impl Clients {
     pub async fn send(&self, mut outgoing: Outgoing, started: Instant) -> Result<Download, String> {
         outgoing.url = located(&outgoing.url).unwrap_or(outgoing.url);
         let client = match outgoing.url.starts_with("http:") && is_loopback(&outgoing.url) {
-            true => self
-                .local
-                .get_or_init(|| builder().no_proxy().tls_certs_only([]).build().map_err(cause)),
+            true => self.local.get_or_init(|| {
+                let builder = builder().no_proxy().tls_certs_only([]);
+                through_enclosing_run(builder).build().map_err(cause)
+            }),
             false => self.remote.get_or_init(|| {
-                builder().tls_certs_merge(private_authorities()).build().map_err(cause)
+                let authorities = private_authorities();
+                let authorities =
+                    authorities.iter().filter_map(|it| Certificate::from_der(it).ok());
+                through_enclosing_run(builder().tls_certs_merge(authorities)).build().map_err(cause)
             }),
         };
         let Outgoing { method, url, headers, body } = outgoing;
@@ -109,6 +143,8 @@ impl Clients {
         let (decoder, remaining) = (Decoder::new(response.headers()), response.content_length());
         Ok(Download {
             response,
+            method,
+            is_for_tool: false,
             decoder,
             remaining,
             started,
@@ -121,6 +157,8 @@ impl Clients {
 
 pub struct Download {
     pub response: reqwest::Response,
+    method: Method,
+    is_for_tool: bool,
     decoder: Decoder,
     remaining: Option<u64>,
     started: Instant,
@@ -130,6 +168,11 @@ pub struct Download {
 }
 
 impl Download {
+    /// For a tool most headers are kept, and not only those that a model's client reads.
+    pub fn for_tool(self, is_for_tool: bool) -> Self {
+        Self { is_for_tool, ..self }
+    }
+
     /// The next chunk as it was on the wire. An error means that the connection broke.
     pub async fn next(&mut self) -> Result<Option<Bytes>, String> {
         let chunk = self
@@ -184,7 +227,10 @@ impl Download {
 
     pub fn received(&self) -> Received {
         let status = self.response.status().as_u16();
-        let mut headers = headers::kept_in_response(self.response.headers(), status);
+        let mut headers = match self.is_for_tool {
+            true => headers::kept_for_tool(self.response.headers(), &self.method),
+            false => headers::kept_in_response(self.response.headers(), status),
+        };
         headers.retain(|(name, _)| name != "content-encoding" || self.decoder.is_plain());
         Received {
             status,

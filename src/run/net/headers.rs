@@ -1,4 +1,4 @@
-//! Which headers are passed on, and which are kept. Kept ones are named, so no credential is.
+//! Which headers are passed on, and which are kept. No credential is.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -13,6 +13,10 @@ const HOP_BY_HOP: [&str; 9] = [
     "transfer-encoding",
     "upgrade",
 ];
+/// With this header on its CONNECT, a client says that it accepts the run's certificates.
+pub const ACCEPTS_CA: &str = "x-retake-accepts-ca";
+/// Marks what `mcp-wrap` sends to keep a session with its server, which calls no tool.
+pub const MCP_SESSION: &str = "x-retake-mcp-session";
 const CREDENTIALS: [&str; 5] =
     ["authorization", "x-api-key", "api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
 const KEPT_IN_REQUESTS: [&str; 6] = [
@@ -95,18 +99,27 @@ pub fn kept_in_response(headers: &HeaderMap, status: u16) -> Vec<(String, String
     })
 }
 
+/// Any header may matter to a tool, such as the `link` to a next page. The body is kept decoded.
+pub fn kept_for_tool(headers: &HeaderMap, method: &http::Method) -> Vec<(String, String)> {
+    pairs(headers, |name| {
+        let is_stale = name == "content-length" && method != http::Method::HEAD;
+        !is_stale && !HOP_BY_HOP.contains(&name) && !may_be_secret(name)
+    })
+}
+
 /// The header that authenticates a request.
 pub fn credential_name(headers: &HeaderMap) -> Option<String> {
     CREDENTIALS.into_iter().find(|name| headers.contains_key(*name)).map(String::from)
 }
 
-fn may_be_secret(name: &HeaderName) -> bool {
+fn may_be_secret(name: &str) -> bool {
     let words = ["auth", "-key", "token", "secret", "cookie"];
-    words.iter().any(|word| name.as_str().contains(word)) && name != "idempotency-key"
+    words.iter().any(|word| name.contains(word)) && name != "idempotency-key"
 }
 
 pub fn strip_secrets(headers: &mut HeaderMap) {
-    let names: Vec<_> = headers.keys().filter(|name| may_be_secret(name)).cloned().collect();
+    let names: Vec<_> =
+        headers.keys().filter(|name| may_be_secret(name.as_str())).cloned().collect();
     for name in names {
         headers.remove(name);
     }
@@ -116,7 +129,7 @@ pub fn strip_secrets(headers: &mut HeaderMap) {
 pub fn secrets(headers: &HeaderMap) -> impl Iterator<Item = &str> {
     headers
         .iter()
-        .filter(|(name, _)| may_be_secret(name))
+        .filter(|(name, _)| may_be_secret(name.as_str()))
         .filter_map(|(name, value)| Some((name, value.to_str().ok()?)))
         .flat_map(|(name, value)| {
             value.split(';').filter_map(move |part| match name.as_str().ends_with("cookie") {

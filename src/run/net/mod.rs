@@ -1,12 +1,15 @@
-//! Reaching providers: where they are, which key they take, and the HTTP client.
+//! Reaching servers: where they are, which key they take, what may go there, and the HTTP client.
 
+pub mod allowed;
 pub mod client;
 pub mod coding;
+pub mod dial;
 pub mod headers;
 pub mod live;
 pub mod providers;
 pub mod routes;
 mod signing;
+pub mod traffic;
 pub mod urls;
 
 use bytes::Bytes;
@@ -39,6 +42,11 @@ pub struct Served {
 impl Served {
     pub fn new(status: u16, content_type: &str, body: Bytes) -> Self {
         Self { status, headers: vec![("content-type".into(), content_type.into())], body }
+    }
+
+    /// The client's connection is closed, as if the server could not be reached.
+    pub fn no_answer() -> Self {
+        Self { status: 0, headers: Vec::new(), body: Bytes::new() }
     }
 
     pub fn error(protocol: Option<Protocol>, status: u16, message: &str) -> Self {

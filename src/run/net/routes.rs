@@ -1,6 +1,7 @@
 //! The base-URL variables that point a program at the proxy, and the upstream behind each.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use reqwest::Url;
 
@@ -118,6 +119,9 @@ pub enum Route {
     Root(String),
     /// `/~https~HOST` stands for any other origin. It gets none of the client's credentials.
     Elsewhere(String),
+    /// The client named the server itself, through the forward proxy. For a model call this is the
+    /// base URL, and for any other request the origin.
+    Direct(String),
 }
 
 impl Route {
@@ -142,20 +146,47 @@ impl Route {
 
 /// The upstream behind each redirected variable.
 #[derive(Debug, Clone, Default)]
-pub struct Routes(pub BTreeMap<String, String>);
+pub struct Routes {
+    upstreams: BTreeMap<String, String>,
+    /// The variables that the user has not set. Injected code hides them from its program.
+    pub implied: Vec<String>,
+    /// Where a rerun sends the model calls that name their server themselves.
+    pub in_place_of_direct: Option<String>,
+}
+
+/// The variables in the nearest `.env`, which the program may load for itself.
+fn named_in_dotenv(folder: &Path) -> Vec<String> {
+    let file = folder.ancestors().find_map(|folder| std::fs::read(folder.join(".env")).ok());
+    let text = String::from_utf8_lossy(&file.unwrap_or_default()).replace('\u{feff}', "");
+    // Line by line, so that one which only another loader can read hides no other.
+    let pairs = text.lines().flat_map(|line| dotenvy::from_read_iter(line.as_bytes())).flatten();
+    pairs.filter(|(_, value)| !value.is_empty()).map(|(name, _)| name).collect()
+}
 
 impl Routes {
     /// What the variables hold now becomes the upstream, unless `upstream` replaces them all.
-    pub fn from_environment(upstream: Option<&str>, extra: &[String]) -> Result<Self> {
-        let mut routes = Self::default();
+    /// `folder` is where the program runs.
+    pub fn from_environment(
+        upstream: Option<&str>,
+        extra: &[String],
+        folder: &Path,
+    ) -> Result<Self> {
+        let (mut routes, in_dotenv) = (Self::default(), named_in_dotenv(folder));
         for family in &FAMILIES {
             let first_set = family.variables.iter().find_map(|name| Some((variable(name)?, *name)));
+            if first_set.is_none() && upstream.is_none() && family.default.is_some() {
+                // A loader does not override a variable that is set, so none may be.
+                if in_dotenv.iter().any(|name| family.variables.contains(&name.as_str())) {
+                    continue;
+                }
+                routes.implied.extend(family.variables.iter().map(|name| name.to_string()));
+            }
             for &name in family.variables {
                 let inherited = family
                     .default
                     .map(|default| first_set.clone().unwrap_or((default.into(), name)));
                 if let Some((url, source)) = variable(name).map(|url| (url, name)).or(inherited) {
-                    routes.0.insert(
+                    routes.upstreams.insert(
                         name.into(),
                         if upstream.is_some() { url } else { base_url(&url, source)? },
                     );
@@ -169,7 +200,8 @@ impl Routes {
                     .hint("set it to the provider's base URL, or add --upstream")
             };
             let url = variable(name).or(upstream.map(String::from)).ok_or_else(unset)?;
-            routes.0.insert(name.clone(), base_url(&url, name)?);
+            routes.upstreams.insert(name.clone(), base_url(&url, name)?);
+            routes.implied.retain(|implied| implied != name);
         }
         upstream.map(|upstream| routes.send_all_to(upstream)).transpose()?;
         Ok(routes)
@@ -183,25 +215,29 @@ impl Routes {
         let mut routes = Self::default();
         for (name, url) in upstreams {
             check_variable(name)?;
-            routes.0.insert(name.clone(), unmask(url));
+            routes.upstreams.insert(name.clone(), unmask(url));
         }
         Ok(routes)
+    }
+
+    pub fn upstreams(&self) -> &BTreeMap<String, String> {
+        &self.upstreams
     }
 
     /// The variables that are redirected only because the user named them.
     pub fn extra_variables(&self) -> Vec<String> {
         let is_usual = |name: &str| FAMILIES.iter().any(|family| family.variables.contains(&name));
-        self.0.keys().filter(|name| !is_usual(name)).cloned().collect()
+        self.upstreams.keys().filter(|name| !is_usual(name)).cloned().collect()
     }
 
     /// As a trace keeps them.
     pub fn masked(&self, masker: &mut Masker) -> BTreeMap<String, String> {
-        self.0.iter().map(|(name, url)| (name.clone(), masker.mask_text(url))).collect()
+        self.upstreams.iter().map(|(name, url)| (name.clone(), masker.mask_text(url))).collect()
     }
 
     pub fn send_all_to(&mut self, upstream: &str) -> Result<()> {
         let upstream = base_url(upstream, "--upstream")?;
-        for (name, url) in &mut self.0 {
+        for (name, url) in &mut self.upstreams {
             let family = FAMILIES.iter().find(|family| family.variables.contains(&name.as_str()));
             *url =
                 adapted(&upstream, family.map_or(url.ends_with("/v1"), |family| family.versioned));
@@ -211,8 +247,18 @@ impl Routes {
 
     /// Each variable's new value. It ends in `/v1` where the old did, since some clients look.
     pub fn variables(&self, proxy: &str) -> impl Iterator<Item = (String, String)> {
-        self.0.iter().map(move |(name, url)| {
+        self.upstreams.iter().map(move |(name, url)| {
             (name.clone(), format!("{proxy}/{name}{}", version_suffix(url)))
+        })
+    }
+
+    /// The same as `resolve`, for a request to the server that a hidden variable stands for.
+    pub fn resolve_implied<'a>(&self, url: &'a str) -> Option<(Route, String, &'a str)> {
+        FAMILIES.iter().find_map(|family| {
+            let name =
+                family.variables.iter().find(|name| self.implied.iter().any(|it| it == *name))?;
+            let path = url.strip_prefix(family.default?).filter(|path| path.starts_with('/'))?;
+            Some((Route::Base(name.to_string()), self.upstreams.get(*name)?.clone(), path))
         })
     }
 
@@ -225,9 +271,13 @@ impl Routes {
             return Some((Route::Elsewhere(server.clone()), server, rest));
         }
         if let Some(variable) = name.strip_suffix('~') {
-            return Some((Route::Root(variable.into()), origin(self.0.get(variable)?), rest));
+            return Some((
+                Route::Root(variable.into()),
+                origin(self.upstreams.get(variable)?),
+                rest,
+            ));
         }
-        let (route, url) = (Route::Base(name.into()), self.0.get(name)?);
+        let (route, url) = (Route::Base(name.into()), self.upstreams.get(name)?);
         let after_version = rest.strip_prefix(version_suffix(url));
         match after_version.filter(|rest| rest.is_empty() || rest.starts_with(['/', '?'])) {
             Some(rest) => Some((route, url.clone(), rest)),
@@ -246,7 +296,11 @@ mod tests {
 
     #[test]
     fn a_redirect_leads_back_through_the_proxy_to_where_it_pointed() {
-        let routes = Routes([("LLM".into(), "https://a.example/v1".into())].into());
+        let routes =
+            Routes::recorded(&[("LLM".into(), "https://a.example/v1".into())].into(), |it| {
+                it.into()
+            })
+            .unwrap();
         let follow = |location| {
             let from = Route::Base("LLM".into());
             let address = from.redirected("", "https://a.example/v1/chat?x=1", location)?;

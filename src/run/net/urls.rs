@@ -1,5 +1,8 @@
 //! Base URLs: the usual ones, and how one is read, extended and shown.
 
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
 use reqwest::Url;
 
 use crate::base::error::{Error, Result};
@@ -88,14 +91,57 @@ pub fn origin(url: &str) -> String {
 }
 
 pub fn is_loopback(url: &str) -> bool {
-    let local = |host: &str| {
-        host == "localhost"
-            || host
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    Address::of(url).is_some_and(|address| address.is_loopback())
+}
+
+/// A host and a port. An IPv6 host has its brackets.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    pub fn of(url: &str) -> Option<Self> {
+        let url = Url::parse(url).ok()?;
+        Some(Self { host: url.host_str()?.into(), port: url.port_or_known_default()? })
+    }
+
+    pub fn bare_host(&self) -> &str {
+        self.host.trim_matches(['[', ']'])
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let is_local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
+        self.host == "localhost" || self.bare_host().parse().is_ok_and(is_local)
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        let host = match address.ip() {
+            IpAddr::V4(ip) => ip.to_string(),
+            IpAddr::V6(ip) => format!("[{ip}]"),
+        };
+        Self { host, port: address.port() }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+/// Splits the path of a model call into the part that belongs to the base URL, and the rest.
+pub fn split_at_endpoint(protocol: Protocol, path: &str) -> (&str, &str) {
+    let start = match protocol {
+        Protocol::OpenaiChat => "/chat/completions",
+        Protocol::OpenaiResponses => "/responses",
+        Protocol::Ollama => "/api/chat",
+        _ => "/v1",
     };
-    Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(local))
+    path.split_at(endpoint(path).rfind(start).unwrap_or(0))
 }
 
 #[cfg(test)]

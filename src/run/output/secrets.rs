@@ -25,6 +25,11 @@ impl SecretFilter {
         Self { masker, warnings }
     }
 
+    /// Tells the user of something that could not be kept or put back.
+    pub fn warn(&self, problem: Error) {
+        self.warnings.warn(Warning::Problem(problem));
+    }
+
     /// Warns of each placeholder whose secret is not known.
     pub fn unmask(&self, bytes: &[u8]) -> Bytes {
         let (restored, unknown) = self.masker.restore(bytes);
@@ -38,10 +43,10 @@ impl SecretFilter {
         String::from_utf8_lossy(&self.unmask(text.as_bytes())).into_owned()
     }
 
-    /// A redirect's address can hold a secret too.
+    /// A header, such as a redirect's address, can hold a secret too.
     pub fn unmask_response(&self, mut served: Served) -> Served {
-        for (_, address) in served.headers.iter_mut().filter(|(name, _)| name == "location") {
-            *address = self.unmask_text(address);
+        for (_, value) in &mut served.headers {
+            *value = self.unmask_text(value);
         }
         Served { body: self.unmask(&served.body), ..served }
     }

@@ -70,9 +70,8 @@ pub fn end_call(
     if let Some(http) = &mut step.http {
         http.status = received.status;
         http.response_headers.clone_from(&received.headers);
-        for (_, address) in http.response_headers.iter_mut().filter(|(name, _)| name == "location")
-        {
-            *address = masker.mask_text(address);
+        for (_, value) in &mut http.response_headers {
+            *value = masker.mask_text(value);
         }
     }
     let answered = received.status != 0;

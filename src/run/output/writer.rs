@@ -31,6 +31,11 @@ enum Target {
     },
 }
 
+enum WaitingEffect {
+    Recorded(StepId),
+    New(Box<Step>),
+}
+
 pub struct BranchWriter {
     pub secrets: SecretFilter,
     pub warnings: Warnings,
@@ -43,6 +48,11 @@ pub struct BranchWriter {
     /// Recorded steps that wait to be placed after the fork's first own step, with their numbers.
     waiting: Option<Vec<(usize, StepId)>>,
     reused: HashSet<StepId>,
+    /// The effects from before the branch was opened.
+    waiting_effects: Vec<WaitingEffect>,
+    reused_effects: HashSet<StepId>,
+    /// The positions of this writer's effects among its steps.
+    effect_seqs: Vec<u32>,
     /// Input that was read before the branch was opened.
     waiting_input: Vec<u8>,
     unsaved_steps: u32,
@@ -69,6 +79,9 @@ impl BranchWriter {
             source,
             shared: 0,
             reused: HashSet::default(),
+            waiting_effects: Vec::new(),
+            reused_effects: HashSet::default(),
+            effect_seqs: Vec::new(),
             waiting_input: Vec::new(),
             unsaved_steps: 0,
             needs_flush: false,
@@ -129,6 +142,12 @@ impl BranchWriter {
         self.control.tell(Event::Started(branch));
         let input = std::mem::take(&mut self.waiting_input);
         self.add_input(&input);
+        for effect in std::mem::take(&mut self.waiting_effects) {
+            match effect {
+                WaitingEffect::Recorded(effect) => self.reuse_effect(effect),
+                WaitingEffect::New(mut effect) => self.add_effect(&mut effect),
+            }
+        }
     }
 
     /// Makes the branch where the agent left the recording, which is before the step numbered
@@ -205,6 +224,47 @@ impl BranchWriter {
             Some(_) if is_unsaved => self.add(step),
             Some((writer, _)) => writer.update_step(step),
             None => {}
+        }
+    }
+
+    /// How many steps an open fork shares with its parent.
+    pub fn shared_steps(&self) -> usize {
+        self.shared
+    }
+
+    /// The number that a step of a recording has.
+    pub fn number_of(&self, step: StepId) -> usize {
+        step.seq as usize + 1 - self.effect_seqs.partition_point(|seq| *seq < step.seq)
+    }
+
+    /// A fork lists every effect of its run, those before its fork point too.
+    pub fn reuse_effect(&mut self, effect: StepId) {
+        if matches!(self.target, Target::Draft { .. }) {
+            self.waiting_effects.push(WaitingEffect::Recorded(effect));
+        } else if self.reused_effects.insert(effect)
+            && let Some((writer, branch)) = self.open_branch()
+        {
+            writer.reuse_step(branch.effects(), effect);
+        }
+    }
+
+    /// One that is still open when no branch is, is kept only when it is updated.
+    pub fn add_effect(&mut self, effect: &mut Step) {
+        effect.started.get_or_insert_with(clock::now);
+        effect.id = StepId { writer: UNSAVED, seq: 0 };
+        if let Some((writer, branch)) = self.open_branch() {
+            let id = writer.add_step(branch.effects(), effect);
+            self.effect_seqs.push(id.seq);
+        } else if matches!(self.target, Target::Draft { .. }) && effect.status != Status::Open {
+            self.waiting_effects.push(WaitingEffect::New(effect.clone().into()));
+        }
+    }
+
+    pub fn update_effect(&mut self, effect: &mut Step) {
+        if effect.id.writer == UNSAVED {
+            self.add_effect(effect);
+        } else if let Some((writer, _)) = self.open_branch() {
+            writer.update_step(effect);
         }
     }
 

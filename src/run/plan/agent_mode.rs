@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::restart::Restart;
+use crate::analysis::effects::Effects;
 use crate::base::config::variable;
 use crate::base::error::Result;
 use crate::run::child::{Feed, Launch};
 use crate::run::control::Control;
 use crate::run::edits::EditSet;
-use crate::run::files::copy::Copy;
-use crate::run::files::{Files, Site};
+use crate::run::files::{FileHistory, Files, Restorer, Site, Tracker};
 use crate::run::matching::Servers;
 use crate::run::net::providers::{keys_in_environment, usual_key_variable};
+use crate::run::net::traffic::TrafficRules;
 use crate::run::outcome::Outcome;
 use crate::run::output::BranchWriter;
+use crate::run::proxy::Forwarding;
 use crate::run::recorded::RecordedBranch;
-use crate::run::session::{Host, Rerun, RunState};
+use crate::run::session::{Host, Rerun, RerunSetup, RunState, unread_servers};
 use crate::secrets::Masker;
 use crate::trace::Ending;
 
@@ -50,45 +52,87 @@ fn servers(restart: &Restart, recording: &RecordedBranch, masker: &mut Masker) -
     for (variable, url) in routes.iter().flatten() {
         servers.add(variable, url);
     }
+    let forks =
+        recording.trace.ancestry(recording.branch.id).filter(|branch| branch.fork.is_some());
+    for url in forks.flat_map(|fork| &fork.command).flat_map(|command| command.upstreams.values()) {
+        servers.add_in_place_of_direct(url);
+    }
     servers
+}
+
+/// Sets the site's files back to the recorded start, and readies what follows them from there.
+fn prepare_files(
+    restart: &Restart,
+    recording: &RecordedBranch,
+    effects: &Effects,
+    site: &Arc<Site>,
+    mut writer: BranchWriter,
+) -> Result<RunState> {
+    let Restart { setup, options, .. } = restart;
+    for (real, copy) in &site.moved {
+        writer.secrets.masker.alias(copy.to_string_lossy().into(), real.to_string_lossy().into());
+    }
+    let history = FileHistory::of_effects(&recording.trace, effects)?;
+    let history = Arc::new(history.moved_to(&site.project.subfolder()));
+    let (mut restorer, mut restored) = (None, BTreeSet::new());
+    if site.is_private() {
+        let restorer =
+            restorer.insert(Restorer::new(history.clone(), site.clone(), &options.current)?);
+        restored = restorer.set_back(&restart.todays_files, &mut writer.secrets)?;
+    }
+    let folder = site.folder();
+    let mut files = Files::new(&site.view(&folder), &folder, &setup.watch, setup.snapshot)?;
+    if let Some(files) = &mut files {
+        let (first_step, restores) =
+            (restart.fork_point.first_step, restart.restored && site.is_private());
+        files.begin_rerun(recording, first_step, restores, &options.current, &mut writer)?;
+    }
+    let tracker =
+        restart.may_go_live.then(|| Tracker::resume(site, history, restored, &mut writer));
+    let mut run = RunState::new(writer, files);
+    (run.tracker, run.restorer) = (tracker.flatten(), restorer);
+    Ok(run)
 }
 
 pub fn run(
     restart: &Restart,
     recording: &Arc<RecordedBranch>,
-    mut writer: BranchWriter,
+    writer: BranchWriter,
     control: &Control,
 ) -> Result<Outcome> {
-    let Restart { setup, fork_point, .. } = restart;
-    let site = match restart.copied {
-        true => Site::Copy(Copy::new(&restart.folder, !restart.restored)?.into()),
-        false => Site::InPlace(restart.folder.clone()),
-    };
-    let mut files = Files::new(site.root(), site.seen_at(), &setup.watch, setup.snapshot)?;
-    if let Some(files) = &mut files {
-        files.begin_rerun(recording, fork_point.first_step, restart.restored, &mut writer)?;
-    }
-    let input = writer.secrets.unmask(&recording.input()?).into();
+    let (site, effects) =
+        (Arc::new(restart.site.open()?), Effects::of(&recording.trace, recording.branch.id));
+    let mut run = prepare_files(restart, recording, &effects, &site, writer)?;
+    let input = run.writer.secrets.unmask(&recording.input()?).into();
     let launch = Launch {
-        argv: site.words(restart.argv.clone(), None),
-        folder: Some(site.seen_at().into()),
+        argv: restart.argv.iter().map(|word| site.word(word)).collect(),
+        folder: Some(site.folder()),
         environment: environment(restart, recording)?,
         feed: Some(Feed { recorded: input, afterwards: restart.after_input() }),
+        wall: None,
     };
-    let rerun = Rerun::new(
-        recording.clone(),
-        restart.options.clone(),
-        *fork_point,
-        restart.limits.clone(),
-        servers(restart, recording, &mut writer.secrets.masker),
-        keys_in_environment().chain([NO_KEY.into()]).collect(),
-    );
-    let mut run = RunState::new(writer, files);
-    run.rerun = Some(rerun);
+    let setup = RerunSetup {
+        options: restart.options.clone(),
+        fork_point: restart.fork_point,
+        limits: restart.limits.clone(),
+        servers: servers(restart, recording, &mut run.writer.secrets.masker),
+        provider_keys: keys_in_environment().chain([NO_KEY.into()]).collect(),
+        effects: &effects,
+        recording_is_whole: restart.setup.all_http,
+        allowed: restart.allowed.clone(),
+        control: control.clone(),
+    };
+    run.rerun = Some(Rerun::new(recording.clone(), setup));
     run.edits = EditSet::new(restart.edits.clone());
+    let forwarding = Forwarding {
+        rules: TrafficRules::load()?,
+        is_rerun: true,
+        unread: unread_servers(&effects),
+        keeper: site.network_keeper(),
+    };
 
-    let host = Host::start(run, restart.routes.clone(), 0, control)?;
-    let exit = host.run(launch);
+    let host = Host::start(run, restart.routes.clone(), 0, Some(forwarding), control)?;
+    let exit = host.run(launch, &site);
     let interruption = control.interruption();
     let RunState { writer, rerun, edits, tally, tools, .. } = host.stop()?;
     let code = exit?;
@@ -111,6 +155,7 @@ pub fn run(
         applied: edits.applied_counts(),
         provider_error: tally.provider_error,
         site: Some(site),
+        requests: tally.requests,
         variations: rerun.map(Rerun::into_variations).unwrap_or_default(),
     })
 }

@@ -1,5 +1,6 @@
 //! Refuses an edit that cannot be made at its step, and says what can.
 
+use crate::analysis::effects::{Effect, Effects};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::protocol::json::Node;
@@ -10,7 +11,7 @@ use crate::trace::*;
 fn flags_for(step: &Step) -> &'static str {
     match step.kind {
         Kind::Model => "--reply, --system, --message, --drop, --tool-description, --model or --set",
-        Kind::Tool => "--result or --args",
+        Kind::Tool => "--result, --args or --response",
         Kind::User => "--text",
         Kind::State if step.is(attribute::EDITABLE) => "--state",
         _ => "no edit",
@@ -35,6 +36,20 @@ impl ContextCache {
     }
 }
 
+/// The request with this number, of those that the step numbered `step` made.
+pub fn request_at(recording: &RecordedBranch, step: usize, number: usize) -> Result<Effect> {
+    let effects = Effects::of(&recording.trace, recording.branch.id);
+    let requests: Vec<_> = effects.requests_under(step).collect();
+    let found = number.checked_sub(1).and_then(|index| requests.get(index));
+    found.map(|request| Effect::clone(request)).ok_or_else(|| {
+        Error::new(format!(
+            "there is no request {number}: step {step} made {}",
+            plural(requests.len(), "request")
+        ))
+        .hint(format!("`retake show FILE {step}` numbers them"))
+    })
+}
+
 pub fn check_edit(
     recording: &RecordedBranch,
     RecordedStep { number, step }: &RecordedStep,
@@ -42,7 +57,7 @@ pub fn check_edit(
     contexts: &mut ContextCache,
 ) -> Result<()> {
     let flag = change.flag();
-    if change.kind() != step.kind {
+    if change.kind() != step.kind && !matches!(change, Change::Response { .. }) {
         return Err(Error::new(format!(
             "{flag} edits a {} step, and step {number} is a {} step",
             change.kind().as_str(),

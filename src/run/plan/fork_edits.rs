@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::edit_checks::{ContextCache, check_edit};
+use super::edit_checks::{ContextCache, check_edit, request_at};
 use crate::base::error::{Error, Result};
 use crate::run::conversation::items::items;
 use crate::run::edits::{ActiveEdit, BREAKPOINT_EDIT_TOPIC, CallInReply, EditSite};
@@ -106,7 +106,13 @@ impl ForkEdits {
                 site.context = Some(contexts.at(recording, &edited.step)?);
             }
             let caller = site.in_reply.and_then(|call| recording.standing_for(call.reply));
-            let changed = caller.map_or(number.max(at), |call| call.number);
+            let mut changed = caller.map_or(number.max(at), |call| call.number);
+            if let Change::Response { number: request, .. } = change {
+                let request = request_at(recording, number, request)?.step;
+                site.request = Some(request.origin());
+                // A request that no tool made comes after its step, which stays as it is.
+                changed += usize::from(request.parent.is_some() && edited.step.kind != Kind::Tool);
+            }
             earliest = earliest.into_iter().chain([changed]).min();
             let mut edit = ActiveEdit::new(change, edited.step, true, site);
             edit.by_content = number != at;
@@ -115,7 +121,9 @@ impl ForkEdits {
 
         let here: Vec<_> = changes.iter().filter(|(number, _)| *number == at).collect();
         let (mut start, mut asked_again) = (at, None);
-        if first.step.kind == Kind::Model
+        if !here.is_empty() && here.iter().all(|(_, it)| matches!(it, Change::Response { .. })) {
+            start = earliest.unwrap_or(at);
+        } else if first.step.kind == Kind::Model
             && !here.iter().any(|(_, it)| matches!(it, Change::Reply(_)))
         {
             asked_again = Some(at);

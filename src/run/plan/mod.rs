@@ -26,6 +26,7 @@ use super::output::{BranchWriter, masked_change};
 use super::recorded::RecordedBranch;
 use super::session::ForkPoint;
 use super::setup::Setup;
+use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
 use crate::store::Trace;
 use crate::trace::*;
@@ -101,24 +102,25 @@ fn check_runnable(
     Err(Error::new(format!("`{name}` has no recorded command to run")).hint(hint))
 }
 
-/// A program whose model calls went past the proxy makes them live in a rerun, unseen. A recording
-/// without a model call is therefore run only for its other calls and its hooks, and not at all if
-/// a hook shows that there was a model.
+/// A recording without a model call is run only for its other calls and its hooks, and not at all
+/// if a hook shows that there was a model, whose calls went past the proxy.
 fn check_has_calls(recording: &RecordedBranch, is_fork: bool, preview: &mut Preview) -> Result<()> {
     if recording.model_calls_after(0).next().is_some() {
         return Ok(());
     }
+    let effects = Effects::of(&recording.trace, recording.branch.id);
+    let has_requests = effects.all().iter().any(|effect| effect.is_request());
     let is_replayable =
         |step: &Step| step.http.is_some() || (step.kind == Kind::Tool && step.has(Label::Hooked));
     let had_model = recording.all().any(|it| it.step.is(attribute::UNSEEN_CALL));
-    if had_model || !(is_fork || recording.all().any(|it| is_replayable(&it.step))) {
+    if !has_requests
+        && (had_model || !(is_fork || recording.all().any(|it| is_replayable(&it.step))))
+    {
         let name = &recording.branch.name;
-        return Err(Error::new(format!("`{name}` holds no model call, so the agent would run live and nothing would be checked"))
+        return Err(Error::new(format!("`{name}` holds no model call, so nothing would be checked"))
             .hint("record it again with --redirect NAME, where NAME holds its base URL; `retake doctor` finds why"));
     }
-    preview.warn(
-        "the recording holds no model call: if the command calls a model, that call is live".into(),
-    );
+    preview.warn("the recording holds no model call that Retake can read".into());
     Ok(())
 }
 
@@ -170,6 +172,11 @@ impl Plan {
             }
             draft.command.clone_from(&restart.changed_command);
             Runner::Agent(Arc::new(restart))
+        } else if fork.own.iter().any(|edit| edit.edits_response()) {
+            return Err(Error::new(
+                "--response is for the program to read, and in model mode none runs",
+            )
+            .hint("edit the tool's result with --result, or fork with --mode agent"));
         } else {
             let upstream = rerun.upstream.as_deref();
             Runner::Model(Arc::new(Opening::new(

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::fork_edits::{ForkEdits, inherited_edits};
 use crate::base::error::Result;
-use crate::base::text::{dollars, plural, shell_words};
+use crate::base::os::wall::Wall;
+use crate::base::text::{dollars, one_line, plural, shell_words};
 use crate::protocol::price::Prices;
 use crate::run::options::{DEFAULT_TIMEOUT_SECONDS, ToolPolicy};
 use crate::run::recorded::RecordedBranch;
@@ -19,8 +20,10 @@ pub struct Preview {
     pub edits: Vec<String>,
     pub command: Option<Vec<String>>,
     pub folder: Option<String>,
-    /// It runs in a private copy of that folder.
+    /// What it writes in that folder stays out of the real one.
     pub in_copy: bool,
+    /// Absent if no program of the user's runs.
+    pub sandbox: Option<Sandbox>,
     /// The recorded standard input, which a shell or an interpreter would run.
     pub input: Option<String>,
     /// The variables beyond the usual ones that are made to point at the proxy.
@@ -45,10 +48,49 @@ pub struct Preview {
     pub warnings: Vec<String>,
 }
 
+/// What stands between a rerun and the real world.
+#[derive(Debug, Clone, Serialize)]
+pub struct Sandbox {
+    /// Absent with `--no-sandbox`.
+    pub wall: Option<Wall>,
+    /// Which files it works on.
+    pub files: String,
+    /// Where its writes are real all the same.
+    pub writable: Vec<String>,
+    pub allowed: Vec<String>,
+    pub recorded_requests: usize,
+}
+
+impl Sandbox {
+    fn rows(&self) -> Rows {
+        let wall = match self.wall {
+            Some(Wall::Namespaces) => "namespaces: it writes to a private layer",
+            Some(Wall::Landlock) => "Landlock: it works in a copy, and may write nowhere else",
+            Some(Wall::Seatbelt) => "Seatbelt: it works in a copy, and may write nowhere else",
+            None => "none: nothing is confined",
+        };
+        let replayed = match self.recorded_requests {
+            0 => String::new(),
+            count => format!("{} can be replayed; ", plural(count, "request")),
+        };
+        let new = if self.wall.is_some() { "are held" } else { "are real" };
+        let mut rows = vec![
+            ("sandbox", wall.into()),
+            ("files", self.files.clone()),
+            ("network", format!("{replayed}new writes and other connections {new}")),
+        ];
+        let real = [&self.allowed[..], &self.writable].concat();
+        rows.extend(
+            (!real.is_empty()).then(|| ("real", format!("what it writes to {}", real.join(", ")))),
+        );
+        rows
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct ToolFate {
     pub name: String,
-    /// Absent for a tool without a hook, which always runs.
+    /// Absent for a tool without a hook, which always runs, unless it is live.
     pub policy: Option<ToolPolicy>,
 }
 
@@ -156,6 +198,22 @@ impl Preview {
         rows
     }
 
+    fn describe_policy(&self, policy: Option<&ToolPolicy>) -> String {
+        let is_confined = self.sandbox.as_ref().is_some_and(|sandbox| sandbox.wall.is_some());
+        let runs = if is_confined { "runs in the sandbox" } else { "really runs" };
+        let new_call = match policy {
+            None => return format!("no hook, so every call {runs}"),
+            Some(ToolPolicy::Run) => return format!("every call {runs}"),
+            Some(ToolPolicy::Live) => {
+                return "live, so every call runs, and what it sends is real".into();
+            }
+            Some(ToolPolicy::Frozen) => runs.into(),
+            Some(ToolPolicy::Block) => "is blocked".into(),
+            Some(ToolPolicy::Return(text)) => format!("returns {}", one_line(text, 40)),
+        };
+        if self.name.is_some() { format!("frozen; a new call {new_call}") } else { "frozen".into() }
+    }
+
     /// The rows that say what runs and where keys go.
     pub fn effects(&self) -> Rows {
         let mut rows =
@@ -166,25 +224,18 @@ impl Preview {
             rows.push(("redirects", self.redirected.join(", ")));
         }
         rows.extend(self.upstreams.iter().map(|upstream| ("upstream", upstream.clone())));
-        let new_calls = |what| if self.name.is_some() { what } else { "" };
-        let fates = [
-            (None, "no hook, so every call really runs", ""),
-            (Some(ToolPolicy::Live), "live, so every call really runs", ""),
-            (Some(ToolPolicy::Frozen), "frozen", new_calls("; a new call really runs")),
-            (Some(ToolPolicy::Block), "frozen", new_calls("; a new call is blocked")),
-        ];
-        for (policy, fate, more) in fates {
-            let names: Vec<_> = self
-                .tools
-                .iter()
-                .filter(|tool| tool.policy == policy)
-                .map(|tool| tool.name.as_str())
-                .collect();
-            rows.extend(
-                (!names.is_empty())
-                    .then(|| ("tools", format!("{}: {fate}{more}", names.join(", ")))),
-            );
+        rows.extend(self.sandbox.iter().flat_map(Sandbox::rows));
+        let mut fates = Vec::<(String, Vec<&str>)>::new();
+        for tool in &self.tools {
+            let fate = self.describe_policy(tool.policy.as_ref());
+            match fates.iter_mut().find(|(known, _)| *known == fate) {
+                Some((_, names)) => names.push(&tool.name),
+                None => fates.push((fate, vec![&tool.name])),
+            }
         }
+        rows.extend(
+            fates.iter().map(|(fate, names)| ("tools", format!("{}: {fate}", names.join(", ")))),
+        );
         rows.extend(
             self.goes_live_on_divergence.then(|| ("diverging", "goes live from that point".into())),
         );

@@ -1,19 +1,21 @@
 //! Works out how the recorded command runs again, and tells the preview.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::preview::{Preview, ToolFate};
+use super::preview::{Preview, Sandbox, ToolFate};
+use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
 use crate::base::{config, text};
 use crate::run::child::Afterwards;
 use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
-use crate::run::files::copy::can_stand_in;
+use crate::run::files::{FileHistory, Project, SitePlan, TodaysFiles};
+use crate::run::net::allowed::Allowed;
 use crate::run::net::providers::Destination;
 use crate::run::net::routes::Routes;
 use crate::run::net::urls::origin;
-use crate::run::options::{OnDiverge, RerunOptions, ToolPolicy};
+use crate::run::options::{DEMO_AGENT, OnDiverge, RerunOptions, ToolPolicy};
 use crate::run::recorded::RecordedBranch;
 use crate::run::session::{ForkPoint, LiveLimits};
 use crate::run::setup::Setup;
@@ -31,8 +33,10 @@ pub struct Restart {
     pub edits: Vec<ActiveEdit>,
     pub limits: LiveLimits,
     pub may_go_live: bool,
-    /// Whether it runs in a copy, and whether that copy follows the recorded snapshot.
-    pub copied: bool,
+    pub site: SitePlan,
+    pub allowed: Allowed,
+    pub todays_files: TodaysFiles,
+    /// Whether its files follow the recorded snapshot.
     pub restored: bool,
     /// The command, masked, if it is not the recorded one.
     pub changed_command: Option<Command>,
@@ -60,6 +64,25 @@ fn choose_folder(recorded: &Command, options: &RerunOptions) -> Result<PathBuf> 
     folder.canonicalize().map_err(|cause| Error::file("enter", &folder, &cause))
 }
 
+fn plan_site(
+    folder: &Path,
+    argv: &[String],
+    options: &RerunOptions,
+    setup: &Setup,
+    is_secret: bool,
+) -> Result<SitePlan> {
+    let project = Project::at(folder);
+    if argv == DEMO_AGENT {
+        // It is this very program, and it writes nothing.
+        Ok(SitePlan::without_wall(project, false, is_secret))
+    } else if options.no_sandbox {
+        let is_copied = (setup.snapshot || options.isolated) && !options.in_place;
+        Ok(SitePlan::without_wall(project, is_copied, is_secret))
+    } else {
+        SitePlan::with_wall(project, !options.in_place, is_secret)
+    }
+}
+
 impl Restart {
     pub fn new(
         recording: &RecordedBranch,
@@ -75,7 +98,7 @@ impl Restart {
         let wants_present_code = options.command.is_some()
             || options.folder.is_some()
             || options.on_diverge == OnDiverge::Live;
-        let restored = setup.snapshot && !wants_present_code;
+        let restored = setup.snapshot && !wants_present_code && !options.in_place;
         if !folder.is_dir() && !restored {
             return Err(Error::new(format!(
                 "the command ran in {}, which is not here",
@@ -90,7 +113,7 @@ impl Restart {
                 (argv.collect(), recorded.argv.clone())
             }
         };
-        let present_routes = Routes::from_environment(options.upstream.as_deref(), &[]);
+        let present_routes = Routes::from_environment(options.upstream.as_deref(), &[], &folder);
         let mut routes = match recorded.upstreams.is_empty() {
             true => present_routes.clone()?,
             false => Routes::recorded(&recorded.upstreams, |url| unmasked(masker, url, preview))?,
@@ -98,6 +121,8 @@ impl Restart {
         if let Some(upstream) = &options.upstream {
             routes.send_all_to(upstream)?;
         }
+        routes.implied.clone_from(&setup.implied);
+        routes.in_place_of_direct.clone_from(&options.upstream);
         let mut tools: BTreeMap<_, _> = config::project("tools")?;
         tools.extend(options.tools.clone());
         let command = Command {
@@ -113,14 +138,31 @@ impl Restart {
         preview.goes_live_on_divergence = options.on_diverge == OnDiverge::Live;
 
         // The user's own environment names these servers, so they need no consent.
-        let origins =
-            present_routes.iter().flat_map(|routes| routes.0.values()).map(|url| origin(url));
+        let origins = present_routes
+            .iter()
+            .flat_map(|routes| routes.upstreams().values())
+            .map(|url| origin(url));
+        let is_fork = fork_point.first_step.is_some();
+        let todays_files = TodaysFiles {
+            // A replay is a test of today's code, and Retake cannot know which files that reads.
+            all_unchanged: !options.recorded_files && !restored && (wants_present_code || !is_fork),
+            source_of: if options.recorded_files || restored { Vec::new() } else { argv.clone() },
+            watched: if options.recorded_files || restored {
+                Vec::new()
+            } else {
+                setup.watch.clone()
+            },
+        };
+        let everything = options.no_sandbox.then(|| "*".to_owned());
         let mut restart = Self {
+            site: plan_site(&folder, &argv, options, setup, recording.trace.is_encrypted())?,
+            allowed: Allowed::parse(
+                &options.allow.iter().cloned().chain(everything).collect::<Vec<_>>(),
+            )?,
+            todays_files,
             limits: LiveLimits { max_calls: preview.max_calls, origins: origins.collect() },
             may_go_live: preview.name.is_some(),
             options: RerunOptions { tools, ..options.clone() },
-            // The root is no project's folder: a command that needs none is recorded there.
-            copied: setup.snapshot || (options.isolated && folder.parent().is_some()),
             changed_command: Some(command).filter(|command| *command != recorded),
             setup: setup.clone(),
             restored,
@@ -131,7 +173,7 @@ impl Restart {
             edits,
         };
         restart.describe_tools(recording, preview);
-        restart.describe_folder(recording, preview);
+        restart.describe_site(recording, preview)?;
         if restart.may_go_live {
             restart.describe_upstreams(recording, masker, preview)?;
         }
@@ -148,44 +190,84 @@ impl Restart {
     }
 
     fn describe_tools(&self, recording: &RecordedBranch, preview: &mut Preview) {
-        let mut hooked = BTreeMap::new();
+        // A tool that calls a model is entered, so that its calls are replayed.
+        let (mut hooked, mut entered) = (BTreeMap::new(), BTreeSet::new());
         for tool in recording.all().filter(|recorded| recorded.step.kind == Kind::Tool) {
             *hooked.entry(tool.step.name.clone()).or_insert(false) |= tool.step.has(Label::Hooked);
             if tool.step.is(attribute::UNRESTORABLE)
-                && self.options.policy(&tool.step.name) != ToolPolicy::Live
+                && !self.options.policy(&tool.step.name).always_runs()
             {
                 let name = &tool.step.name;
-                preview.warn(format!("what {name} returned can be restored only as text; --tool {name}=live runs it again"));
+                preview.warn(format!("what {name} returned can be restored only as text; --tool {name}=run runs it again"));
+            }
+            let delegates = tool.step.is(attribute::DELEGATED)
+                || recording.children(&tool.step).any(|it| it.step.kind == Kind::Model);
+            if delegates && !self.options.tools.contains_key(&tool.step.name) {
+                entered.insert(tool.step.name.clone());
             }
         }
-        for name in self.options.tools.keys().filter(|name| hooked.get(*name) == Some(&false)) {
-            preview.warn(format!("{name} has no hook, so its policy cannot be kept: it runs"));
+        for (name, policy) in &self.options.tools {
+            if hooked.get(name) == Some(&false) && !policy.always_runs() {
+                preview.warn(format!("{name} has no hook, so its policy cannot be kept: it runs"));
+            }
         }
         preview.tools = hooked
             .into_iter()
-            .map(|(name, hooked)| ToolFate {
-                policy: hooked.then(|| self.options.policy(&name)),
-                name,
+            .map(|(name, hooked)| {
+                let mut policy = self.options.policy(&name);
+                if entered.contains(&name) && !policy.always_runs() {
+                    policy = ToolPolicy::Run;
+                }
+                ToolFate {
+                    policy: Some(policy).filter(|it| hooked || *it == ToolPolicy::Live),
+                    name,
+                }
             })
             .collect();
     }
 
-    fn describe_folder(&self, recording: &RecordedBranch, preview: &mut Preview) {
-        if !self.copied {
-            return;
+    fn describe_site(&self, recording: &RecordedBranch, preview: &mut Preview) -> Result<()> {
+        let (site, options) = (&self.site, &self.options);
+        if self.argv == DEMO_AGENT {
+            preview.in_copy = true;
+            return Ok(());
         }
-        preview.in_copy = true;
-        let what = if self.restored { "a copy, restored from the snapshot" } else { "a copy" };
-        preview.folder = Some(format!("{} ({what})", self.folder.display()));
-        if !can_stand_in() {
-            preview.warn("bubblewrap does not work here, so the copy has another path: absolute paths, and large folders that git ignores, still lead to your own files".into());
-        }
-        if self.restored && recording.trace.is_encrypted() {
+        let effects = Effects::of(&recording.trace, recording.branch.id);
+        let history = FileHistory::of_effects(&recording.trace, &effects)?;
+        let current = options.current.join(", ");
+        let but = if current.is_empty() { current } else { format!(", but for today's {current}") };
+        let files = match (site.is_private, self.restored, history.has_start()) {
+            (false, ..) => "your own, as they are now; what it writes there is real".into(),
+            (_, true, _) => format!("private, restored from the snapshot{but}"),
+            (_, _, false) => "private, as they are now; the recording does not hold them".into(),
+            _ if self.todays_files.all_unchanged => {
+                format!("private, as they are now, with git and what the run changed set back{but}")
+            }
+            _ if options.recorded_files => format!("private, as recorded{but}"),
+            _ => format!("private, as recorded, with the agent's source as it is now{but}"),
+        };
+        preview.in_copy = site.is_private;
+        preview.sandbox = Some(Sandbox {
+            wall: site.wall,
+            files,
+            writable: site.writable.iter().map(|path| path.display().to_string()).collect(),
+            allowed: options.allow.clone(),
+            recorded_requests: effects.all().iter().filter(|effect| effect.is_request()).count(),
+        });
+        if !self.setup.all_http {
             preview.warn(
-                "the restored files lie unencrypted in a private temporary folder while it runs"
+                "this recording has no tool's requests, so none can be replayed; record it again"
                     .into(),
             );
         }
+        let connections = effects.all().iter().filter(|it| it.step.is(attribute::CONNECTION));
+        for name in connections
+            .map(|it| &it.step.name)
+            .filter(|_| !options.no_sandbox && options.allow.is_empty())
+        {
+            preview.warn(format!("the connection to {name} was not read, so it will be held; --allow {name} makes it real"));
+        }
+        Ok(())
     }
 
     /// Live calls may then go to the servers that this shows.

@@ -1,19 +1,30 @@
 //! The loopback server that an agent talks to. It moves bytes; a `Session` decides and records.
 
+mod authority;
 mod backlog;
+mod forward;
 mod relay;
+mod requests;
 mod server;
+mod tunnel;
+mod variables;
 
 pub use backlog::Backlog;
 use bytes::Bytes;
+pub use forward::Forwarding;
 use http::{HeaderMap, Method};
-pub use server::Proxy;
+pub use server::{Proxy, ProxySettings};
 use tokio::sync::oneshot;
+pub use variables::REMOVED_VARIABLES;
 
+use super::net::allowed::Peer;
 use super::net::client::Outgoing;
 use super::net::routes::Route;
 use super::net::{Received, Served, headers, urls};
 use crate::trace::Protocol;
+
+/// The variable that holds the proxy's own address.
+pub const URL_VARIABLE: &str = "RETAKE_URL";
 
 /// A client's request for an upstream.
 #[derive(Debug, Clone)]
@@ -26,18 +37,26 @@ pub struct Incoming {
     /// As it was on the wire.
     pub body: Bytes,
     pub protocol: Option<Protocol>,
+    /// It is for a port of this machine at which no server runs.
+    pub nobody_listens: bool,
     pub started: i64,
 }
 
 impl Incoming {
+    /// Whether it is for a server other than a model's, and so takes no step of its own.
+    pub fn is_from_tool(&self) -> bool {
+        matches!(self.route, Route::Direct(_)) && self.protocol.is_none()
+    }
+
     /// The request as its upstream gets it, if nothing changes it.
     pub fn passed_on(&self) -> Outgoing {
-        Outgoing {
-            method: self.method.clone(),
-            url: urls::join(&self.upstream, &self.path),
-            headers: headers::for_upstream(&self.headers),
-            body: self.body.clone(),
+        let mut headers = headers::for_upstream(&self.headers);
+        if let Some(host) = self.headers.get("host").filter(|_| self.is_from_tool()) {
+            // A signature may cover it, and it need not be the address that was dialled.
+            headers.insert("host", host.clone());
         }
+        let (method, url) = (self.method.clone(), urls::join(&self.upstream, &self.path));
+        Outgoing { method, url, headers, body: self.body.clone() }
     }
 }
 
@@ -69,6 +88,15 @@ pub enum Notice {
     },
     /// The sender is dropped once all that came before is in the file.
     Save(oneshot::Sender<()>),
+    /// The sender is dropped once all that came before has been dealt with.
+    CatchUp(oneshot::Sender<()>),
+    /// A program wants a connection that is not read. The wall names the `program` that went round
+    /// the proxy.
+    Connection {
+        peer: Peer,
+        program: Option<String>,
+        answer: oneshot::Sender<bool>,
+    },
     /// The call's connection is done with.
     Closed {
         call: u64,

@@ -28,6 +28,7 @@ pub struct Shared {
     pub notices: Notices,
     pub backlog: Backlog,
     pub waits: bool,
+    pub waits_to_reply: bool,
     pub control: Control,
     pub clients: Clients,
     pub calls: AtomicU64,
@@ -36,11 +37,18 @@ pub struct Shared {
     pub stop: watch::Sender<bool>,
 }
 
+/// Marks an answer in place of which the connection is closed.
+#[derive(Clone)]
+pub struct NoAnswer;
+
 pub fn respond(served: Served) -> Answer {
     let mut answer = Answer::new(Full::new(served.body).map_err(|never| match never {}).boxed());
     *answer.status_mut() =
         http::StatusCode::from_u16(served.status).unwrap_or(http::StatusCode::BAD_GATEWAY);
     *answer.headers_mut() = headers::to_map(&served.headers);
+    if served.status == 0 {
+        answer.extensions_mut().insert(NoAnswer);
+    }
     answer
 }
 
@@ -84,7 +92,7 @@ impl Call {
     }
 
     async fn run(&mut self, incoming: Incoming, mut answer: oneshot::Sender<Answer>) {
-        let client_protocol = incoming.protocol;
+        let (client_protocol, is_from_tool) = (incoming.protocol, incoming.is_from_tool());
         let mut outgoing = incoming.passed_on();
         self.shared.backlog.add(incoming.body.len());
         let (verdict, decided) = self.shared.waits.then(oneshot::channel).unzip();
@@ -108,11 +116,19 @@ impl Call {
             () = answer.closed() => Err(HUNG_UP.into()),
             _ = self.stopped.wait_for(|stop| *stop) => Err(RUN_ENDED.into()),
         };
-        match download {
+        if self.shared.waits_to_reply && client_protocol.is_some() {
+            let (catch_up, caught_up) = oneshot::channel();
+            self.notify(Notice::CatchUp(catch_up)).await;
+            let _ = caught_up.await;
+        }
+        match download.map(|download| download.for_tool(is_from_tool)) {
             Ok(download) if held => self.hold(download, answer).await,
             Ok(download) => self.pass_on(download, answer).await,
             Err(why) => {
-                let served = Served::error(client_protocol, 502, &why);
+                let served = match is_from_tool {
+                    true => Served::no_answer(),
+                    false => Served::error(client_protocol, 502, &why),
+                };
                 self.report(Received::nothing(why, started)).await;
                 let _ = answer.send(respond(served));
             }

@@ -1,50 +1,77 @@
 //! Listening, and turning away all but the run's own clients.
 
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
-use super::relay::{self, Answer, Shared, respond};
-use super::{Backlog, Incoming, Notice, Notices};
+use super::forward::{Forwarder, Forwarding};
+use super::relay::{Answer, NoAnswer, Shared, respond};
+use super::requests::{Request, Requests, refuse};
+use super::tunnel::{Tunnel, Tunnels};
+use super::{Backlog, Notices, URL_VARIABLE, variables};
 use crate::base::error::{Error, Result, describe};
-use crate::base::{clock, limits, log, text};
-use crate::protocol::detect;
+use crate::base::log;
+use crate::base::os::sockets::Insiders;
 use crate::run::control::Control;
-use crate::run::net::routes::{Route, Routes};
-use crate::run::net::{self, Served};
+use crate::run::net::dial::Connection;
+use crate::run::net::routes::Routes;
+use crate::run::net::urls::Address;
+use crate::run::net::{self, Served, headers};
+
+const USER: &str = "retake";
+/// Some clients send larger heads than a server's default allows, with cookies and tokens.
+const MOST_HEADERS: usize = 256;
+
+#[derive(Default)]
+pub struct ProxySettings {
+    /// Zero is any free one.
+    pub port: u16,
+    pub routes: Routes,
+    /// No request goes out before the session's verdict.
+    pub waits: bool,
+    /// No model's reply reaches the client before the session has dealt with its request.
+    pub waits_to_reply: bool,
+    /// Without it, only the proxy's own address is served.
+    pub forwarding: Option<Forwarding>,
+}
 
 pub struct Proxy {
     /// Its unguessable address, which is all that a client needs to use it.
     pub url: String,
+    pub port: u16,
     pub backlog: Backlog,
+    token: String,
+    forwarder: Option<Arc<Forwarder>>,
     stop: watch::Sender<bool>,
     thread: JoinHandle<()>,
 }
 
 struct Server {
-    url: String,
+    address: Address,
     token: String,
-    routes: Routes,
-    shared: Arc<Shared>,
+    requests: Requests,
+    forward: Option<(Arc<Forwarder>, Tunnels)>,
+}
+
+/// How a connection's requests come.
+#[derive(Clone)]
+enum Entrance {
+    Socket { client_port: u16 },
+    Tunnel { address: Address, is_tls: bool },
 }
 
 impl Proxy {
-    /// With `waits`, no request goes out before the session's verdict. Port 0 is any free one.
-    pub fn start(
-        port: u16,
-        routes: Routes,
-        notices: Notices,
-        waits: bool,
-        control: &Control,
-    ) -> Result<Self> {
+    pub fn start(settings: ProxySettings, notices: Notices, control: &Control) -> Result<Self> {
+        let ProxySettings { port, routes, waits, waits_to_reply, forwarding } = settings;
         let runtime = net::runtime()?;
         let busy = |cause| {
             Error::new(format!("cannot listen on port {port}: {}", describe(&cause)))
@@ -52,29 +79,54 @@ impl Proxy {
         };
         let listener =
             runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port))).map_err(busy)?;
+        let address = Address::from(listener.local_addr().map_err(busy)?);
         let mut secret = [0; 16];
         getrandom::fill(&mut secret)
             .map_err(|cause| Error::new(format!("the system gave no random bytes: {cause}")))?;
-        let token = format!("/{:032x}", u128::from_be_bytes(secret));
-        let url = format!("http://{}{token}", listener.local_addr().map_err(busy)?);
+        let token = format!("{:032x}", u128::from_be_bytes(secret));
+        let (url, port) = (format!("http://{address}/{token}"), address.port);
+        let forwarder = forwarding
+            .map(|it| {
+                Forwarder::new(it, (URL_VARIABLE, url.clone()), notices.clone()).map(Arc::new)
+            })
+            .transpose()?;
         let (stop, stopped) = watch::channel(false);
         let (clients, backlog) = (Default::default(), Backlog::default());
         let shared = Arc::new(Shared {
             notices,
             backlog: backlog.clone(),
             waits,
+            waits_to_reply,
             control: control.clone(),
             clients,
             calls: AtomicU64::new(0),
             open: AtomicU64::new(0),
             stop: stop.clone(),
         });
-        let server = Arc::new(Server { url: url.clone(), token, routes, shared });
+        let server = Arc::new(Server {
+            address,
+            token: token.clone(),
+            requests: Requests { url: url.clone(), routes, shared },
+            forward: forwarder
+                .clone()
+                .map(|forwarder| (forwarder.clone(), Tunnels::new(forwarder))),
+        });
         let thread = std::thread::spawn(move || {
             runtime.block_on(server.accept(listener, stopped));
             runtime.shutdown_background();
         });
-        Ok(Self { url, backlog, stop, thread })
+        Ok(Self { url, port, backlog, token, forwarder, stop, thread })
+    }
+
+    /// The variables for its use as a forward proxy. The certificates are written to `folder`.
+    pub fn forward_variables(&self, folder: &Path) -> Result<Vec<(String, String)>> {
+        let Some(forwarder) = &self.forwarder else { return Ok(Vec::new()) };
+        let url = format!("http://{USER}:{}@127.0.0.1:{}", self.token, self.port);
+        variables::variables(&url, &forwarder.authority.pem(), folder)
+    }
+
+    pub fn insiders(&self) -> Option<Insiders> {
+        Some(self.forwarder.as_ref()?.insiders.clone())
     }
 
     /// Ends the calls that are still open, keeping what they got.
@@ -84,112 +136,121 @@ impl Proxy {
     }
 }
 
+/// Digests compare in constant time.
+fn is_same_secret(given: &[u8], own: &str) -> bool {
+    blake3::hash(given) == blake3::hash(own.as_bytes())
+}
+
 impl Server {
     async fn accept(self: Arc<Self>, listener: TcpListener, mut stopped: watch::Receiver<bool>) {
         loop {
-            let stream = tokio::select! {
+            let accepted = tokio::select! {
                 _ = stopped.wait_for(|stop| *stop) => break,
                 accepted = listener.accept() => accepted,
             };
-            let Ok((stream, _)) = stream else {
+            let Ok((stream, client)) = accepted else {
                 // Out of descriptors, most likely: some will be freed.
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 continue;
             };
             let _ = stream.set_nodelay(true);
-            let server = self.clone();
-            let service = hyper::service::service_fn(move |request| {
-                let server = server.clone();
-                async move { Ok::<_, Infallible>(server.handle(request).await.unwrap_or_else(respond)) }
-            });
-            let mut http = hyper::server::conn::http1::Builder::new();
-            tokio::spawn(
-                http.auto_date_header(false).serve_connection(TokioIo::new(stream), service),
-            );
+            self.clone().serve(Box::new(stream), Entrance::Socket { client_port: client.port() });
         }
         drop(stopped);
         // Each relay holds a receiver until it has reported.
-        let _ = tokio::time::timeout(Duration::from_secs(5), self.shared.stop.closed()).await;
+        let stop = &self.requests.shared.stop;
+        let _ = tokio::time::timeout(Duration::from_secs(5), stop.closed()).await;
+    }
+
+    fn serve(self: Arc<Self>, connection: Connection, entrance: Entrance) {
+        let service = hyper::service::service_fn(move |request| {
+            let handling = self.clone().handle(request, entrance.clone());
+            async move {
+                let answer = handling.await.unwrap_or_else(respond);
+                match answer.extensions().get::<NoAnswer>() {
+                    Some(_) => Err(std::io::Error::from(std::io::ErrorKind::ConnectionAborted)),
+                    None => Ok(answer),
+                }
+            }
+        });
+        let mut http = hyper::server::conn::http1::Builder::new();
+        let http = http.auto_date_header(false).max_headers(MOST_HEADERS);
+        tokio::spawn(http.serve_connection(TokioIo::new(connection), service).with_upgrades());
     }
 
     async fn handle(
-        &self,
-        request: http::Request<hyper::body::Incoming>,
+        self: Arc<Self>,
+        request: Request,
+        entrance: Entrance,
     ) -> Result<Answer, Served> {
-        let started = clock::now();
-        let (head, body) = request.into_parts();
-        let refuse = |status, why: &str| {
-            log::debug(format_args!("proxy: refused a request with {status}: {why}"));
-            Served::error(None, status, why)
-        };
-        if head.headers.contains_key("origin") || head.headers.contains_key("sec-fetch-site") {
-            return Err(refuse(403, "requests from a browser are refused"));
-        }
-        let target = head.uri.path_and_query().map_or("", |target| target.as_str());
-        // Digests compare in constant time.
-        let known = |(token, _): &(&str, &str)| {
-            blake3::hash(token.as_bytes()) == blake3::hash(self.token.as_bytes())
-        };
-        let unknown = || refuse(404, "use the whole address that `retake record` sets or prints");
-        let (_, target) =
-            target.split_at_checked(self.token.len()).filter(known).ok_or_else(unknown)?;
-        if net::headers::text(&head.headers, "upgrade")
-            .is_some_and(|to| to.eq_ignore_ascii_case("websocket"))
-        {
-            return Err(refuse(426, "WebSockets are not recorded; use HTTP"));
-        }
-        let too_large = || {
-            refuse(413, &format!("a request may be at most {}", text::bytes(limits::BODY as u64)))
-        };
-        if hyper::body::Body::size_hint(&body).lower() > limits::BODY as u64 {
-            return Err(too_large());
-        }
-        let cut = |cause: Box<dyn std::error::Error + Send + Sync>| {
-            if cause.is::<LengthLimitError>() {
-                too_large()
-            } else {
-                refuse(400, "the request broke off")
+        let (address, is_tls) = match entrance {
+            Entrance::Tunnel { address, is_tls } => (address, is_tls),
+            Entrance::Socket { client_port } => {
+                let Some(authority) = request.uri().authority() else {
+                    return self.handle_own(request).await;
+                };
+                let scheme = request.uri().scheme_str().unwrap_or("https");
+                let address = Address::of(&format!("{scheme}://{authority}"));
+                let address = address.ok_or_else(|| refuse(400, "the request names no server"))?;
+                let is_tls = scheme == "https";
+                self.check_credentials(&request)?;
+                if request.method() == http::Method::CONNECT {
+                    let tunnel =
+                        Tunnel { address, headers: request.headers().clone(), client_port };
+                    tokio::spawn(self.open_tunnel(request, tunnel));
+                    return Ok(Answer::default());
+                }
+                (address, is_tls)
             }
         };
-        let body = Limited::new(body, limits::BODY).collect().await.map_err(cut)?.to_bytes();
-        let Some((route, upstream, path)) = self.routes.resolve(target) else {
-            let (answer, answered) = oneshot::channel();
-            let _ = self
-                .shared
-                .notices
-                .send(Notice::Own { path: target.into(), headers: head.headers, body, answer })
-                .await;
-            return answered.await.map(respond).map_err(|_| relay::ended());
-        };
-        let url = net::urls::join(&upstream, path);
-        let method = head.method.as_str();
-        let protocol = detect(method, path).or_else(|| detect(method, &url));
-        let mut headers = head.headers;
-        if matches!(route, Route::Elsewhere(_)) {
-            // The client sees only the proxy, so it cannot know that it has changed servers.
-            net::headers::strip_secrets(&mut headers);
+        match &self.forward {
+            Some((forwarder, _)) if address != self.address => {
+                self.requests.forwarded(forwarder, request, &address, is_tls).await
+            }
+            _ => self.handle_own(request).await,
         }
-        let incoming = Incoming {
-            method: head.method,
-            route: route.clone(),
-            upstream,
-            path: path.into(),
-            headers,
-            body,
-            protocol,
-            started,
-        };
-        let (answer, answered) = oneshot::channel();
-        // A task of its own, so that it can still report when the client hangs up.
-        tokio::spawn(relay::relay(self.shared.clone(), incoming, answer));
-        let mut answer = answered.await.map_err(|_| relay::ended())?;
-        if answer.status().is_redirection()
-            && let Some(location) = net::headers::text(answer.headers(), "location")
-            && let Some(Ok(address)) =
-                route.redirected(&self.url, &url, location).map(|it| it.parse())
-        {
-            answer.headers_mut().insert("location", address);
+    }
+
+    fn check_credentials(&self, request: &Request) -> Result<(), Served> {
+        let given = headers::text(request.headers(), "proxy-authorization");
+        let given = given.and_then(|it| BASE64_STANDARD.decode(it.rsplit(' ').next()?).ok());
+        let own = format!("{USER}:{}", self.token);
+        if self.forward.is_some() && given.is_some_and(|given| is_same_secret(&given, &own)) {
+            return Ok(());
         }
-        Ok(answer)
+        let mut refusal = refuse(407, "use the whole address in HTTPS_PROXY, with its password");
+        refusal.headers.push(("proxy-authenticate".into(), "Basic realm=\"retake\"".into()));
+        Err(refusal)
+    }
+
+    async fn open_tunnel(self: Arc<Self>, request: Request, tunnel: Tunnel) {
+        let (Ok(client), Some((_, tunnels))) = (hyper::upgrade::on(request).await, &self.forward)
+        else {
+            return;
+        };
+        let address = tunnel.address.clone();
+        match tunnels.open(&tunnel, Box::new(TokioIo::new(client))).await {
+            Ok(Some((http, is_tls))) => self.serve(http, Entrance::Tunnel { address, is_tls }),
+            Ok(None) => {}
+            Err(cause) => {
+                log::debug(format_args!("proxy: the connection to {address} ended: {cause}"))
+            }
+        }
+    }
+
+    async fn handle_own(&self, request: Request) -> Result<Answer, Served> {
+        let headers = request.headers();
+        if headers.contains_key("origin") || headers.contains_key("sec-fetch-site") {
+            return Err(refuse(403, "requests from a browser are refused"));
+        }
+        let target = request.uri().path_and_query().map_or("", |target| target.as_str());
+        let split = target.strip_prefix('/').and_then(|it| it.split_at_checked(self.token.len()));
+        let Some((_, target)) =
+            split.filter(|(token, _)| is_same_secret(token.as_bytes(), &self.token))
+        else {
+            return Err(refuse(404, "use the whole address that `retake record` sets or prints"));
+        };
+        let target = target.to_owned();
+        self.requests.addressed_to_proxy(request, &target).await
     }
 }

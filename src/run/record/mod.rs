@@ -11,9 +11,11 @@ use crate::base::cancel::POLL;
 use crate::base::error::{Error, Result};
 use crate::run::child::{self, Launch};
 use crate::run::control::{Console, Control};
-use crate::run::files::Files;
+use crate::run::files::{Files, Project, Site, Tracker};
 use crate::run::net::routes::Routes;
+use crate::run::net::traffic::TrafficRules;
 use crate::run::output::BranchWriter;
+use crate::run::proxy::Forwarding;
 use crate::run::session::{Gate, Host, RunState};
 use crate::run::setup::Setup;
 use crate::store::{Trace, Writer};
@@ -36,7 +38,8 @@ impl Recording {
             .clone()
             .map_or_else(std::env::current_dir, Ok)
             .map_err(|cause| Error::file("read", Path::new("the current folder"), &cause))?;
-        let routes = Routes::from_environment(options.upstream.as_deref(), &options.redirect)?;
+        let routes =
+            Routes::from_environment(options.upstream.as_deref(), &options.redirect, &folder)?;
         let files = Files::new(&folder, &folder, &options.setup.watch, options.setup.snapshot)?;
         Ok(Self {
             writer: Writer::create(path, &options.store)?,
@@ -61,13 +64,18 @@ impl Recording {
         let Self { options, path, folder, routes, mut files, writer } = self;
         if options.otlp {
             let passes_on = options.upstream.is_some() || !options.redirect.is_empty();
-            let routes = if passes_on { routes } else { Routes(Default::default()) };
+            let routes = if passes_on { routes } else { Routes::default() };
             let run = telemetry::record(writer, &options, routes, control, listening);
             let (receiver, recorded) = run.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
             return receiver.finish(&recorded.ending).map(|()| recorded);
         }
         let interactive = control.console == Console::Captured || child::stdin_is_terminal();
-        let setup = Setup { interactive, ..options.setup };
+        // Only a command that Retake starts can be given the forward proxy.
+        let all_http = !options.argv.is_empty();
+        let mut routes = routes;
+        routes.implied.retain(|_| all_http && !options.setup.no_sdk);
+        let setup =
+            Setup { interactive, all_http, implied: routes.implied.clone(), ..options.setup };
         let mut masker = setup.masker(writer.salt());
         let command = (!options.argv.is_empty()).then(|| Command {
             argv: masker.mask_command(&options.argv),
@@ -85,17 +93,19 @@ impl Recording {
             let environment =
                 if options.argv.is_empty() { Vec::new() } else { setup.environment()? };
             files.as_mut().map(|files| files.begin_recording(&mut writer)).transpose()?;
+            let site = Site::in_place(Project::at(&folder));
+            let tracker = all_http.then(|| Tracker::begin(&site, &mut writer)).flatten();
             let mut run = RunState::new(writer, files);
+            run.tracker = tracker;
+            let forwarding = Forwarding { rules: TrafficRules::load()?, ..Forwarding::default() };
             run.gate = options.breakpoints.map(|it| Gate::new(it, control)).transpose()?;
-            let host = Host::start(run, routes, options.port, control)?;
+            let host =
+                Host::start(run, routes, options.port, all_http.then_some(forwarding), control)?;
             listening(&host.variables());
             if !options.argv.is_empty() {
-                let code = host.run(Launch {
-                    argv: options.argv,
-                    folder: options.folder,
-                    environment,
-                    feed: None,
-                })?;
+                let (argv, folder) = (options.argv, options.folder);
+                let code =
+                    host.run(Launch { argv, folder, environment, ..Launch::default() }, &site)?;
                 return Ok((host, Ending::Exited { code }));
             }
             while !control.cancel.is_cancelled() && !host.has_stopped() {

@@ -14,7 +14,7 @@ use crate::run::child::{self, Kill, Launch};
 use crate::run::control::{Control, Warning};
 use crate::run::net::routes::{Routes, proxy_exemptions};
 use crate::run::net::{self, Served};
-use crate::run::proxy::{Notice, Proxy};
+use crate::run::proxy::{Notice, Proxy, ProxySettings};
 use crate::store::Writer;
 use crate::trace::Ending;
 
@@ -105,7 +105,9 @@ pub fn record(
     let runtime = net::runtime()?;
     let listener =
         Listener { receiver: Receiver::start(writer)?, control: control.clone(), heard: false };
-    let proxy = Proxy::start(options.port, routes.clone(), notices.clone(), false, control)?;
+    let settings =
+        ProxySettings { port: options.port, routes: routes.clone(), ..Default::default() };
+    let proxy = Proxy::start(settings, notices.clone(), control)?;
     let thread = std::thread::spawn(move || runtime.block_on(listener.serve(received)));
     let mut environment = variables(&proxy.url);
     environment.extend(routes.variables(&proxy.url));
@@ -121,7 +123,7 @@ pub fn record(
             argv: options.argv.clone(),
             folder: options.folder.clone(),
             environment,
-            feed: None,
+            ..Launch::default()
         };
         child::run(launch, &Kill::default(), &notices, control).map(|code| {
             if control.cancel.is_cancelled() { Ending::Cancelled } else { Ending::Exited { code } }

@@ -50,7 +50,11 @@ pub struct RecordedBranch {
 impl RecordedBranch {
     pub fn load(trace: &Trace, branch: &Branch) -> Self {
         let timeline = trace.timeline(branch.id);
-        let steps: Vec<_> = trace.steps(&timeline).map(|(_, step)| step).collect();
+        Self::of_steps(trace, branch, trace.steps(&timeline).map(|(_, step)| step).collect())
+    }
+
+    /// The steps need not be the branch's numbered ones. They go by their positions, from 1.
+    pub fn of_steps(trace: &Trace, branch: &Branch, steps: Vec<Arc<Step>>) -> Self {
         let numbered = || (1..).zip(&steps);
         let by_origin: HashMap<_, usize> =
             numbered().map(|(number, step)| (step.origin(), number)).collect();

@@ -94,12 +94,13 @@ impl Gate {
         pending: &[(&Step, Text)],
         next: StepId,
         what: &str,
+        writer: &BranchWriter,
     ) -> Option<Hit> {
         let mut settings = self.breakpoints.settings();
         let stepping = std::mem::take(&mut settings.stepping);
         for (step, text) in pending {
             let cost = step.usage.and_then(|usage| self.prices.cost(step.model(), usage));
-            let subject = Subject::new(step, step.id.seq as usize + 1, std::slice::from_ref(text));
+            let subject = Subject::new(step, writer.number_of(step.id), std::slice::from_ref(text));
             let subject = Subject { cost, spent: self.spent, ..subject };
             for query in &settings.queries {
                 let reason = query.as_str().to_owned();

@@ -9,6 +9,7 @@ pub enum Halt {
     Diverged(Divergence),
     StepLimit,
     Cancelled,
+    Held { what: String, peer: String },
     Failed(Error),
 }
 
@@ -24,6 +25,7 @@ impl Halt {
             Self::Diverged(divergence) => Ending::Diverged { reason: divergence.describe() },
             Self::StepLimit => Ending::StepLimit,
             Self::Cancelled => Ending::Cancelled,
+            Self::Held { what, peer } => Ending::Held { what: what.clone(), peer: peer.clone() },
             Self::Failed(error) => {
                 let hint = error.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
                 Ending::Failed { reason: format!("{error}{hint}") }

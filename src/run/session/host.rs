@@ -1,13 +1,20 @@
 //! Puts a session, the proxy and the agent's process together.
 
+use std::sync::Arc;
 use std::thread::JoinHandle;
+
+use tokio::sync::oneshot;
 
 use super::{RunState, Session};
 use crate::base::error::{Error, Result};
-use crate::run::child::{self, Kill, Launch};
+use crate::base::os;
+use crate::base::os::wall::{self, Judge, Network};
+use crate::run::child::{self, Kill, Launch, Walled};
 use crate::run::control::Control;
+use crate::run::files::Site;
+use crate::run::net::allowed::Peer;
 use crate::run::net::routes::{Routes, proxy_exemptions};
-use crate::run::proxy::{Notice, Notices, Proxy};
+use crate::run::proxy::{Forwarding, Notice, Notices, Proxy, ProxySettings, URL_VARIABLE};
 use crate::trace::Ending;
 
 /// When the session falls this far behind, calls wait for it, which bounds memory and loss.
@@ -16,6 +23,7 @@ const BACKLOG: usize = 32;
 pub struct Host {
     proxy: Proxy,
     routes: Routes,
+    allowed_ports: Vec<u16>,
     notices: Notices,
     session: JoinHandle<RunState>,
     kill: Kill,
@@ -24,15 +32,25 @@ pub struct Host {
 
 impl Host {
     /// Port 0 is any free one. If it cannot start, the run's branch is ended.
-    pub fn start(run: RunState, routes: Routes, port: u16, control: &Control) -> Result<Self> {
+    pub fn start(
+        run: RunState,
+        routes: Routes,
+        port: u16,
+        forwarding: Option<Forwarding>,
+        control: &Control,
+    ) -> Result<Self> {
         let (notices, received) = tokio::sync::mpsc::channel(BACKLOG);
         let (kill, control) = (Kill::default(), control.clone());
-        match Proxy::start(port, routes.clone(), notices.clone(), run.holds_requests(), &control) {
+        let (waits, waits_to_reply) = (run.holds_requests(), run.tracker.is_some());
+        let settings =
+            ProxySettings { port, routes: routes.clone(), waits, waits_to_reply, forwarding };
+        let allowed_ports = run.rerun.iter().flat_map(|it| it.leave.allowed.ports()).collect();
+        match Proxy::start(settings, notices.clone(), &control) {
             Ok(proxy) => {
                 let backlog = proxy.backlog.clone();
                 let session = Session { run, kill: kill.clone(), unsaved_calls: Vec::new() };
                 let session = std::thread::spawn(move || session.serve(received, &backlog));
-                Ok(Self { proxy, routes, notices, session, kill, control })
+                Ok(Self { proxy, routes, allowed_ports, notices, session, kill, control })
             }
             Err(error) => {
                 run.writer.finish(&Ending::Failed { reason: error.to_string() }).and(Err(error))
@@ -40,18 +58,51 @@ impl Host {
         }
     }
 
-    /// What a program needs in its environment to go through the proxy.
-    pub fn variables(&self) -> Vec<(String, String)> {
-        let mut variables: Vec<_> = self.routes.variables(&self.proxy.url).collect();
-        variables.push((child::address::VARIABLE.into(), self.proxy.url.clone()));
-        variables.extend(proxy_exemptions());
-        variables
+    fn base_urls(&self) -> Vec<(String, String)> {
+        let own = (URL_VARIABLE.into(), self.proxy.url.clone());
+        self.routes.variables(&self.proxy.url).chain([own]).collect()
     }
 
-    /// Runs the command to its end, and returns its exit code.
-    pub fn run(&self, mut launch: Launch) -> Result<i32> {
-        launch.environment.extend(self.variables());
+    /// What a program that is started elsewhere needs in its environment to reach the proxy.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        [self.base_urls(), proxy_exemptions()].concat()
+    }
+
+    /// Runs the command at `site` to its end, and returns its exit code.
+    pub fn run(&self, mut launch: Launch, site: &Site) -> Result<i32> {
+        let no_folder = |cause| Error::file("create a folder in", &std::env::temp_dir(), &cause);
+        let temporary;
+        let certificates = match site.scratch() {
+            Some(scratch) => scratch,
+            None => {
+                temporary = os::private_temp_dir().map_err(no_folder)?;
+                temporary.path()
+            }
+        };
+        launch.environment.extend(self.base_urls());
+        launch.environment.extend(self.proxy.forward_variables(certificates)?);
+        launch.environment.extend(site.environment.clone());
+        if let Some((confinement, insiders)) = site.confinement.clone().zip(self.proxy.insiders()) {
+            let network =
+                Network { proxy_port: self.proxy.port, allowed_ports: self.allowed_ports.clone() };
+            launch.wall = Some(Walled { confinement, network, insiders, judge: self.judge() });
+        }
         child::run(launch, &self.kill, &self.notices, &self.control)
+    }
+
+    /// Puts the wall's questions to the session.
+    fn judge(&self) -> Judge {
+        let notices = self.notices.clone();
+        Arc::new(move |peer, program| {
+            let peer = match peer {
+                wall::Peer::Internet(address) => Peer::Server(address.into()),
+                wall::Peer::Unix(path) => Peer::Socket(path),
+            };
+            let (answer, answered) = oneshot::channel();
+            let _ =
+                notices.blocking_send(Notice::Connection { peer, program: Some(program), answer });
+            answered.blocking_recv().unwrap_or(false)
+        })
     }
 
     /// Whether the session has ended the run.

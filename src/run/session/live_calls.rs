@@ -9,8 +9,15 @@ use crate::trace::Step;
 
 /// What the agent asked, which is needed again when the response comes.
 pub enum Asked {
-    Model { request: Box<WholeRequest>, conversation: ConversationId },
-    Other { body: Bytes },
+    Model {
+        request: Box<WholeRequest>,
+        conversation: ConversationId,
+    },
+    Other {
+        body: Bytes,
+    },
+    /// Its step is an effect.
+    ByTool,
 }
 
 pub struct LiveCall {
@@ -30,7 +37,7 @@ impl LiveCalls {
         self.0.remove(&number)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn has_model_call(&self) -> bool {
+        self.0.values().any(|call| matches!(call.asked, Asked::Model { .. }))
     }
 }

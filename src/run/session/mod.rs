@@ -9,6 +9,7 @@ mod handlers;
 mod hook_api;
 mod host;
 mod live_calls;
+mod outside;
 mod phases;
 mod rerun;
 mod set_back;
@@ -19,7 +20,8 @@ use std::time::{Duration, Instant};
 
 pub use gate::{Breakpoints, Gate};
 pub use host::Host;
-pub use rerun::{ForkPoint, LiveLimits, Rerun};
+pub use outside::unread_servers;
+pub use rerun::{ForkPoint, LiveLimits, Rerun, RerunSetup};
 pub use state::RunState;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::oneshot;
@@ -91,6 +93,11 @@ impl Session {
                 let given = self.answer(|run| handlers::hook(run, &path, &body));
                 let _ = answer.send(given.unwrap_or_else(|refusal| refusal));
             }
+            Notice::Connection { peer, program, answer } => {
+                let given = self.answer(|run| handlers::connection(run, &peer, program.as_deref()));
+                let _ = answer.send(given.unwrap_or(false));
+            }
+            Notice::CatchUp(waiting) => drop(waiting),
             Notice::Stdin(bytes) => self.run.writer.add_input(&bytes),
             Notice::Save(waiting) => self.unsaved_calls.push(waiting),
             Notice::Stop => {}
@@ -118,7 +125,7 @@ impl Session {
         }
         let mut run = self.run;
         run.tools.place_all(&mut run.writer);
-        run.note_file_changes(None);
+        run.note_last_file_changes();
         let tally = &run.tally;
         log::debug(format_args!(
             "session: {} requests, {} live, {} replayed",

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use super::halt::Halt;
+use super::outside::{Leave, RecordedRequests};
 use super::phases::Phases;
 use super::set_back::SetBack;
+use crate::analysis::effects::Effects;
 use crate::analysis::volatile::RunTime;
 use crate::base::clock;
 use crate::base::error::{Error, Result};
 use crate::protocol::Request;
+use crate::run::control::Control;
 use crate::run::conversation::held::WholeRequest;
 use crate::run::conversation::tracker::{ItemId, Link};
 use crate::run::divergence::Divergence;
 use crate::run::matching::*;
+use crate::run::net::allowed::Allowed;
 use crate::run::net::urls;
 use crate::run::options::{OnDiverge, RerunOptions};
 use crate::run::recorded::{RecordedBranch, RecordedStep};
@@ -72,6 +76,19 @@ impl LiveLimits {
     }
 }
 
+/// What a rerun is made from, besides its recording.
+pub struct RerunSetup<'a> {
+    pub options: RerunOptions,
+    pub fork_point: ForkPoint,
+    pub limits: LiveLimits,
+    pub servers: Servers,
+    pub provider_keys: Vec<String>,
+    pub effects: &'a Effects,
+    pub recording_is_whole: bool,
+    pub allowed: Allowed,
+    pub control: Control,
+}
+
 pub struct Rerun {
     pub(super) recording: Arc<RecordedBranch>,
     pub(super) options: RerunOptions,
@@ -80,6 +97,11 @@ pub struct Rerun {
     pub(super) phases: Phases,
     pub(super) calls: CallMatcher,
     pub(super) hooks: HookMatcher,
+    pub(super) requests: RecordedRequests,
+    /// The recording holds all of the program's requests, and not only those for its model.
+    pub(super) recording_is_whole: bool,
+    pub(super) leave: Leave,
+    pub(super) control: Control,
     pub(super) tolerance: Tolerance,
     /// Only a fork sets values back. A test, and a run that may diverge, must change nothing.
     set_back: Option<SetBack>,
@@ -89,20 +111,18 @@ pub struct Rerun {
 }
 
 impl Rerun {
-    pub fn new(
-        recording: Arc<RecordedBranch>,
-        options: RerunOptions,
-        fork_point: ForkPoint,
-        limits: LiveLimits,
-        servers: Servers,
-        provider_keys: Vec<String>,
-    ) -> Self {
+    pub fn new(recording: Arc<RecordedBranch>, setup: RerunSetup) -> Self {
+        let RerunSetup { options, fork_point, limits, servers, provider_keys, .. } = setup;
         let RerunOptions { strict, ignore, noise, learns_noise, .. } = options.clone();
         let sets_back = fork_point.first_step.is_some() && options.on_diverge == OnDiverge::Stop;
         Self {
             phases: Phases::new(recording.clone()),
             calls: CallMatcher::new(recording.clone(), servers),
             hooks: HookMatcher::new(recording.clone()),
+            requests: RecordedRequests::new(&recording, setup.effects),
+            recording_is_whole: setup.recording_is_whole,
+            leave: Leave::new(setup.allowed),
+            control: setup.control,
             tolerance: Tolerance::new(
                 &recording,
                 MatchSettings { strict, ignore, noise, learns_noise },
@@ -127,6 +147,13 @@ impl Rerun {
     pub(super) fn key_parameters(&self, path: &str) -> Vec<String> {
         let holds_key = |(_, value): &(String, String)| self.provider_keys.contains(value);
         urls::query_pairs(path).filter(holds_key).map(|(name, _)| name).collect()
+    }
+
+    pub(super) fn calls_models_at(&self, origin: &str) -> bool {
+        let mut calls = self.recording.model_calls_after(0);
+        calls.any(|call| {
+            call.step.agent_http().is_some_and(|it| urls::origin(&it.upstream) == origin)
+        })
     }
 
     pub(super) fn next_model_call(&self) -> Option<RecordedStep> {
@@ -178,6 +205,15 @@ impl Rerun {
         if let Some(undone) = undone {
             let actual = format!("the agent {}", exited.describe());
             return Some(Divergence::instead_of(Some(&undone), &actual));
+        }
+        if let Some(write) = self.requests.first_unmade_write().filter(|_| self.options.strict) {
+            let (recorded, actual) = (write.step.name.clone(), "no such request".into());
+            return Some(Divergence {
+                step: Some(write.under),
+                path: String::new(),
+                recorded,
+                actual,
+            });
         }
         // A recording that a signal ended says nothing of how the agent would have.
         let recorded = self.recording.branch.ending.as_ref().filter(|ending| {

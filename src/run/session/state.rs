@@ -1,4 +1,7 @@
-//! The parts of a run, and the two changes that concern several of them at once.
+//! The parts of a run, and the changes that concern several of them at once.
+
+use foldhash::HashSet;
+use serde_json::Value;
 
 use super::gate::Gate;
 use super::halt::Halt;
@@ -10,11 +13,13 @@ use crate::run::conversation::Conversations;
 use crate::run::conversation::tracker::ConversationId;
 use crate::run::divergence::Divergence;
 use crate::run::edits::EditSet;
-use crate::run::files::Files;
+use crate::run::files::{Author, Files, Restorer, Tracker};
+use crate::run::net::allowed::Peer;
 use crate::run::options::OnDiverge;
+use crate::run::outcome::RequestTally;
 use crate::run::output::BranchWriter;
 use crate::run::routing::Phase;
-use crate::trace::{Ending, Step};
+use crate::trace::{Ending, Step, StepId};
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -24,6 +29,7 @@ pub struct Tally {
     pub inexact_calls: usize,
     pub live_calls: usize,
     pub pinned_calls: usize,
+    pub requests: RequestTally,
     /// The error of the last live model call, if it failed.
     pub provider_error: Option<String>,
     pub divergence: Option<Divergence>,
@@ -39,16 +45,36 @@ pub struct RunState {
     pub edits: EditSet,
     pub gate: Option<Gate>,
     pub files: Option<Files>,
+    /// A replay has none, since it stores nothing.
+    pub tracker: Option<Tracker>,
+    /// Only a rerun with private files has one.
+    pub restorer: Option<Restorer>,
     pub tally: Tally,
     pub tools: ToolTable,
     pub(super) conversations: Conversations,
     pub(super) live_calls: LiveCalls,
+    /// The connections that are stored, each with the step that it lies under.
+    pub(super) connections: HashSet<(Option<StepId>, Peer)>,
 }
 
 impl RunState {
     pub fn new(writer: BranchWriter, files: Option<Files>) -> Self {
         let (rerun, edits, gate, tally, tools, conversations, live_calls) = Default::default();
-        Self { writer, rerun, edits, gate, files, tally, tools, conversations, live_calls }
+        let (tracker, restorer, connections) = Default::default();
+        Self {
+            writer,
+            rerun,
+            edits,
+            gate,
+            files,
+            tracker,
+            restorer,
+            tally,
+            tools,
+            conversations,
+            live_calls,
+            connections,
+        }
     }
 
     /// Whether requests wait for a verdict. A plain recording lets them go, and catches up.
@@ -90,7 +116,35 @@ impl RunState {
         Ok(())
     }
 
-    /// Records how files have changed, during `tool` if one has just ended.
+    /// Records how the project's files have changed. Each of `tools` is a step and its arguments.
+    pub(super) fn track_files(&mut self, tools: &[(&Step, &Value)], is_last: bool) {
+        let Some(tracker) = self.tracker.as_mut().filter(|_| self.writer.is_open()) else { return };
+        let mut authors = Vec::new();
+        for (tool, arguments) in tools {
+            authors.push(Author { step: tool.id, agent: &tool.agent, arguments });
+        }
+        if let Some(thread) = self.conversations.latest(None).filter(|_| tools.is_empty()) {
+            authors.push(Author {
+                step: thread.step,
+                agent: &thread.agent,
+                arguments: &Value::Null,
+            });
+        }
+        tracker.note_changes(&mut self.writer, &authors, is_last);
+    }
+
+    pub(super) fn note_last_file_changes(&mut self) {
+        self.note_file_changes(None);
+        let running = self.tools.running().into_iter().filter_map(|key| self.tools.get(key));
+        let running: Vec<_> =
+            running.map(|tool| (tool.step.clone(), tool.request.arguments.clone())).collect();
+        self.track_files(
+            &running.iter().map(|(step, arguments)| (step, arguments)).collect::<Vec<_>>(),
+            true,
+        );
+    }
+
+    /// Records how a snapshot's and watched files have changed, during `tool` if one has just ended.
     pub(super) fn note_file_changes(&mut self, tool: Option<&Step>) {
         if let Some(files) = self.files.as_mut().filter(|_| self.writer.is_open()) {
             let latest = self.conversations.latest(None).map(|thread| thread.agent.as_str());

@@ -35,6 +35,8 @@ pub enum HookState {
     Unseen,
     /// A hook inside the program has let it run, and has not reported its end.
     RunningInProgram,
+    /// The same, for the hook of `mcp-wrap`.
+    RunningInServer,
     Seen,
 }
 
@@ -177,6 +179,15 @@ fn holds_task(arguments: &Value, said: &[&str]) -> bool {
     }
 }
 
+/// How many of the values in `arguments` occur in `text`.
+fn values_in(arguments: &Value, text: &str) -> usize {
+    match arguments {
+        Value::Array(items) => items.iter().map(|item| values_in(item, text)).sum(),
+        Value::Object(fields) => fields.values().map(|field| values_in(field, text)).sum(),
+        value => text.contains(&value_text(value)).into(),
+    }
+}
+
 #[derive(Default)]
 pub struct ToolTable {
     open: BTreeMap<ToolKey, OpenTool>,
@@ -254,6 +265,45 @@ impl ToolTable {
     pub fn that_asked(&self, said: &[&str]) -> Option<&OpenTool> {
         let called = self.open.values().rev().filter(|tool| tool.request.caller.is_some());
         called.take(MOST_ASKED).find(|tool| holds_task(&tool.request.arguments, said))
+    }
+
+    /// The tools that may be running now. A hook knows that, and otherwise any that a reply called may.
+    pub fn running(&self) -> Vec<ToolKey> {
+        let newest = |is_wanted: fn(&OpenTool) -> bool| -> Vec<_> {
+            self.open
+                .iter()
+                .rev()
+                .filter(|(_, tool)| is_wanted(tool))
+                .map(|(key, _)| *key)
+                .take(MOST_ASKED)
+                .collect()
+        };
+        let mut keys = newest(|tool| {
+            matches!(tool.hook, HookState::RunningInProgram | HookState::RunningInServer)
+        });
+        if keys.is_empty() {
+            keys = newest(|tool| tool.hook == HookState::Unseen && tool.request.caller.is_some());
+        }
+        keys
+    }
+
+    /// Of these tools, the one with the most of its name and its arguments in the request.
+    pub fn likeliest(&self, keys: &[ToolKey], request: &[u8]) -> Option<ToolKey> {
+        if keys.len() < 2 {
+            return keys.first().copied();
+        }
+        let request = String::from_utf8_lossy(request);
+        keys.iter().copied().max_by_key(|key| {
+            let tool = &self.open[key];
+            let words =
+                tool.step.name.split('_').filter(|word| word.len() > 3 && request.contains(word));
+            (
+                values_in(&tool.request.arguments, &request),
+                words.count(),
+                tool.request.caller,
+                Reverse(*key),
+            )
+        })
     }
 
     pub fn is_running_in_program(&self, hooked: &HookedCall) -> bool {

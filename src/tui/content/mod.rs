@@ -3,6 +3,7 @@
 mod colours;
 mod confidence;
 mod contexts;
+mod effects;
 mod message;
 mod model;
 mod raw;
@@ -43,6 +44,7 @@ fn messages(at: &Selection) -> Result<Vec<Item>> {
         Kind::State => state::change(at)?,
         Kind::Event => event(at)?,
     });
+    items.extend(effects::items(at)?);
     Ok(items)
 }
 

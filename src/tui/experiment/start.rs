@@ -142,7 +142,7 @@ pub fn shrink(app: &mut App, check: &str) -> Result<()> {
 fn plan(form: &Form, design: Design, app: &mut App) -> Result<()> {
     let mut spec =
         Spec { mode: mode(form), ..Spec::new(form.selection.branch.id, design, form.checks()?) };
-    spec.rerun.isolated = !in_place(form);
+    (spec.rerun.isolated, spec.rerun.in_place) = (!in_place(form), in_place(form));
     spec.depth = form.number::<NonZeroUsize>("depth")?.map(usize::from);
     let dollars = form.answer("max cost").map(Limits::parse_dollars).transpose();
     let limits = Limits {

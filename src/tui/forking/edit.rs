@@ -81,7 +81,8 @@ fn under_cursor(app: &mut App) -> Result<Option<(usize, Change)>> {
         match link {
             Link::Step(number) => linked = linked.or(Some(*number)),
             Link::Edit(change) => {
-                let is_own = change.kind() == at.step.kind && change.kind() != Kind::State;
+                let is_own = (change.kind() == at.step.kind && change.kind() != Kind::State)
+                    || matches!(**change, Change::Response { .. });
                 let number = linked.filter(|_| !is_own).unwrap_or(at.number);
                 return Ok(Some((number, Change::clone(change))));
             }

@@ -2,6 +2,7 @@
 
 mod console;
 mod edit;
+mod held;
 mod outcome;
 mod preview;
 mod replay;
@@ -35,14 +36,15 @@ pub const FEATURE: Feature = Feature {
         Action::new("fork", &["ctrl-s"], "Preview a fork with your edits", preview::open)
             .footer("fork", 80)
             .when(|app| !super::live::is_paused(app)),
-        Action::new("replay", &["R"], "Run the command against the recording", replay::ask),
+        Action::new("replay", &["R"], "Run the command against the recording", replay::ask)
+            .argument("[no-sandbox]"),
         Action::new("output", &["o"], "All that the agent has printed", console::open),
         Action::new("input", &["i"], "Type a line to the running agent", console::ask)
             .footer("input", 99)
             .when(|app| app.watched.input.is_some()),
         Action::new("close-input", &[], "End the running agent's input", console::close_input),
     ],
-    views: &[EDITOR_KEYS, preview::KEYS],
+    views: &[EDITOR_KEYS, preview::KEYS, held::KEYS],
     ..Feature::titled("Edit and fork")
 };
 

@@ -6,6 +6,7 @@ use crate::tui::kit::*;
 pub fn report(app: &mut App, outcome: &Outcome) -> Result<()> {
     let trace = &app.session()?.trace;
     let name = outcome.branch.and_then(|id| trace.branch(id)).map_or("The replay", |b| &b.name);
+    let name = name.to_owned();
     let mut text = format!("{name} {}: {}", outcome.ending.describe(), outcome.describe_calls());
     for note in outcome.notes() {
         text += &format!("; {note}");
@@ -17,6 +18,9 @@ pub fn report(app: &mut App, outcome: &Outcome) -> Result<()> {
             return Err(Error::new(format!("{text}. The provider said: {error}")).hint(hint));
         }
         Some(Fault::Failed(_)) => return Err(Error::new(text)),
+        Some(Fault::Held { what, .. }) => {
+            app.say(format!("{name} was stopped, and never made {what}"))
+        }
         Some(Fault::TimedOut(_)) => {
             let key = app.keymap.label("preview-timeout");
             return Err(Error::new(text).hint(format!("{key} in a fork's preview sets the limit")));

@@ -12,7 +12,13 @@ use crate::tui::kit::*;
 
 const PLANNING: &str = "plan of a fork";
 const EXCERPT: usize = 64;
-const POLICIES: [ToolPolicy; 3] = [ToolPolicy::Frozen, ToolPolicy::Live, ToolPolicy::Block];
+const POLICIES: [(ToolPolicy, &str); 5] = [
+    (ToolPolicy::Frozen, "recorded results; a new call runs in the sandbox"),
+    (ToolPolicy::Run, "every call runs in the sandbox"),
+    (ToolPolicy::Live, "every call runs, and what it sends is real"),
+    (ToolPolicy::Block, "recorded results; a new call fails"),
+    (ToolPolicy::Return(String::new()), "recorded results; a new call gets your text"),
+];
 
 pub const KEYS: ViewKeys = ViewKeys {
     title: "In a fork's preview",
@@ -25,6 +31,10 @@ pub const KEYS: ViewKeys = ViewKeys {
         ("preview-limit", &["l"], "Limit the live calls"),
         ("preview-timeout", &["s"], "Limit the seconds that it may run"),
         ("preview-upstream", &["u"], "Send live calls to another base URL"),
+        ("preview-allow", &["a"], "Let new writes really reach these servers"),
+        ("preview-current", &["c"], "Use today's version of these files"),
+        ("preview-recorded", &["r"], "Use the agent's source as it is today, or as recorded"),
+        ("preview-sandbox", &["S"], "Take the sandbox away, or put it back"),
         ("preview-divergence", &["d"], "Stop, or go live, if the agent leaves the recording early"),
     ],
 };
@@ -114,6 +124,10 @@ fn given(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.into())
 }
 
+fn given_words(text: &str) -> Result<Vec<String>> {
+    shlex::split(text).ok_or_else(|| Error::new("a quote in it is not closed"))
+}
+
 fn given_number<N: std::str::FromStr>(text: &str) -> Result<Option<N>> {
     let number = given(text).map(|text| text.parse()).transpose();
     number.map_err(|_| Error::new(format!("`{text}` is not a number")))
@@ -162,18 +176,23 @@ impl ForkPreview {
                 Error::new("no tool of this fork has a hook, so none has a policy").hint(hint)
             );
         }
-        let row = |name: &String, policy: ToolPolicy| {
-            let what = match policy {
-                ToolPolicy::Frozen => "recorded results; a new call runs",
-                ToolPolicy::Live => "every call runs",
-                ToolPolicy::Block => "recorded results; a new call fails",
-            };
-            Line::from(vec![format!("{name} {:7}", policy.as_str()).into(), dim(what)])
+        let row = |name: &String, (policy, what): (ToolPolicy, &str)| {
+            Line::from(vec![format!("{name} {policy:8}").into(), dim(what)])
         };
         let rows = names.iter().flat_map(|name| POLICIES.map(|policy| row(name, policy))).collect();
         app.push(Picker::new("What should a tool do?", rows, move |app, index| {
-            let (name, policy) = (&names[index / POLICIES.len()], POLICIES[index % POLICIES.len()]);
-            amend(app, |options| _ = options.rerun.tools.insert(name.clone(), policy))
+            let name = names[index / POLICIES.len()].clone();
+            let label = format!("A new call of {name} returns: ");
+            let set = move |app: &mut App, policy| {
+                amend(app, |options| _ = options.rerun.tools.insert(name.clone(), policy))
+            };
+            match POLICIES[index % POLICIES.len()].0.clone() {
+                ToolPolicy::Return(_) => app.push(Prompt::new(label, move |app, text| {
+                    set(app, ToolPolicy::Return(text.into()))
+                })),
+                policy => set(app, policy)?,
+            }
+            Ok(())
         }));
         Ok(())
     }
@@ -230,6 +249,26 @@ impl Layer for ForkPreview {
                     if *policy == OnDiverge::Stop { OnDiverge::Live } else { OnDiverge::Stop };
                 self.plan_again(app);
             }
+            () if input.means("preview-sandbox") => {
+                self.options.rerun.no_sandbox ^= true;
+                self.plan_again(app);
+            }
+            () if input.means("preview-recorded") => {
+                self.options.rerun.recorded_files ^= true;
+                self.plan_again(app);
+            }
+            () if input.means("preview-allow") => {
+                ask(app, "Allow: ", "HOST[:PORT] …", |options, text| {
+                    options.rerun.allow = given_words(text)?;
+                    Ok(())
+                })
+            }
+            () if input.means("preview-current") => {
+                ask(app, "Today's files: ", "GLOB …", |options, text| {
+                    options.rerun.current = given_words(text)?;
+                    Ok(())
+                })
+            }
             () if input.means("preview-model") => self.choose_model(app)?,
             () if input.means("preview-tools") => self.choose_policy(app)?,
             () if input.means("preview-name") => ask(app, "Branch name: ", "", |options, name| {
@@ -267,11 +306,14 @@ impl Layer for ForkPreview {
             ("preview-mode", "mode"),
             ("preview-model", "model"),
             ("preview-tools", "tools"),
+            ("preview-allow", "allow"),
+            ("preview-current", "files"),
             ("preview-name", "name"),
             ("preview-limit", "limit"),
             ("preview-upstream", "URL"),
             ("preview-divergence", "divergence"),
             ("preview-timeout", "timeout"),
+            ("preview-sandbox", "sandbox"),
         ];
         run.into_iter().chain(options).collect()
     }

@@ -129,6 +129,7 @@ impl App {
             let watched = &mut app.watched;
             (watched.running, watched.input) = (false, None);
             watched.reply.clear();
+            app.close::<super::held::HeldWrite>();
             app.refresh();
             if let Some(session) = &mut app.session {
                 session.following = false;
@@ -176,6 +177,7 @@ fn hear(app: &mut App, event: Event) -> Result<()> {
             app.warn(warning.to_string());
         }
         Event::Paused(pause) => crate::tui::live::paused(app, pause)?,
+        Event::Held(held) => super::held::open(app, held),
         Event::InputOpen(sender) => watched.input = Some(sender),
         Event::NeedsResult { tool, arguments, answer } => {
             let about = "The recording has no result for this call. Esc ends the branch here.";

@@ -101,9 +101,13 @@ fn redact(app: &mut App, regex: &str) -> Result<()> {
         "redacting",
         move |_| {
             let branches: Vec<_> = trace.branches().iter().map(|branch| branch.id).collect();
-            secrets::redact(&trace, &branches, &patterns, &output, trace.protection())
+            let redacted =
+                secrets::redact(&trace, &branches, &patterns, &output, trace.protection())?;
+            let mut rows = redacted.rows();
+            rows.extend(crate::run::CarriedFiles::of(&trace, &branches)?.row());
+            Ok((rows, redacted.output))
         },
-        |app, redacted| offer(app, "Redacted", redacted.rows(), redacted.output),
+        |app, (rows, output)| offer(app, "Redacted", rows, output),
     );
     Ok(())
 }

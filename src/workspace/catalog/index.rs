@@ -10,6 +10,7 @@ use serde_json::json;
 use super::outline::Outline;
 use super::pack::Pack;
 use super::{Catalog, word};
+use crate::analysis::effects::Effects;
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::notes::{Marks, Notes};
 use crate::analysis::query::{Sieve, Spent};
@@ -140,8 +141,9 @@ impl<'a> Batch<'a> {
         }
         let mut unread = None;
         for (stamp, (root, family)) in stamped.iter().filter(|(stamp, _)| !kept.contains(stamp)) {
-            let mut runs = HashMap::default();
+            let (mut runs, mut requests) = (HashMap::default(), HashMap::default());
             for branch in family.iter() {
+                requests.insert(branch.id, Effects::of(trace, branch.id).searchable());
                 let uid = digest(&(trace.salt(), path, branch.id));
                 runs.insert(branch.id, self.branch(trace, branch, (file, stamp, &uid, **root))?);
             }
@@ -151,7 +153,11 @@ impl<'a> Batch<'a> {
                 family,
                 Some(Sieve::ALL),
                 |_| true,
-                |visit| {
+                |mut visit| {
+                    let made = requests.get(&visit.branch.id).and_then(|it| it.get(&visit.number));
+                    if let Ok(texts) = &mut visit.texts {
+                        texts.extend(made.into_iter().flatten().flat_map(|it| it.texts(trace)));
+                    }
                     unread = unread.take().or(visit.texts.as_ref().err().cloned());
                     written =
                         runs.get_mut(&visit.branch.id).map_or(Ok(()), |run| self.step(run, visit));

@@ -19,11 +19,14 @@ use self::sse::Events;
 use super::rpc::{self, Reply};
 use super::tools::Tools;
 use super::{Line, Link};
+use crate::base::config::variable;
 use crate::base::error::Result;
 use crate::base::{limits, lock, text};
 use crate::protocol::json::{Fields, elements};
+use crate::run::net;
+use crate::run::net::client::PROXY_VARIABLE;
 use crate::run::net::client::{Clients, Outgoing};
-use crate::run::net::{self, headers::text as header, headers::to_map};
+use crate::run::net::headers::{MCP_SESSION, text as header, to_map};
 
 const SESSION: &str = "mcp-session-id";
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -113,6 +116,11 @@ impl Bridge {
         headers.extend(self.endpoint.headers.clone());
         headers.extend(lock(&self.session).clone());
         headers.extend(to_map(own));
+        // A rerun needs a real session with the server. Only a tool's call can change anything there.
+        if variable(PROXY_VARIABLE).is_some() && rpc::parse(&body).str_at("method") != "tools/call"
+        {
+            headers.insert(MCP_SESSION, http::HeaderValue::from_static("1"));
+        }
         let outgoing =
             Outgoing { method, url: self.endpoint.url.clone(), headers, body: body.into() };
         Ok(self.clients.send(outgoing, Instant::now()).await?.response)

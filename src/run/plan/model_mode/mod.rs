@@ -68,6 +68,7 @@ pub fn run(
         pinned_calls: 0,
         provider_error: model.last_error(),
         site: None,
+        requests: Default::default(),
         variations: Default::default(),
     })
 }

@@ -86,6 +86,8 @@ pub struct NewItem {
     pub step: Step,
     pub id: ItemId,
     pub item: Item,
+    /// A tool's arguments.
+    pub arguments: serde_json::Value,
 }
 
 /// A model call, with all that has been found out about it.

@@ -1,5 +1,7 @@
 //! A hooked tool is about to run, and Retake decides whether it does.
 
+use std::collections::BTreeSet;
+
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -7,6 +9,7 @@ use super::{pauses, reports, tool_results};
 use crate::base::error::Result;
 use crate::base::log;
 use crate::run::divergence::Divergence;
+use crate::run::edits::edited_value;
 use crate::run::matching::HookValue;
 use crate::run::options::ToolPolicy;
 use crate::run::output::steps;
@@ -59,8 +62,12 @@ pub fn start(run: &mut RunState, hook: &ToolStart, origin: &Origin) -> Result<An
     if !(runs && edit.is_some() && !tool.has_own_step()) {
         tool.place(&mut run.writer);
     }
-    if runs && !hook.relayed {
-        tool.set_hook_state(HookState::RunningInProgram);
+    if runs {
+        tool.set_hook_state(if hook.relayed {
+            HookState::RunningInServer
+        } else {
+            HookState::RunningInProgram
+        });
     }
     if runs || tool.request.caller.is_some() {
         run.tools.put(key, tool);
@@ -82,7 +89,7 @@ fn check_arguments(
     {
         let (name, now) = (&recorded.step.name, rerun.time());
         let given =
-            HookValue::arguments(name, json, rerun.options.policy(name) == ToolPolicy::Live, &now);
+            HookValue::arguments(name, json, rerun.options.policy(name).always_runs(), &now);
         let body = recorded.step.agent_side.input;
         mismatch = rerun.hooks.confirm(recorded.number, body, &given, &mut rerun.tolerance).err();
     }
@@ -121,7 +128,7 @@ fn uncalled_tool(
         run.conversations.latest(Some(&step.agent)).is_some_and(|thread| thread.live);
     let mut mismatch = None;
     if let Some(rerun) = &mut run.rerun {
-        let (runs, now) = (rerun.options.policy(hooked.name) == ToolPolicy::Live, rerun.time());
+        let (runs, now) = (rerun.options.policy(hooked.name).always_runs(), rerun.time());
         let given = HookValue::arguments(hooked.name, json, runs, &now);
         match rerun.hooks.find_tool(hooked.name, hooked.agent, &given, &mut rerun.tolerance) {
             Ok(found)
@@ -182,7 +189,10 @@ fn must_be_entered(run: &RunState, rerun: &Rerun, tool: &Step) -> bool {
         || recording.children(tool).any(|child| child.step.kind == Kind::Model);
     let asked_again = rerun.fork_point.asked_again.and_then(|number| recording.get(number));
     let edited = run.edits.own().map(|(_, edit)| &edit.step);
+    let has_edited_response =
+        run.edits.own().any(|(_, edit)| edit.edits_response() && edit.is_at(tool.origin()));
     (delegates && !rerun.options.tools.contains_key(&tool.name))
+        || has_edited_response
         || edited
             .chain(asked_again.iter().map(|call| &call.step))
             .any(|step| recording.is_inside(step, tool))
@@ -207,7 +217,7 @@ fn decide(
         let (route, reason) = route_tool(&facts);
         let log = |fate| log::debug(format_args!("tool {name}: {fate}, because {reason}"));
         if facts.recorded == RecordedTool::WithoutResult
-            && facts.policy != ToolPolicy::Live
+            && !facts.policy.always_runs()
             && !facts.result_is_edited
         {
             tool.make_new();
@@ -225,6 +235,12 @@ fn decide(
                 log("not run");
                 tool.place(&mut run.writer);
                 return Ok(freeze(run, &recorded)?);
+            }
+            (ToolRoute::ReturnGiven, _) => {
+                log("not run");
+                let text =
+                    if let ToolPolicy::Return(text) = &facts.policy { text.as_str() } else { "" };
+                return Ok(give_result(run, tool, text));
             }
             (ToolRoute::Block, _) => {
                 log("blocked");
@@ -260,13 +276,21 @@ fn freeze(run: &mut RunState, tool: &RecordedStep) -> Result<Decision> {
     let mut json = None;
     if let Some(rerun) = &mut run.rerun {
         let recording = rerun.recording.clone();
+        let mut skipped = BTreeSet::from([tool.number]);
         for inner in recording.steps_inside(&tool.step) {
+            skipped.insert(inner.number);
             rerun.calls.mark_used(inner.number);
             rerun.hooks.mark_used(inner.number);
             run.writer.reuse(&inner);
             if let Some(files) = &mut run.files {
                 files.restore(&recording, &inner, &mut run.writer)?;
             }
+        }
+        for request in rerun.requests.take_under(&skipped) {
+            run.writer.reuse_effect(request.step.id);
+        }
+        if let Some(restorer) = &run.restorer {
+            restorer.repeat_changes(&skipped, &mut run.writer.secrets)?;
         }
         if let Some(body) = returned_value(&tool.step) {
             json = serde_json::from_slice(&recording.trace.body(body)?).ok();
@@ -278,6 +302,15 @@ fn freeze(run: &mut RunState, tool: &RecordedStep) -> Result<Decision> {
     }
     let value_type = tool.step.attributes.get(attribute::TYPE).cloned();
     Ok(Decision::Return { value: Replacement { value: json, value_type, edited: false }, writes })
+}
+
+fn give_result(run: &mut RunState, tool: &mut OpenTool, text: &str) -> Decision {
+    let masked =
+        String::from_utf8_lossy(&run.writer.secrets.masker.mask(text.as_bytes())).into_owned();
+    let value = RawValue::from_string(edited_value(&masked, None).0).ok();
+    tool_results::write_end(run, tool, &ToolEnd { value: value.clone(), ..ToolEnd::default() });
+    tool.step.add(Label::Edited);
+    Decision::Return { value: Replacement { value, value_type: None, edited: true }, writes: None }
 }
 
 fn block(run: &mut RunState, tool: &mut OpenTool) -> Decision {

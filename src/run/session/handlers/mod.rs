@@ -3,6 +3,7 @@
 //! A handler gathers facts from the parts of the run, has `routing` decide, and acts on that.
 
 mod call;
+mod holding;
 mod hooked_tools;
 mod model_call;
 mod new_items;
@@ -12,8 +13,10 @@ mod replaying;
 mod reports;
 mod responses;
 mod sending;
+mod tool_request;
 mod tool_results;
 
+pub use holding::connection;
 pub use responses::response;
 
 use self::call::MaskedRequest;
@@ -33,6 +36,9 @@ pub fn request(
     incoming: &Incoming,
 ) -> Result<Verdict, Halt> {
     let mut masked = MaskedRequest::new(number, incoming, &mut run.writer.secrets.masker);
+    if incoming.is_from_tool() {
+        return tool_request::handle(run, &masked);
+    }
     if let Some(protocol) = incoming.protocol {
         let (path, body) = (masked.content.http.path.clone(), masked.content.body.clone());
         // A body that is no model call after all is passed on and kept like any other.

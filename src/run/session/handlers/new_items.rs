@@ -24,6 +24,10 @@ pub fn take_in(run: &mut RunState, call: &mut ModelCall) -> Result<()> {
         files.restore_until(&rerun.recording, until, &mut run.writer)?;
     }
     run.note_file_changes(None);
+    run.track_files(
+        &items.iter().map(|tool| (&tool.step, &tool.arguments)).collect::<Vec<_>>(),
+        false,
+    );
     match call.recorded() {
         Some(recorded) => take_in_recorded_words(run, call, recorded.number),
         None => items.extend(take_in_new_words(run, call)),
@@ -64,7 +68,7 @@ fn take_in_results(run: &mut RunState, call: &ModelCall) -> Result<Vec<NewItem>>
             write_result(run, &mut tool, result);
         }
         tool.place(&mut run.writer);
-        items.push(NewItem { step: tool.step, id, item: *item });
+        items.push(NewItem { step: tool.step, id, item: *item, arguments: tool.request.arguments });
     }
     Ok(items)
 }
@@ -156,7 +160,7 @@ fn take_in_new_words(run: &mut RunState, call: &ModelCall) -> Vec<NewItem> {
             let mut step = steps::user_words(&mut run.writer, &call.agent, words);
             step.parent = call.parent;
             run.writer.add(&mut step);
-            items.push(NewItem { step, id, item: *item });
+            items.push(NewItem { step, id, item: *item, arguments: Default::default() });
         }
     }
     items

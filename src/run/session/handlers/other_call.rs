@@ -1,11 +1,13 @@
 //! Embeddings, files and token counts: calls that are passed on and kept, but not understood.
 
 use super::call::MaskedRequest;
-use super::replaying;
+use super::{holding, replaying, tool_request};
 use crate::base::error::Error;
 use crate::run::control::Warning;
 use crate::run::conversation::held::ConversationCall;
 use crate::run::matching::{Closeness, Sought};
+use crate::run::net::allowed::Peer;
+use crate::run::net::traffic::Nature;
 use crate::run::net::{Served, urls};
 use crate::run::proxy::Verdict;
 use crate::run::recorded::RecordedBranch;
@@ -67,6 +69,9 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
                     return Ok(Verdict::Serve(refusal));
                 }
                 rerun.limits.check_server(&masked.incoming.upstream)?;
+                if let Some(answer) = hold_if_write(run, masked)? {
+                    return Ok(Verdict::Serve(answer));
+                }
                 log();
                 break;
             }
@@ -77,6 +82,36 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
         run.diverge(conversation, divergence).inspect_err(|_| log())?;
     }
     Ok(send(run, masked))
+}
+
+/// A provider also keeps files, batches and assistants, which a rerun must not change unasked.
+fn hold_if_write(run: &mut RunState, masked: &MaskedRequest) -> Result<Option<Served>, Halt> {
+    let http = &masked.content.http;
+    let Some((rerun, server)) =
+        run.rerun.as_ref().zip(urls::Address::of(&masked.incoming.upstream))
+    else {
+        return Ok(None);
+    };
+    // A conversation that the fork makes is its own, and the recorded one is protected already.
+    if Nature::of(&http.method, &http.path, true) != Nature::Write
+        || ConversationCall::of(http).is_some()
+        || masked.incoming.protocol.is_some()
+    {
+        return Ok(None);
+    }
+    let peer = Peer::Server(server);
+    if !rerun.leave.allowed.covers(&peer)
+        && let Some((answered, text)) = holding::hold_request(run, masked, &peer)?
+    {
+        let mut step = new_step(run, masked);
+        step.add(Label::Held);
+        let served = tool_request::answer_with(run, &mut step, answered, &text);
+        run.writer.add(&mut step);
+        run.tally.requests.answered += 1;
+        return Ok(Some(served));
+    }
+    run.tally.requests.note_sent(masked.content.describe_with_server(), true);
+    Ok(None)
 }
 
 /// Refuses a change to a conversation that the recorded run left with its provider.
@@ -100,8 +135,8 @@ fn protect_conversation(run: &RunState, recording: &RecordedBranch, http: &Http)
     Some(Served::error(None, 409, &why))
 }
 
-fn send(run: &mut RunState, masked: &MaskedRequest) -> Verdict {
-    let (http, body) = (&masked.content.http, masked.content.body.clone());
+fn new_step(run: &mut RunState, masked: &MaskedRequest) -> Step {
+    let http = &masked.content.http;
     let inside = run.tools.named_by(masked.origin_header("x-retake-parent").as_deref());
     let latest = run.conversations.latest(None).map(|thread| thread.agent.as_str());
     let agent = inside.map(|tool| tool.step.agent.as_str()).or(latest).unwrap_or(MAIN_AGENT);
@@ -113,10 +148,15 @@ fn send(run: &mut RunState, masked: &MaskedRequest) -> Verdict {
         http: Some(Box::new(http.clone())),
         ..Step::new(Kind::Event, name, agent)
     };
-    step.input = run.writer.put_request(&body, &[]);
+    step.input = run.writer.put_request(&masked.content.body, &[]);
     if masked.had_secrets {
         step.add(Label::Masked);
     }
+    step
+}
+
+fn send(run: &mut RunState, masked: &MaskedRequest) -> Verdict {
+    let (mut step, body) = (new_step(run, masked), masked.content.body.clone());
     if run.rerun.is_some() {
         step.add(Label::Live);
     }

@@ -29,7 +29,7 @@ pub fn before_request(
         let text = new.item.text(&call.request.context).unwrap_or_default();
         pending.push((&new.step, Text::new(source, "", text)));
     }
-    let Some(hit) = gate.hit(&pending, step.id, "request") else { return Ok(false) };
+    let Some(hit) = gate.hit(&pending, step.id, "request", &run.writer) else { return Ok(false) };
     let editable: Vec<_> = pending.iter().map(|(step, _)| *step).chain([&*step]).collect();
     let (edits, changes) =
         gate.pause(hit, PausedBefore::Request, &editable, &mut run.writer, |changes| {
@@ -84,7 +84,7 @@ fn before_action(
     let Some((gate, (first, _))) = run.gate.as_mut().zip(pending.first()) else {
         return Ok(Vec::new());
     };
-    let Some(hit) = gate.hit(pending, first.id, what) else { return Ok(Vec::new()) };
+    let Some(hit) = gate.hit(pending, first.id, what, &run.writer) else { return Ok(Vec::new()) };
     let editable: Vec<_> = pending.iter().map(|(step, _)| *step).collect();
     gate.pause(hit, PausedBefore::Action, &editable, &mut run.writer, |changes| {
         for (_, change) in changes {

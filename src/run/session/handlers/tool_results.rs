@@ -159,8 +159,12 @@ pub fn end(run: &mut RunState, end: &ToolEnd) -> Result<Replacement, Halt> {
     }
     tool.place(&mut run.writer);
     run.note_file_changes(Some(&tool.step));
+    // A slow look is left to the request that brings the result, where the model's time hides it.
+    if tool.request.caller.is_none() || run.tracker.as_ref().is_some_and(|it| !it.is_slow()) {
+        run.track_files(&[(&tool.step, &tool.request.arguments)], false);
+    }
     // One with an id may yet be named by a reply that is still streaming.
-    let may_be_called = !tool.request.call_id.is_empty() && !run.live_calls.is_empty();
+    let may_be_called = !tool.request.call_id.is_empty() && run.live_calls.has_model_call();
     if tool.request.caller.is_some() || may_be_called {
         run.tools.put(key, tool);
     }

@@ -1,0 +1,210 @@
+//! What a branch knows of its files: how its run found them, and each change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::Entry;
+use super::git::GitState;
+use super::snapshot::read_snapshot;
+use crate::analysis::effects::{Effect, Effects};
+use crate::base::error::Result;
+use crate::base::text::plural;
+use crate::store::Trace;
+use crate::trace::*;
+
+/// The name of the effect that holds a `Start`.
+pub const START_EFFECT: &str = "start";
+/// The name of an effect that holds a new `GitState`.
+pub const GIT_EFFECT: &str = "git";
+
+/// How a run found its project. Paths are from the project's root.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    /// Where the command ran, with a slash after each part.
+    pub subfolder: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub git: Option<GitState>,
+    /// The files that are not as HEAD has them, stored or not. Outside a repository, all files.
+    pub dirty: BTreeSet<String>,
+    /// There were too many of them to list.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_partial: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub empty_folders: BTreeSet<String>,
+}
+
+/// A file's content, which is read when it is needed.
+#[derive(Debug, Clone)]
+pub enum Version {
+    Step(Arc<Step>),
+    InSnapshot(Entry),
+}
+
+#[derive(Debug, Clone)]
+pub struct FileChange {
+    pub path: String,
+    /// The number of the step that made it.
+    pub number: usize,
+    pub step: Arc<Step>,
+}
+
+#[derive(Clone)]
+pub struct FileHistory {
+    pub trace: Trace,
+    pub(super) start: Option<Start>,
+    /// The effects that tell of the start, which a fork shares.
+    pub(super) start_effects: Vec<StepId>,
+    pub(super) at_start: BTreeMap<String, Version>,
+    pub(super) changes: Vec<FileChange>,
+    pub(super) git_changes: Vec<Effect>,
+}
+
+impl FileHistory {
+    pub fn of_effects(trace: &Trace, effects: &Effects) -> Result<Self> {
+        let (start, start_effects, at_start, changes, git_changes) = Default::default();
+        let mut history =
+            Self { trace: trace.clone(), start, start_effects, at_start, changes, git_changes };
+        for effect in effects.all() {
+            let step = &effect.step;
+            match (step.file(), step.name.as_str(), step.output) {
+                (Some(path), ..) if step.is(attribute::AT_START) => {
+                    history.at_start.entry(path.into()).or_insert(Version::Step(step.clone()));
+                    history.start_effects.push(step.id);
+                }
+                (Some(path), ..) => {
+                    history.changes.push(FileChange {
+                        path: path.into(),
+                        number: effect.under,
+                        step: step.clone(),
+                    });
+                }
+                (_, START_EFFECT, Some(body)) => {
+                    history.start = serde_json::from_slice(&trace.body(body)?).ok();
+                    history.start_effects.push(step.id);
+                }
+                (_, GIT_EFFECT, _) => history.git_changes.push(effect.clone()),
+                _ => {}
+            }
+        }
+        Ok(history)
+    }
+
+    /// A branch without effects can still have a snapshot, whose changes are numbered steps.
+    pub fn of_branch(trace: &Trace, branch: BranchId) -> Result<Self> {
+        let mut history = Self::of_effects(trace, &Effects::of(trace, branch))?;
+        let timeline = trace.timeline(branch);
+        let first = timeline.get(1).map(|first| read_snapshot(trace, &trace.step(first)));
+        let snapshot = first.transpose()?.unwrap_or_default();
+        if history.start.is_some() || snapshot.is_empty() {
+            return Ok(history);
+        }
+        let dirty = snapshot.iter().map(|entry| entry.path.clone()).collect();
+        history.start = Some(Start { dirty, ..Start::default() });
+        history.at_start =
+            snapshot.into_iter().map(|it| (it.path.clone(), Version::InSnapshot(it))).collect();
+        for (number, step) in trace.steps(&timeline) {
+            if let Some(path) = step.file().filter(|path| !path.starts_with('/')).map(String::from)
+            {
+                history
+                    .at_start
+                    .entry(path.clone())
+                    .or_insert(Version::InSnapshot(Entry::absent(&path)));
+                history.changes.push(FileChange { path, number, step });
+            }
+        }
+        Ok(history)
+    }
+
+    /// The part of the history below the run's own folder, for a project that has it at `subfolder`.
+    pub fn moved_to(mut self, subfolder: &str) -> Self {
+        let Some(start) = self.start.as_mut().filter(|start| start.subfolder != subfolder) else {
+            return self;
+        };
+        let old = std::mem::take(&mut start.subfolder);
+        *start = Start { subfolder: subfolder.into(), is_partial: true, ..Start::default() };
+        let moved = |path: &str| Some(format!("{subfolder}{}", path.strip_prefix(&old)?));
+        self.at_start =
+            self.at_start.into_iter().filter_map(|(path, it)| Some((moved(&path)?, it))).collect();
+        self.changes = self
+            .changes
+            .into_iter()
+            .filter_map(|it| Some(FileChange { path: moved(&it.path)?, ..it }))
+            .collect();
+        (self.start_effects, self.git_changes) = Default::default();
+        self
+    }
+
+    pub fn has_start(&self) -> bool {
+        self.start.is_some()
+    }
+
+    pub(super) fn read(&self, path: &str, version: &Version) -> Result<Entry> {
+        let entry = match version {
+            Version::Step(step) => Entry::of_step(&self.trace, step)?,
+            Version::InSnapshot(entry) => Some(entry.clone()),
+        };
+        Ok(entry.map_or(Entry::absent(path), |entry| Entry { path: path.into(), ..entry }))
+    }
+
+    pub(super) fn read_change(&self, change: &FileChange) -> Result<Entry> {
+        self.read(&change.path, &Version::Step(change.step.clone()))
+    }
+
+    /// `None` if that is not stored.
+    pub(super) fn read_start(&self, path: &str) -> Result<Option<Entry>> {
+        self.at_start.get(path).map(|version| self.read(path, version)).transpose()
+    }
+
+    pub(super) fn git_state(&self, effect: &Effect) -> Option<GitState> {
+        serde_json::from_slice(&self.trace.body(effect.step.output?).ok()?).ok()
+    }
+
+    pub fn changed_paths(&self) -> BTreeSet<&str> {
+        self.changes.iter().map(|change| change.path.as_str()).collect()
+    }
+
+    /// The text that a file had before the change with this id, if it was text.
+    pub fn text_before(&self, change: StepId) -> Option<String> {
+        let position = self.changes.iter().position(|it| it.step.id == change)?;
+        let path = &self.changes[position].path;
+        let entry = match self.changes[..position].iter().rfind(|it| it.path == *path) {
+            Some(earlier) => self.read_change(earlier).ok()?,
+            None => self.read_start(path).ok()??,
+        };
+        entry.content.as_str().map(String::from)
+    }
+}
+
+/// The files whose content a trace holds, which is what someone who gets a copy can read.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct CarriedFiles(pub BTreeSet<String>);
+
+impl CarriedFiles {
+    const MOST_NAMED: usize = 12;
+
+    pub fn of(trace: &Trace, branches: &[BranchId]) -> Result<Self> {
+        let (mut paths, mut ids) = (BTreeSet::new(), BTreeSet::new());
+        for timeline in branches.iter().flat_map(|it| [trace.timeline(*it), trace.effects(*it)]) {
+            ids.extend(timeline.iter().map(|(_, id)| id));
+        }
+        for step in ids.into_iter().map(|id| trace.step(id)) {
+            paths.extend(read_snapshot(trace, &step)?.into_iter().map(|entry| entry.path));
+            if let Some(entry) = Entry::of_step(trace, &step)?.filter(|it| !it.content.is_null()) {
+                paths.insert(entry.path);
+            }
+        }
+        Ok(Self(paths))
+    }
+
+    /// A label and a value, unless there is no such file.
+    pub fn row(&self) -> Option<(&'static str, String)> {
+        let named: Vec<_> = self.0.iter().take(Self::MOST_NAMED).map(String::as_str).collect();
+        let more =
+            if self.0.len() > named.len() { ", … (`retake files --all` lists them)" } else { "" };
+        let value = format!("{}: {}{more}", plural(self.0.len(), "file"), named.join(", "));
+        (!named.is_empty()).then_some(("carries", value))
+    }
+}

@@ -1,0 +1,277 @@
+//! Sets a rerun's private files back to how the recording found them, and follows it from there.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::entry::{Entry, place};
+use super::git::{Git, GitState, covers};
+use super::history::{FileHistory, Start};
+use super::scan::{data_folder_in, scan};
+use super::site::Site;
+use super::walk::{Watch, is_storable, tracked};
+use crate::base::error::{Error, Result};
+use crate::base::os::sockets::is_held_open;
+use crate::run::output::SecretFilter;
+
+/// Each language's interpreters, then the endings of its source and of what lists its packages.
+const LANGUAGES: [(&[&str], &[&str]); 3] = [
+    (
+        &["python", "uv", "pytest", "poetry", "langgraph", "adk", "crewai"],
+        &[".py", "pyproject.toml", "uv.lock", "poetry.lock"],
+    ),
+    (
+        &["node", "npm", "npx", "pnpm", "yarn", "bun", "deno", "tsx"],
+        &[".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", "package.json", "package-lock.json"],
+    ),
+    (&["ruby", "bundle"], &[".rb", "Gemfile", "Gemfile.lock"]),
+];
+/// SQLite would apply such a file of today's to the recorded database.
+const DATABASE_SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
+
+/// Which files stay as they are today.
+#[derive(Debug, Clone, Default)]
+pub struct TodaysFiles {
+    /// All do that the recorded run did not change.
+    pub all_unchanged: bool,
+    /// The source of this command does, unless the recorded run changed it.
+    pub source_of: Vec<String>,
+    /// So do these.
+    pub watched: Vec<String>,
+}
+
+impl TodaysFiles {
+    fn is_source(&self, file: &Path, folder: &Path) -> bool {
+        let is_named = self
+            .source_of
+            .iter()
+            .any(|word| folder.join(word).canonicalize().is_ok_and(|it| it == file));
+        let file = file.to_string_lossy();
+        let is_in_language = |(programs, endings): &(&[&str], &[&str])| {
+            let names_it = |word: &String| {
+                let program = word.rsplit('/').next().unwrap_or(word);
+                let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+                programs.contains(&program) || endings.iter().any(|ending| word.ends_with(ending))
+            };
+            endings.iter().any(|ending| file.ends_with(ending))
+                && self.source_of.iter().any(names_it)
+        };
+        is_named || LANGUAGES.iter().any(is_in_language)
+    }
+}
+
+pub struct Restorer {
+    history: Arc<FileHistory>,
+    site: Arc<Site>,
+    view: PathBuf,
+    current: Watch,
+}
+
+fn cannot_set_git(state: &GitState) -> Error {
+    Error::new(format!(
+        "git could not be set back to {}, so the rerun sees it as it is today; if that commit is missing, fetch it",
+        state.describe()
+    ))
+}
+
+impl Restorer {
+    pub fn new(history: Arc<FileHistory>, site: Arc<Site>, current: &[String]) -> Result<Self> {
+        let current = Watch::new(&site.project.folder, current)?;
+        Ok(Self { history, view: site.root_view(), site, current })
+    }
+
+    fn is_current(&self, path: &str) -> bool {
+        self.current.matches(&self.site.project.root.join(path))
+    }
+
+    /// Returns the paths that may differ from the real ones now.
+    pub fn set_back(
+        &self,
+        today: &TodaysFiles,
+        secrets: &mut SecretFilter,
+    ) -> Result<BTreeSet<String>> {
+        let (Some(start), project) = (&self.history.start, &self.site.project) else {
+            return Ok(BTreeSet::new());
+        };
+        let (git, mut paths) = match &start.git {
+            Some(state) => match self.set_git_back(state) {
+                Some((git, paths)) => (Some(git), paths),
+                None => {
+                    secrets.warn(cannot_set_git(state));
+                    (None, BTreeSet::new())
+                }
+            },
+            None if today.all_unchanged => (None, BTreeSet::new()),
+            None => {
+                let listed = tracked(&project.root).files;
+                let names = listed
+                    .iter()
+                    .filter_map(|file| file.strip_prefix(&project.root).ok()?.to_str());
+                (None, names.map(String::from).collect())
+            }
+        };
+        if start.is_partial {
+            paths.clear();
+        }
+        paths.extend(self.history.at_start.keys().cloned());
+
+        let (changed, watched) =
+            (self.history.changed_paths(), Watch::new(&project.folder, &today.watched)?);
+        let stays = |path: &String| {
+            let file = project.root.join(path);
+            let is_wanted = today.all_unchanged
+                || watched.matches(&file)
+                || today.is_source(&file, &project.folder);
+            let was_not_stored =
+                start.dirty.contains(path) && !self.history.at_start.contains_key(path);
+            !is_storable(path)
+                || was_not_stored
+                || self.is_current(path)
+                || (is_wanted && !changed.contains(path.as_str()))
+        };
+        let (mut kept, restored): (BTreeSet<_>, BTreeSet<_>) = paths.into_iter().partition(stays);
+        kept.retain(|path| !start.dirty.contains(path));
+        let mut entries = Vec::new();
+        for path in &restored {
+            entries.push(self.history.read_start(path)?.unwrap_or(Entry::absent(path)));
+        }
+        // A file may have to go before a folder of its name can come back.
+        entries.sort_by_key(|entry| !entry.content.is_null());
+        for entry in &entries {
+            self.put_back(entry, start, secrets)?;
+        }
+        if let Some(git) = git.filter(|_| !(kept.is_empty() && restored.is_empty())) {
+            let in_index = git.paths(&["ls-files", "-z"]).unwrap_or_default();
+            let is_from_git = |path: &&String| {
+                in_index.contains(*path) && !self.history.at_start.contains_key(*path)
+            };
+            let from_git: Vec<_> = restored.iter().filter(is_from_git).cloned().collect();
+            git.run_on(&["checkout-index", "--force"], &from_git).ok_or_else(|| {
+                Error::new("git could not put the recorded files back")
+                    .hint("run with today's files: add --current '**'")
+            })?;
+            self.hide_from_status(&git, kept, &in_index);
+        }
+        Ok(restored)
+    }
+
+    /// Also gives the paths that may not be as they were at the start.
+    fn set_git_back(&self, state: &GitState) -> Option<(Git, BTreeSet<String>)> {
+        let (project, inside) = (&self.site.project, self.site.git()?);
+        let real = project.git()?;
+        let today = real.status()?;
+        let mut paths = BTreeSet::new();
+        if today.state.head != state.head {
+            let (then, now) = (real.tree_of(state)?, real.tree_of(&today.state)?);
+            paths = real.paths(&["diff-tree", "-r", "-z", "--name-only", &then, &now])?;
+        }
+        if today.state != *state {
+            inside.set(state)?;
+        }
+        for path in &today.dirty {
+            if path.ends_with('/') {
+                let found = scan(&project.root, path, data_folder_in(&project.root).as_deref())?;
+                paths.extend(found.files.into_keys().filter(|path| !covers(&today.ignored, path)));
+                paths.retain(|path| {
+                    !found.inner_repositories.iter().any(|inner| path.starts_with(inner))
+                });
+            } else {
+                paths.insert(path.clone());
+            }
+        }
+        Some((inside, paths))
+    }
+
+    fn put_back(&self, entry: &Entry, start: &Start, secrets: &mut SecretFilter) -> Result<()> {
+        let Ok(file) = place(&self.view, &entry.path) else {
+            // A link leads out of a private copy, to a folder that is too large to be copied.
+            let is_behind_link = Path::new(&entry.path)
+                .ancestors()
+                .skip(1)
+                .any(|it| self.view.join(it).is_symlink());
+            if !is_behind_link {
+                return entry.write(&self.view, &self.site.project.root, secrets);
+            }
+            secrets.warn(Error::new(format!(
+                "{} lies behind a link, so it was not set back",
+                entry.path
+            )));
+            return Ok(());
+        };
+        entry.write(&self.view, &self.site.project.root, secrets)?;
+        if !entry.content.is_null() {
+            for side_file in DATABASE_SIDE_FILES.map(|ending| format!("{}{ending}", entry.path)) {
+                if entry.content["base64"].is_string()
+                    && !self.history.at_start.contains_key(&side_file)
+                {
+                    let _ = fs::remove_file(self.view.join(side_file));
+                }
+            }
+            return Ok(());
+        }
+        // A program that makes its folder may fail if that is there already.
+        for (folder, (end, _)) in file.ancestors().skip(1).zip(entry.path.rmatch_indices('/')) {
+            let name = &entry.path[..=end];
+            if start.empty_folders.contains(name)
+                || start.subfolder.starts_with(name)
+                || fs::remove_dir(folder).is_err()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// An agent may put `git status` into its prompt, so today's files must not show there.
+    fn hide_from_status(&self, git: &Git, kept: BTreeSet<String>, in_index: &BTreeSet<String>) {
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            kept.into_iter().partition(|path| in_index.contains(path));
+        git.run_on(&["update-index", "--assume-unchanged"], &known);
+        if let Some(folder) = self.site.common_dir_view() {
+            let _ = exclude(&folder, &unknown);
+        }
+    }
+
+    /// Makes the changes of the steps with these numbers, which the rerun has skipped.
+    pub fn repeat_changes(
+        &self,
+        numbers: &BTreeSet<usize>,
+        secrets: &mut SecretFilter,
+    ) -> Result<()> {
+        let history = &self.history;
+        for change in history.changes.iter().filter(|change| numbers.contains(&change.number)) {
+            let file = place(&self.view, &change.path);
+            // Such a file is the program's own, which keeps it up to date by itself.
+            if !self.is_current(&change.path) && file.is_ok_and(|file| !is_held_open(&file)) {
+                history.read_change(change)?.write(&self.view, &self.site.project.root, secrets)?;
+            }
+        }
+        let last = history.git_changes.iter().rfind(|change| numbers.contains(&change.under));
+        if let Some((state, git)) =
+            last.and_then(|change| history.git_state(change)).zip(self.site.git())
+            && git.set(&state).is_none()
+        {
+            secrets.warn(cannot_set_git(&state));
+        }
+        Ok(())
+    }
+}
+
+/// Has git ignore exactly these paths, in the private git directory at `folder`.
+pub(super) fn exclude(folder: &Path, paths: &[String]) -> std::io::Result<()> {
+    let file =
+        place(folder, "info/exclude").map_err(|error| std::io::Error::other(error.message))?;
+    let mut patterns = fs::read(&file).unwrap_or_default();
+    for path in paths {
+        let escape = |c: char| {
+            if "\\*?[ ".contains(c) { format!("\\{c}") } else { c.to_string().replace('\n', "?") }
+        };
+        write!(patterns, "\n/{}\n", path.chars().map(escape).collect::<String>())?;
+    }
+    fs::create_dir_all(folder.join("info"))?;
+    // It may be a link to a real file, which must not be written through.
+    let _ = fs::remove_file(&file);
+    fs::write(file, patterns)
+}

@@ -1,0 +1,97 @@
+//! Lists a project's files with what shows that they have changed, and reads none of them.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+
+use crate::base::os;
+
+/// A scan gives up here: such a folder is no project's.
+pub const MOST_FILES: usize = 200_000;
+/// A file written this recently can be written again without its time changing.
+const SETTLING: Duration = Duration::from_millis(100);
+/// What tools fetch or derive is no part of a run's state.
+const DERIVED_FOLDERS: [&str; 3] = [".git", "node_modules", "__pycache__"];
+const MARKS_OF_DERIVED_FOLDERS: [&str; 3] = ["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    changed: SystemTime,
+    pub size: u64,
+    pub is_link: bool,
+    pub is_executable: bool,
+    is_settled: bool,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        Some(Self::new(&fs::symlink_metadata(path).ok()?, SystemTime::now()))
+    }
+
+    fn new(metadata: &fs::Metadata, now: SystemTime) -> Self {
+        let (changed, is_link) = (os::changed(metadata), metadata.is_symlink());
+        let is_settled = now.duration_since(changed).is_ok_and(|age| age > SETTLING);
+        let is_executable = !is_link && os::is_executable(metadata);
+        Self { changed, size: metadata.len(), is_link, is_executable, is_settled }
+    }
+
+    /// Whether the file is sure to be as it was when this stamp was taken.
+    pub fn still_holds(&self, now: &Self) -> bool {
+        self.is_settled && self == now
+    }
+}
+
+/// Paths are from the root of the scan.
+#[derive(Default)]
+pub struct Scan {
+    pub files: HashMap<String, Stamp>,
+    /// Each ends in a slash, as do `inner_repositories`.
+    pub empty_folders: Vec<String>,
+    pub inner_repositories: Vec<String>,
+}
+
+/// Scans `start`, which is empty or ends in a slash, but for the folder `skipped`. It gives `None`
+/// if there are too many files.
+pub fn scan(root: &Path, start: &str, skipped: Option<&str>) -> Option<Scan> {
+    let (mut scan, now) = (Scan::default(), SystemTime::now());
+    let (mut folders, mut seen) = (vec![start.to_owned()], 0);
+    while let Some(folder) = folders.pop() {
+        let entries = fs::read_dir(root.join(&folder)).into_iter().flatten().flatten();
+        let entries: Vec<_> =
+            entries.filter_map(|it| Some((it.file_name().into_string().ok()?, it))).collect();
+        let has =
+            |wanted: &str| !folder.is_empty() && entries.iter().any(|(name, _)| name == wanted);
+        if MARKS_OF_DERIVED_FOLDERS.into_iter().any(has) || skipped == Some(&folder) {
+            continue;
+        }
+        if has(".git") {
+            scan.inner_repositories.push(folder.clone());
+        } else if entries.is_empty() {
+            scan.empty_folders.push(folder.clone());
+        }
+        seen += entries.len();
+        if seen > MOST_FILES {
+            return None;
+        }
+        for (name, entry) in
+            entries.iter().filter(|(name, _)| !DERIVED_FOLDERS.contains(&name.as_str()))
+        {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push([&folder, name, "/"].concat());
+            } else if let Some(metadata) =
+                entry.metadata().ok().filter(|it| it.is_file() || it.is_symlink())
+            {
+                scan.files.insert([folder.as_str(), name].concat(), Stamp::new(&metadata, now));
+            }
+        }
+    }
+    Some(scan)
+}
+
+/// Retake's own data folder as `scan` takes it, if that lies below `root`.
+pub fn data_folder_in(root: &Path) -> Option<String> {
+    let data = crate::base::home::data_dir().canonicalize().ok()?;
+    Some(format!("{}/", data.strip_prefix(root).ok()?.to_str()?))
+}

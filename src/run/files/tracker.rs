@@ -1,0 +1,383 @@
+//! Records how a run found its project, and what each step changed there.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::entry::{Content, Entry, LARGEST_FILE};
+use super::git::{Git, GitState, Status, covers};
+use super::history::{FileHistory, GIT_EFFECT, START_EFFECT, Start, Version};
+use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, scan};
+use super::site::Site;
+use super::walk::{is_storable, tracked};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::run::output::BranchWriter;
+use crate::trace::*;
+
+/// The limits of a run's start, of the ignored files that are remembered, and of one step's changes.
+const MOST_STORED: usize = 2000;
+const MOST_BYTES: u64 = 32 << 20;
+/// Once the versions of one file take this much, only its last is stored as well.
+const MOST_BYTES_OF_VERSIONS: usize = 8 << 20;
+const DATABASE_ENDINGS: [&str; 5] = [".db", ".sqlite", ".sqlite3", ".duckdb", "-wal"];
+const SLOW_SCAN: Duration = Duration::from_millis(20);
+
+/// A step that may have changed files.
+pub struct Author<'a> {
+    pub step: StepId,
+    pub agent: &'a str,
+    /// A tool's arguments, which often name the file.
+    pub arguments: &'a Value,
+}
+
+/// Where to find what a file held before the run first changed it.
+enum Earlier {
+    /// The run works on the real files, so those that git does not have were read at its start.
+    Remembered { contents: HashMap<String, Content>, outside_git: BTreeSet<String> },
+    /// The run works on private files. The real ones are as they were, but for those `restored`.
+    Real { root: PathBuf, restored: BTreeSet<String> },
+}
+
+struct Known {
+    hash: blake3::Hash,
+    stored_bytes: usize,
+}
+
+pub struct Tracker {
+    /// Where Retake finds the files that the run works on.
+    view: PathBuf,
+    skipped: Option<String>,
+    stamps: HashMap<String, Stamp>,
+    known: HashMap<String, Known>,
+    /// The files whose newest version waits for the run's end.
+    deferred: BTreeSet<String>,
+    earlier: Earlier,
+    /// The real repository, and the commit at which the run started.
+    first_commit: Option<(Git, String)>,
+    git: Option<GitWatch>,
+    /// A fork takes its parent's effects over when it first looks for changes.
+    parent: Option<Arc<FileHistory>>,
+    last_scan: Duration,
+}
+
+struct GitWatch {
+    git: Git,
+    /// One of these changes whenever the state does.
+    files: [PathBuf; 3],
+    stamps: [Option<Stamp>; 3],
+    state: GitState,
+}
+
+fn warn_of_gap(writer: &BranchWriter, what: String, lack: &str) {
+    let hint = "list what the agent does not need in .gitignore, or run it in a smaller folder";
+    writer.secrets.warn(Error::new(format!("{what}, so a rerun will {lack}; {hint}")));
+}
+
+/// The first of `paths` that fit the limits.
+fn within_limits<'a>(paths: impl IntoIterator<Item = &'a String>, found: &Scan) -> Vec<&'a String> {
+    let (mut taken, mut bytes) = (Vec::new(), 0);
+    for path in paths {
+        let size = found.files.get(path).map_or(0, |stamp| stamp.size);
+        if taken.len() < MOST_STORED && size <= LARGEST_FILE && bytes + size <= MOST_BYTES {
+            bytes += size;
+            taken.push(path);
+        }
+    }
+    taken
+}
+
+impl Tracker {
+    fn new(site: &Site, found: Scan, earlier: Earlier, state: Option<GitState>) -> Self {
+        let head = state.as_ref().and_then(|state| state.head.clone());
+        let git = site.git().zip(site.git_dir_view()).zip(state).map(|((git, folder), state)| {
+            let files = ["HEAD", "index", "logs/HEAD"].map(|name| folder.join(name));
+            GitWatch { git, stamps: files.each_ref().map(|file| Stamp::of(file)), files, state }
+        });
+        Self {
+            view: site.root_view(),
+            skipped: data_folder_in(&site.project.root),
+            stamps: found.files,
+            known: HashMap::default(),
+            deferred: BTreeSet::new(),
+            earlier,
+            first_commit: site.project.git().zip(head),
+            git,
+            parent: None,
+            last_scan: Duration::ZERO,
+        }
+    }
+
+    fn first_scan(site: &Site, writer: &BranchWriter) -> Option<Scan> {
+        let root = &site.project.root;
+        if root.parent().is_none() {
+            return None;
+        }
+        let found = match site.project.is_too_wide() {
+            true => Err("is not one project's folder".into()),
+            false => scan(&site.root_view(), "", data_folder_in(root).as_deref())
+                .ok_or(format!("holds over {} files", text::count(MOST_FILES as u64))),
+        };
+        let lack = "find the files as they are then, and not as this run did";
+        found.map_err(|why| warn_of_gap(writer, format!("{} {why}", root.display()), lack)).ok()
+    }
+
+    /// Stores the start of a run. It gives `None`, with a warning, if the folder is too large.
+    pub fn begin(site: &Site, writer: &mut BranchWriter) -> Option<Self> {
+        let (project, view) = (&site.project, site.root_view());
+        let (found, status) = std::thread::scope(|scope| {
+            let status = scope.spawn(|| project.git()?.status());
+            (Self::first_scan(site, writer), status.join().ok().flatten())
+        });
+        let (found, state) = (found?, status.as_ref().map(|status| status.state.clone()));
+        let Status { dirty, mut ignored, .. } = status.unwrap_or_else(|| {
+            let listed = tracked(&project.root).files;
+            let names =
+                listed.iter().filter_map(|file| file.strip_prefix(&project.root).ok()?.to_str());
+            let dirty: BTreeSet<_> = names.map(String::from).collect();
+            let is_ignored = |path: &&String| !dirty.contains(*path) && is_storable(path);
+            Status {
+                ignored: found.files.keys().filter(is_ignored).cloned().collect(),
+                dirty,
+                ..Status::default()
+            }
+        });
+        if state.is_some() {
+            ignored.extend(found.inner_repositories.iter().cloned());
+        }
+        let is_dirty = |path: &&String| covers(&dirty, path) && !covers(&ignored, path);
+        let deleted = dirty.iter().filter(|path| !path.ends_with('/') && !view.join(path).is_dir());
+        let mut start = Start {
+            subfolder: project.subfolder(),
+            git: state.clone(),
+            dirty: found.files.keys().filter(is_dirty).chain(deleted).cloned().collect(),
+            is_partial: false,
+            empty_folders: found.empty_folders.iter().take(MOST_STORED).cloned().collect(),
+        };
+        let storable: Vec<_> =
+            start.dirty.iter().filter(|path| is_storable(path)).cloned().collect();
+        let mut stored = within_limits(&storable, &found);
+        if stored.len() < storable.len() {
+            let (count, bytes) = (text::count(MOST_STORED as u64), text::bytes(MOST_BYTES));
+            let what = format!(
+                "more than {count} files or {bytes}, or a very large file, are not committed to git"
+            );
+            warn_of_gap(writer, what, "set back only the files that this run changes");
+            (start.dirty, start.is_partial, stored) = (BTreeSet::new(), true, Vec::new());
+        }
+
+        let outside_git: BTreeSet<_> = dirty.into_iter().chain(ignored).collect();
+        let earlier = match site.is_private() {
+            true => Earlier::Real { root: project.root.clone(), restored: BTreeSet::new() },
+            false => {
+                let is_wanted = |path: &String| {
+                    is_storable(path) && covers(&outside_git, path) && !start.dirty.contains(path)
+                };
+                let mut wanted: Vec<_> =
+                    found.files.iter().filter(|(path, _)| is_wanted(path)).collect();
+                wanted.sort_by_key(|(path, it)| {
+                    (!DATABASE_ENDINGS.iter().any(|end| path.ends_with(end)), it.size)
+                });
+                let fitting = within_limits(wanted.into_iter().map(|(path, _)| path), &found);
+                let read =
+                    |path: &String| Some((path.clone(), Content::read(&view.join(path)).ok()?));
+                Earlier::Remembered {
+                    contents: fitting.into_iter().filter_map(read).collect(),
+                    outside_git,
+                }
+            }
+        };
+        let mut tracker = Self::new(site, found, earlier, state);
+        let mut effect = Step::new(Kind::Event, START_EFFECT, MAIN_AGENT);
+        effect.output = writer.put_bytes(&serde_json::to_vec(&start).unwrap_or_default());
+        writer.add_effect(&mut effect);
+        for path in stored {
+            if let Some(entry) = Entry::read(&view.join(path), path, &mut writer.secrets) {
+                tracker.store_start(&entry, writer);
+            }
+        }
+        Some(tracker)
+    }
+
+    /// Goes on from the start of `parent`, to which the files in `restored` have been set back.
+    pub fn resume(
+        site: &Site,
+        parent: Arc<FileHistory>,
+        restored: BTreeSet<String>,
+        writer: &mut BranchWriter,
+    ) -> Option<Self> {
+        if parent.start_effects.is_empty() || !site.is_private() {
+            return Self::begin(site, writer);
+        }
+        let earlier = Earlier::Real { root: site.project.root.clone(), restored };
+        let state = parent.start.as_ref().and_then(|start| start.git.clone());
+        let tracker = Self::new(site, Self::first_scan(site, writer)?, earlier, state);
+        Some(Self { parent: Some(parent), ..tracker })
+    }
+
+    /// Whether looking for changes takes long enough for an agent to feel it.
+    pub fn is_slow(&self) -> bool {
+        self.last_scan > SLOW_SCAN
+    }
+
+    fn store_start(&mut self, entry: &Entry, writer: &mut BranchWriter) {
+        let mut effect = entry.step(MAIN_AGENT, writer);
+        effect.mark(attribute::AT_START, true);
+        writer.add_effect(&mut effect);
+        self.known.insert(entry.path.clone(), Known { hash: entry.hash(), stored_bytes: 0 });
+    }
+
+    fn inherit(&mut self, parent: &FileHistory, writer: &mut BranchWriter) -> Result<()> {
+        parent.start_effects.iter().for_each(|effect| writer.reuse_effect(*effect));
+        let mut newest: HashMap<_, _> =
+            parent.at_start.iter().map(|(path, it)| (path, it.clone())).collect();
+        let shared = writer.shared_steps();
+        for change in parent.changes.iter().filter(|change| change.number <= shared) {
+            writer.reuse_effect(change.step.id);
+            newest.insert(&change.path, Version::Step(change.step.clone()));
+        }
+        for (path, version) in newest {
+            self.known.insert(
+                path.clone(),
+                Known { hash: parent.read(path, &version)?.hash(), stored_bytes: 0 },
+            );
+        }
+        for change in parent.git_changes.iter().filter(|change| change.under <= shared) {
+            writer.reuse_effect(change.step.id);
+            if let Some((watch, state)) = self.git.as_mut().zip(parent.git_state(change)) {
+                watch.state = state;
+            }
+        }
+        Ok(())
+    }
+
+    /// `stamp` is the file's from the start, if it was there.
+    fn content_at_start(&mut self, path: &str, stamp: Option<&Stamp>) -> Option<Content> {
+        let Some(stamp) = stamp else { return Some(Content::Absent) };
+        match &mut self.earlier {
+            Earlier::Real { root, restored } if !restored.contains(path) => {
+                return Content::read(&root.join(path)).ok();
+            }
+            Earlier::Remembered { contents, outside_git } if covers(outside_git, path) => {
+                return contents.get(path).cloned();
+            }
+            _ => {}
+        }
+        let (git, commit) = self.first_commit.as_ref()?;
+        let bytes = git.file_at(commit, path)?;
+        Some(match stamp.is_link {
+            true => Content::Link(String::from_utf8_lossy(&bytes).into_owned()),
+            false => Content::File { bytes, executable: stamp.is_executable },
+        })
+    }
+
+    /// Stores what has changed since the last look, each file under the likeliest of `authors`.
+    pub fn note_changes(&mut self, writer: &mut BranchWriter, authors: &[Author], is_last: bool) {
+        if let Some(Err(error)) = self.parent.take().map(|parent| self.inherit(&parent, writer)) {
+            writer.secrets.warn(error);
+        }
+        let started = Instant::now();
+        let Some(found) = scan(&self.view, "", self.skipped.as_deref()) else {
+            return warn_of_gap(
+                writer,
+                "the run has made too many files".into(),
+                "not set them back",
+            );
+        };
+        self.last_scan = started.elapsed();
+        let before = std::mem::replace(&mut self.stamps, found.files);
+        let is_touched = |(path, now): &(&String, &Stamp)| {
+            !before.get(*path).is_some_and(|it| it.still_holds(now))
+        };
+        let touched = self.stamps.iter().filter(is_touched).map(|(path, _)| path);
+        let deleted = before.keys().filter(|path| !self.stamps.contains_key(*path));
+        let mut paths: BTreeSet<_> =
+            touched.chain(deleted).filter(|path| is_storable(path)).cloned().collect();
+        if is_last {
+            paths.append(&mut self.deferred);
+        }
+        let mut stored = 0;
+        for path in &paths {
+            if stored == MOST_STORED {
+                let what =
+                    format!("one step changed over {} files", text::count(MOST_STORED as u64));
+                warn_of_gap(writer, what, "not set all of them back");
+                break;
+            }
+            if !is_last
+                && self.known.get(path).is_some_and(|it| it.stored_bytes > MOST_BYTES_OF_VERSIONS)
+            {
+                self.deferred.insert(path.clone());
+            } else if let Some(entry) = self.changed_entry(path, before.get(path), writer) {
+                let name = path.rsplit('/').next().unwrap_or(path);
+                let named =
+                    authors.iter().rfind(|author| author.arguments.to_string().contains(name));
+                add_change(entry.step(MAIN_AGENT, writer), named.or(authors.last()), writer);
+                stored += 1;
+            }
+        }
+        self.note_git(writer, authors.last());
+    }
+
+    /// The file, if it is not as it was last stored. Its first change stores its start too.
+    fn changed_entry(
+        &mut self,
+        path: &str,
+        stamp: Option<&Stamp>,
+        writer: &mut BranchWriter,
+    ) -> Option<Entry> {
+        let entry = Entry::read(&self.view.join(path), path, &mut writer.secrets)?;
+        let hash = entry.hash();
+        if !self.known.contains_key(path) {
+            match self
+                .content_at_start(path, stamp)
+                .map(|it| Entry::new(path, &it, &mut writer.secrets))
+            {
+                Some(first) if first.hash() == hash => return None,
+                Some(first) => self.store_start(&first, writer),
+                None => warn_of_gap(
+                    writer,
+                    format!("{path} changed before it was read"),
+                    "not set it back",
+                ),
+            }
+        }
+        let last = self.known.get(path);
+        if last.is_some_and(|last| last.hash == hash) {
+            return None;
+        }
+        let stored_bytes = last.map_or(0, |last| last.stored_bytes) + entry.size();
+        self.known.insert(path.into(), Known { hash, stored_bytes });
+        Some(entry)
+    }
+
+    fn note_git(&mut self, writer: &mut BranchWriter, author: Option<&Author>) {
+        let Some(watch) = &mut self.git else { return };
+        let stamps = watch.files.each_ref().map(|file| Stamp::of(file));
+        let is_same = |pair: (&Option<Stamp>, &Option<Stamp>)| match pair {
+            (Some(before), Some(now)) => before.still_holds(now),
+            (before, now) => before == now,
+        };
+        if std::mem::replace(&mut watch.stamps, stamps).iter().zip(&stamps).all(is_same) {
+            return;
+        }
+        if let Some(state) = watch.git.state().filter(|state| *state != watch.state) {
+            let mut effect = Step::new(Kind::State, GIT_EFFECT, MAIN_AGENT);
+            effect.output = writer.put_bytes(&serde_json::to_vec(&state).unwrap_or_default());
+            effect.summary = state.describe();
+            add_change(effect, author, writer);
+            watch.state = state;
+        }
+    }
+}
+
+fn add_change(mut effect: Step, author: Option<&Author>, writer: &mut BranchWriter) {
+    if let Some(author) = author {
+        (effect.parent, effect.agent) = (Some(author.step), author.agent.into());
+    }
+    writer.add_effect(&mut effect);
+}

@@ -1,0 +1,213 @@
+//! A request to a server other than a model's. It is kept as an effect, under the step that made it.
+
+use super::call::MaskedRequest;
+use super::{holding, replaying};
+use crate::analysis::effects::Effect;
+use crate::base::log;
+use crate::run::divergence::Divergence;
+use crate::run::matching::{Closeness, Sought};
+use crate::run::net::allowed::Peer;
+use crate::run::net::traffic::Nature;
+use crate::run::net::{Served, urls};
+use crate::run::options::ToolPolicy;
+use crate::run::proxy::Verdict;
+use crate::run::request_routing::*;
+use crate::run::session::halt::Halt;
+use crate::run::session::live_calls::{Asked, LiveCall};
+use crate::run::session::state::RunState;
+use crate::run::session::tools::ToolKey;
+use crate::trace::*;
+
+/// The tool that a request most likely comes from, and whether it is sure to come from a live one.
+pub fn running_tool(
+    run: &RunState,
+    named: Option<&str>,
+    request: &[u8],
+) -> (Option<ToolKey>, bool) {
+    let named = named.and_then(|key| key.parse().ok()).filter(|key| run.tools.get(*key).is_some());
+    let candidates = named.map_or_else(|| run.tools.running(), |key| vec![key]);
+    let is_live = |key: &ToolKey| {
+        let policy = run
+            .rerun
+            .as_ref()
+            .zip(run.tools.get(*key))
+            .map(|(rerun, it)| rerun.options.policy(&it.step.name));
+        policy == Some(ToolPolicy::Live)
+    };
+    let are_all_live = !candidates.is_empty() && candidates.iter().all(is_live);
+    (run.tools.likeliest(&candidates, request), are_all_live)
+}
+
+/// An effect under the tool, or else under the newest model call.
+pub fn effect_under(run: &mut RunState, tool: Option<ToolKey>, name: &str) -> Step {
+    let mut effect = Step::new(Kind::Event, name, MAIN_AGENT);
+    if let Some((key, mut tool)) = tool.and_then(|key| Some((key, run.tools.take(key)?))) {
+        if tool.has_own_step() {
+            tool.place(&mut run.writer);
+        }
+        (effect.parent, effect.agent) = (Some(tool.step.id), tool.step.agent.clone());
+        run.tools.put(key, tool);
+    } else if let Some(thread) = run.conversations.latest(None) {
+        (effect.parent, effect.agent) = (Some(thread.step), thread.agent.clone());
+    }
+    effect
+}
+
+pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Halt> {
+    let (http, incoming) = (&masked.content.http, masked.incoming);
+    let whole = [http.path.as_bytes(), &masked.content.body].concat();
+    let (tool, is_from_live_tool) =
+        running_tool(run, masked.origin_header("x-retake-parent").as_deref(), &whole);
+    let conversation = tool.and_then(|key| run.tools.get(key)?.request.conversation);
+    let (Some(rerun), Some(server)) = (&mut run.rerun, urls::Address::of(&incoming.upstream))
+    else {
+        return Ok(send(run, masked, tool));
+    };
+    let (peer, now) = (Peer::Server(server), rerun.time());
+    let sought = Sought {
+        request: &masked.content,
+        route: &incoming.route,
+        key_parameters: &[],
+        continues: None,
+        loosest: Closeness::Drifted,
+        now: &now,
+    };
+    let found = rerun.requests.take(&sought, &mut rerun.tolerance)?;
+    // One that was held and never answered has nothing to replay.
+    let found = found.filter(|found| found.step.status != Status::Open);
+    if let Some(found) = &found
+        && let Some(text) = run.edits.deliver_response(found.step.origin())
+    {
+        run.depart(conversation);
+        let http = found.step.http.as_deref().cloned().unwrap_or_default();
+        let effect = Step {
+            replaces: Some(found.step.origin()),
+            labels: vec![Label::Edited],
+            ..new_effect(run, masked, tool)
+        };
+        return Ok(answer(run, effect, http, &text));
+    }
+    if found.is_none() && incoming.nobody_listens {
+        return Ok(Verdict::Serve(Served::no_answer()));
+    }
+    while let Some(rerun) = &mut run.rerun {
+        let is_for_provider = Nature::of(&http.method, &http.path, true) == Nature::Computation
+            && rerun.calls_models_at(&incoming.upstream);
+        let nature = Nature::of(&http.method, &http.path, is_for_provider);
+        let (route, reason) = route_request(&RequestFacts {
+            phase: rerun.phases.of(conversation),
+            nature,
+            is_recorded: found.is_some(),
+            replaces_recorded: found.is_none() && rerun.requests.has_unused_like(http),
+            server_was_written: rerun.leave.was_written(&peer),
+            is_allowed: rerun.leave.allowed.covers(&peer),
+            is_from_live_tool,
+            is_strict: rerun.options.strict,
+            recording_is_whole: rerun.recording_is_whole,
+        });
+        let what = masked.content.describe_with_server();
+        log::debug(format_args!("call {}: {what}: {route:?}, because {reason}", masked.number));
+        match (route, &found) {
+            (RequestRoute::Replay, Some(found)) => return replay(run, found),
+            (RequestRoute::Diverge, _) => {
+                let explained = rerun.requests.explain(&sought, &rerun.tolerance);
+                let step = tool.and_then(|key| Some(run.tools.get(key)?.recorded()?.number));
+                let step = step.or(rerun.next_model_call().map(|call| call.number));
+                let unexplained = || Divergence {
+                    step,
+                    path: String::new(),
+                    recorded: "no such request".into(),
+                    actual: what,
+                };
+                // If the run may go on, the request is routed again in its new phase.
+                run.diverge(conversation, explained.unwrap_or_else(unexplained))?;
+                continue;
+            }
+            (RequestRoute::Hold, _) => {
+                let held = holding::hold_request(run, masked, &peer);
+                if !matches!(held, Ok(None)) {
+                    let mut effect = new_effect(run, masked, tool);
+                    effect.add(Label::Held);
+                    if let Ok(Some((http, text))) = &held {
+                        run.tally.requests.answered += 1;
+                        return Ok(answer(run, effect, http.clone(), text));
+                    }
+                    run.writer.add_effect(&mut effect);
+                    held?;
+                }
+            }
+            _ => {}
+        }
+        if let Some(rerun) = run.rerun.as_mut().filter(|_| nature == Nature::Write) {
+            rerun.leave.note_write(peer.clone());
+        }
+        let shown = format!("{} {}{}", http.method, http.upstream, urls::endpoint(&http.path));
+        run.tally.requests.note_sent(shown, nature == Nature::Write);
+        break;
+    }
+    Ok(send(run, masked, tool))
+}
+
+fn new_effect(run: &mut RunState, masked: &MaskedRequest, tool: Option<ToolKey>) -> Step {
+    let http = &masked.content.http;
+    let mut effect =
+        effect_under(run, tool, &format!("{} {}", http.method, urls::endpoint(&http.path)));
+    (effect.status, effect.started) = (Status::Open, Some(masked.incoming.started));
+    effect.http = Some(Box::new(http.clone()));
+    effect.input = run.writer.put_request(&masked.content.body, &[]);
+    if masked.had_secrets {
+        effect.add(Label::Masked);
+    }
+    effect
+}
+
+fn replay(run: &mut RunState, found: &Effect) -> Result<Verdict, Halt> {
+    let mut served = Served::no_answer();
+    if let Some(rerun) = run.rerun.as_ref().filter(|_| found.step.output.is_some()) {
+        served = replaying::recorded_response(&rerun.recording, &found.step)?;
+    }
+    run.writer.reuse_effect(found.step.id);
+    run.tally.requests.replayed += 1;
+    Ok(Verdict::Serve(run.writer.secrets.unmask_response(served)))
+}
+
+/// Gives the user's `text` as the response, with the headers of `http` and no failing status.
+pub fn answer_with(run: &mut RunState, step: &mut Step, mut http: Http, text: &str) -> Served {
+    if !(200..300).contains(&http.status) || http.status == 204 {
+        http.status = 200;
+    }
+    // These describe the body that the text replaces.
+    let is_stale = |name: &str| {
+        name.contains("checksum")
+            || name.contains("crc")
+            || matches!(name, "etag" | "content-md5" | "content-encoding")
+    };
+    http.response_headers.retain(|(name, _)| !is_stale(name));
+    let masked = run.writer.secrets.masker.mask(text.as_bytes()).into_owned();
+    let served =
+        Served { status: http.status, headers: http.response_headers.clone(), body: masked.into() };
+    (step.status, step.output) = (Status::Ok, run.writer.put_bytes(&served.body));
+    if let Some(own) = &mut step.http {
+        (own.status, own.response_headers) = (http.status, http.response_headers);
+    }
+    run.writer.secrets.unmask_response(served)
+}
+
+fn answer(run: &mut RunState, mut effect: Step, http: Http, text: &str) -> Verdict {
+    let served = answer_with(run, &mut effect, http, text);
+    run.writer.add_effect(&mut effect);
+    Verdict::Serve(served)
+}
+
+fn send(run: &mut RunState, masked: &MaskedRequest, tool: Option<ToolKey>) -> Verdict {
+    // A program that waits for a server of its own to start knocks any number of times.
+    if !masked.incoming.nobody_listens {
+        let mut step = new_effect(run, masked, tool);
+        if run.rerun.is_some() {
+            step.add(Label::Live);
+        }
+        run.writer.add_effect(&mut step);
+        run.live_calls.add(masked.number, LiveCall { step, asked: Asked::ByTool });
+    }
+    Verdict::Send { instead: None, hold: false }
+}

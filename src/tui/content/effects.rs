@@ -1,0 +1,61 @@
+//! The requests that a step made, and the files that it changed.
+
+use std::sync::{Arc, Mutex};
+
+use super::{edit, section, strong};
+use crate::analysis::effects::{Effect, Effects};
+use crate::base::lock;
+use crate::run::FileHistory;
+use crate::store::Trace;
+use crate::trace::{BranchId, Change, Status};
+use crate::tui::kit::*;
+
+/// Scrubbing asks for the same branch's effects at each step. They hold until its trace grows.
+fn effects_of(at: &Selection) -> Arc<Effects> {
+    type Key = ([u8; 16], u64, BranchId);
+    static LAST: Mutex<Option<(Key, Arc<Effects>)>> = Mutex::new(None);
+    let (key, mut last) = ((at.trace.salt(), at.trace.size(), at.branch.id), lock(&LAST));
+    last.take_if(|(known, _)| *known != key);
+    last.get_or_insert_with(|| (key, Effects::of(&at.trace, at.branch.id).into())).1.clone()
+}
+
+fn request(trace: &Trace, effect: &Effect, number: usize, title: String) -> Result<Item> {
+    let (body, response) =
+        (trace.body_text(effect.step.input)?, trace.body_text(effect.step.output)?);
+    let mut parts = Vec::from_iter((!body.is_empty()).then(|| section(dim("request"), &body)));
+    parts.extend(effect.step.output.map(|_| section(dim("response"), &response)));
+    let style = if effect.step.status == Status::Error { theme().error } else { Style::new() };
+    let heading = Item::heading(vec![dim(format!("request {number}  ")), strong(title, style)]);
+    Ok(heading.children(parts).link(edit(Change::Response { number, text: response })))
+}
+
+fn file_change(trace: &Trace, effects: &Effects, effect: &Effect) -> Result<Vec<Item>> {
+    let before = FileHistory::of_effects(trace, effects)?.text_before(effect.step.id);
+    let after = effect.step.output.map(|body| trace.value(body)).transpose()?.unwrap_or_default();
+    Ok(vec![match (before, after.as_str()) {
+        (Some(before), after) => Item::diff(&before, after.unwrap_or_default()),
+        (None, Some(text)) => {
+            Item::code(text.to_owned(), effect.step.name.rsplit('.').next().unwrap_or_default())
+        }
+        (None, None) => Item::heading(dim(effect.step.summary.clone())),
+    }])
+}
+
+pub fn items(at: &Selection) -> Result<Vec<Item>> {
+    let (effects, mut items, mut requests) = (effects_of(at), Vec::new(), 0);
+    for effect in effects.under(at.number) {
+        let Some(title) = effect.describe() else { continue };
+        items.push(Item::blank());
+        if effect.is_request() {
+            requests += 1;
+            items.push(request(&at.trace, effect, requests, title)?);
+        } else if effect.changed_file().is_some() {
+            let (trace, effects, effect) = (at.trace.clone(), effects.clone(), effect.clone());
+            let heading = Item::heading(vec![dim("file  "), strong(title, theme().state)]);
+            items.push(heading.lazy(move || file_change(&trace, &effects, &effect)));
+        } else {
+            items.push(Item::heading(strong(title, theme().state)));
+        }
+    }
+    Ok(items)
+}
