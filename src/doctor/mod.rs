@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
+use crate::analysis::effects::Effects;
 use crate::base::config::variable;
 use crate::base::error::{Error, Result, describe};
 use crate::base::text::plural;
@@ -16,12 +17,11 @@ use crate::place::Workspace;
 use crate::run::net::routes::Routes;
 use crate::run::net::urls::origin;
 use crate::store::{self, Trace};
+use crate::trace::attribute;
 use crate::trace::{Ending, Kind, Status};
 
 /// They start a program that does not get our environment, or our loopback address.
 const WALLS: &[&str] = &["docker", "podman", "ssh", "sudo", "kubectl", "systemctl"];
-/// Words in the name of a variable that may point a model client somewhere.
-const ADDRESS_ENDINGS: &[&str] = &["BASE_URL", "API_BASE"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -51,6 +51,10 @@ pub fn examine(trace: Option<Trace>, workspace: Option<&str>) -> Diagnosis {
     all.check(data_folder());
     all.check(settings());
     all.check(loopback());
+    match crate::run::strongest_wall() {
+        Ok(wall) => all.check(Ok(format!("the sandbox for reruns here is {wall}"))),
+        Err(error) => all.add(Level::Warning, error),
+    }
     log::failure().into_iter().for_each(|error| all.add(Level::Error, error));
     let routes = Routes::from_environment(None, &[], ".".as_ref());
     let routes = routes.map_err(|error| all.add(Level::Error, error)).unwrap_or_default();
@@ -58,7 +62,7 @@ pub fn examine(trace: Option<Trace>, workspace: Option<&str>) -> Diagnosis {
     let named = trace.is_some();
     let recorded_in = trace.or_else(|| newest(workspace)).and_then(|trace| all.trace(&trace));
     let folder = recorded_in.filter(|folder| named && folder.is_dir()).unwrap_or(".".into());
-    source::ways_round(&folder, &routes).into_iter().for_each(|way| all.add(Level::Warning, way));
+    source::ways_round(&folder).into_iter().for_each(|way| all.add(Level::Warning, way));
     all.ok = all.findings.iter().all(|finding| finding.level != Level::Error);
     all
 }
@@ -127,16 +131,6 @@ impl Diagnosis {
                     "calls through {name} are recorded, and go to {}",
                     origin(url)
                 )));
-            } else if ADDRESS_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
-                let message = format!("{name} is set, and is not pointed at the proxy");
-                self.warn(
-                    message,
-                    format!("if it leads to a model, record with `--redirect {name}`"),
-                );
-            } else if ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"].contains(&name.as_str())
-            {
-                let message = format!("{name} is set, so Claude Code ignores ANTHROPIC_BASE_URL");
-                self.warn(message, "unset it, or use `retake import` on the session's log");
             }
         }
         names.retain(|name| name.ends_with("_API_KEY") || name.ends_with("_AUTH_TOKEN"));
@@ -173,7 +167,13 @@ impl Diagnosis {
         }
         let argv = branch.command.iter().flat_map(|command| &command.argv);
         let mut programs = argv.filter_map(|word| Path::new(word).file_name()?.to_str());
-        let other = steps().find_map(|step| step.http.clone());
+        let effects = Effects::of(trace, branch.id);
+        let effects = || effects.all().iter().map(|effect| effect.step.clone());
+        if let Some(unread) = effects().find(|effect| effect.is(attribute::CONNECTION)) {
+            let hint = "if it is the model's, put its base URL in a variable, and name that with --redirect";
+            self.warn(format!("the connection to {} could not be read", unread.name), hint);
+        }
+        let other = steps().chain(effects()).find_map(|step| step.http.clone());
         let (why, hint) = match (other, programs.find(|word| WALLS.contains(word)), &branch.ending)
         {
             (Some(http), ..) => (
@@ -190,7 +190,7 @@ impl Diagnosis {
             ),
             _ => (
                 "no request reached the proxy".into(),
-                "the agent made no call, or its client ignores the base-URL variables",
+                "the agent made no call, or its client ignores both HTTPS_PROXY and the base-URL variables",
             ),
         };
         self.check(Err(Error::new(format!("{name} has no model call: {why}")).hint(hint)));

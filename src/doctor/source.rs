@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use crate::base::error::Error;
-use crate::run::net::routes::Routes;
 
 const EXTENSIONS: &[&str] =
     &["py", "js", "mjs", "cjs", "ts", "mts", "go", "rs", "rb", "java", "kt", "cs", "php", "sh"];
@@ -16,39 +15,25 @@ const LARGEST_FILE: u64 = 512 << 10;
 const MOST_PLACES: usize = 3;
 
 /// A pattern, what a line that matches it does, and the remedy.
-type Sign = (String, &'static str, &'static str);
+type Sign = (&'static str, &'static str, &'static str);
 
-fn signs(folder: &Path, routes: &Routes) -> Vec<Sign> {
-    let names: Vec<_> = routes.upstreams().keys().map(|name| regex::escape(name)).collect();
-    let names = names.join("|");
-    let mut signs = vec![
-        (
-            r#"(?i)\b(base_?url|api_base)["']?\s*[=:]\s*f?["'`]https?://|["'`]https://(api\.(openai|anthropic)\.com|generativelanguage\.googleapis\.com)"#.into(),
-            "a URL is written into the code",
-            "read it from OPENAI_BASE_URL or its like, and give the old one to --upstream",
-        ),
-        (
-            format!(r#"(environ\[["']|process\.env\.)({names})(["']\])?\s*=[^=]"#),
-            "the code overwrites a base-URL variable",
-            "set it before `retake record` instead",
-        ),
-        (
-            r"\b(AnthropicBedrock|AnthropicVertex|ChatBedrock\w*)\(|bedrock-runtime".into(),
-            "a Bedrock or Vertex client ignores the usual base-URL variables",
-            "use `retake import` on the run's log or telemetry",
-        ),
-    ];
-    let dotenv = std::fs::read_to_string(folder.join(".env")).unwrap_or_default();
-    let sets = Regex::new(&format!(r"(?m)^\s*(export\s+)?({names})\s*="));
-    if sets.is_ok_and(|sets| sets.is_match(&dotenv)) {
-        signs.push((
-            r"(?i)dotenv.*override\W+true|config\(\{.*override\W+true".into(),
-            "`.env` overrides the proxy's address",
-            "drop `override`, and give the URL in `.env` to --upstream",
-        ));
-    }
-    signs
-}
+const SIGNS: [Sign; 3] = [
+    (
+        r"\bprox(y|ies)\s*=\s*[^N\s]|new \w*ProxyAgent\(",
+        "the code names a proxy of its own",
+        "put it in HTTPS_PROXY instead, which Retake goes on to use",
+    ),
+    (
+        r"http\.Transport\{",
+        "a Go transport ignores HTTPS_PROXY unless it is told to read it",
+        "give it `Proxy: http.ProxyFromEnvironment`",
+    ),
+    (
+        r"\bhttp2\.connect\(|\bgrpc\.(secure_channel|Dial|NewClient)\(",
+        "gRPC and bare HTTP/2 are not read",
+        "choose the client's REST transport, or use `retake import` on the run's telemetry",
+    ),
+];
 
 fn sources(folder: &Path) -> impl Iterator<Item = (PathBuf, String)> {
     let mut walk = ignore::WalkBuilder::new(folder);
@@ -63,11 +48,10 @@ fn sources(folder: &Path) -> impl Iterator<Item = (PathBuf, String)> {
 }
 
 /// Only places are told: the lines themselves can hold keys.
-pub fn ways_round(folder: &Path, routes: &Routes) -> Vec<Error> {
-    let compiled = |(pattern, what, remedy): Sign| {
-        Some((Regex::new(&pattern).ok()?, what, remedy, Vec::new()))
-    };
-    let mut signs: Vec<_> = signs(folder, routes).into_iter().filter_map(compiled).collect();
+pub fn ways_round(folder: &Path) -> Vec<Error> {
+    let compiled =
+        |(pattern, what, remedy): Sign| Some((Regex::new(pattern).ok()?, what, remedy, Vec::new()));
+    let mut signs: Vec<_> = SIGNS.into_iter().filter_map(compiled).collect();
     for (path, text) in sources(folder) {
         let name = path.strip_prefix(".").unwrap_or(&path).display();
         for (pattern, .., places) in signs.iter_mut().filter(|sign| sign.0.is_match(&text)) {

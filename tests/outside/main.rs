@@ -9,6 +9,7 @@ mod mcp_wrap;
 mod pipes;
 mod protocol;
 mod run;
+mod sandbox;
 mod status;
 mod support;
 mod trust;

@@ -39,13 +39,13 @@ fn outside_a_run_bytes_and_the_exit_code_pass_through() {
     let lines =
         [call(1).to_string().as_bytes(), b"\n{ \"n\" : 1.10 }\r\n\nnot \xff JSON\n"].concat();
     let server = ["mcp-wrap", "--", "sh", "-c", "cat; echo log >&2; exit 3"];
-    let ran = Sandbox::new().run_with_input(&server, &lines).expect(3).says("log");
+    let ran = Sandbox::observed().run_with_input(&server, &lines).expect(3).says("log");
     assert_eq!(ran.stdout, lines);
 }
 
 #[test]
 fn it_finds_the_run_without_variables_and_freezes_each_call_of_a_batch() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     record(&sandbox, &json!([call(1), call(2)]), SERVER, FILLED);
     assert_eq!(sandbox.read("replies.txt").matches(FILLED).count(), 2);
     assert_eq!(sandbox.json(&["info", "run.retake"])["tool_calls"], 2);
@@ -55,7 +55,7 @@ fn it_finds_the_run_without_variables_and_freezes_each_call_of_a_batch() {
 
 #[test]
 fn a_server_that_dies_fails_its_call() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     record(&sandbox, &call(1), "read -r line", "");
     assert!(sandbox.read("replies.txt").contains("ended before it answered"));
     assert_eq!(sandbox.json(&["steps", "run.retake"])["status"], "error");
@@ -64,7 +64,7 @@ fn a_server_that_dies_fails_its_call() {
 
 #[test]
 fn a_call_that_starts_a_task_runs_again_and_says_so() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     let said = record(&sandbox, &call(1), SERVER, r#"{"task":{"taskId":"t"}}"#);
     assert!(said.contains("buy starts an MCP task"), "{said}");
     replay(&sandbox);
@@ -74,7 +74,7 @@ fn a_call_that_starts_a_task_runs_again_and_says_so() {
 #[test]
 fn a_tool_does_not_run_if_the_run_does_not_answer() {
     let (mut sandbox, listener) =
-        (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        (Sandbox::observed(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     sandbox.set("RETAKE_URL", &format!("http://{}/token", listener.local_addr().unwrap()));
     std::thread::spawn(move || drop(listener.accept()));
     let request = format!("{}\n", call(1));
@@ -85,7 +85,7 @@ fn a_tool_does_not_run_if_the_run_does_not_answer() {
 
 #[test]
 fn a_wrong_call_says_what_to_change() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     let fails = |args: &[&str]| sandbox.run(&[&["mcp-wrap"], args].concat()).expect(2);
     let header = |header| fails(&["--url", "http://127.0.0.1:1/mcp", "--header", header]);
     fails(&["--", "no-such-server"]).says("cannot run `no-such-server`");

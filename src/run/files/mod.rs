@@ -21,7 +21,7 @@ pub use export::{ChangedFile, changed_files, check_out, whole_patch};
 pub use history::{CarriedFiles, FileHistory};
 pub use project::Project;
 pub use restore::{Restorer, TodaysFiles};
-pub use site::{Site, SitePlan};
+pub use site::{Site, SitePlan, describe_wall, strongest_wall};
 pub use snapshot::{Files, text_at_start};
 pub use tracker::{Author, Tracker};
 pub use walk::tracked;

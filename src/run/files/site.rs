@@ -118,6 +118,21 @@ impl SitePlan {
     }
 }
 
+/// The wall that a rerun in the current folder would get.
+pub fn strongest_wall() -> Result<&'static str> {
+    let plan = SitePlan::with_wall(Project::at(".".as_ref()), true, false)?;
+    Ok(describe_wall(plan.wall))
+}
+
+pub fn describe_wall(wall: Option<Wall>) -> &'static str {
+    match wall {
+        Some(Wall::Namespaces) => "namespaces: it writes to a private layer",
+        Some(Wall::Landlock) => "Landlock: it works in a copy, and may write nowhere else",
+        Some(Wall::Seatbelt) => "Seatbelt: it works in a copy, and may write nowhere else",
+        None => "none: nothing is confined",
+    }
+}
+
 /// Its private files last as long as it does.
 #[derive(Debug)]
 pub struct Site {

@@ -7,6 +7,7 @@ use crate::base::error::Result;
 use crate::base::os::wall::Wall;
 use crate::base::text::{dollars, one_line, plural, shell_words};
 use crate::protocol::price::Prices;
+use crate::run::files::describe_wall;
 use crate::run::options::{DEFAULT_TIMEOUT_SECONDS, ToolPolicy};
 use crate::run::recorded::RecordedBranch;
 use crate::trace::{Change, Kind, Label, Mode};
@@ -63,19 +64,13 @@ pub struct Sandbox {
 
 impl Sandbox {
     fn rows(&self) -> Rows {
-        let wall = match self.wall {
-            Some(Wall::Namespaces) => "namespaces: it writes to a private layer",
-            Some(Wall::Landlock) => "Landlock: it works in a copy, and may write nowhere else",
-            Some(Wall::Seatbelt) => "Seatbelt: it works in a copy, and may write nowhere else",
-            None => "none: nothing is confined",
-        };
         let replayed = match self.recorded_requests {
             0 => String::new(),
             count => format!("{} can be replayed; ", plural(count, "request")),
         };
         let new = if self.wall.is_some() { "are held" } else { "are real" };
         let mut rows = vec![
-            ("sandbox", wall.into()),
+            ("sandbox", describe_wall(self.wall).into()),
             ("files", self.files.clone()),
             ("network", format!("{replayed}new writes and other connections {new}")),
         ];

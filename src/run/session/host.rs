@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::os;
 use crate::base::os::wall::{self, Judge, Network};
 use crate::run::child::{self, Kill, Launch, Walled};
-use crate::run::control::Control;
+use crate::run::control::{Control, Warning};
 use crate::run::files::Site;
 use crate::run::net::allowed::Peer;
 use crate::run::net::routes::{Routes, proxy_exemptions};
@@ -23,6 +23,7 @@ const BACKLOG: usize = 32;
 pub struct Host {
     proxy: Proxy,
     routes: Routes,
+    is_recording: bool,
     allowed_ports: Vec<u16>,
     notices: Notices,
     session: JoinHandle<RunState>,
@@ -44,13 +45,23 @@ impl Host {
         let (waits, waits_to_reply) = (run.holds_requests(), run.tracker.is_some());
         let settings =
             ProxySettings { port, routes: routes.clone(), waits, waits_to_reply, forwarding };
+        let is_recording = run.rerun.is_none();
         let allowed_ports = run.rerun.iter().flat_map(|it| it.leave.allowed.ports()).collect();
         match Proxy::start(settings, notices.clone(), &control) {
             Ok(proxy) => {
                 let backlog = proxy.backlog.clone();
                 let session = Session { run, kill: kill.clone(), unsaved_calls: Vec::new() };
                 let session = std::thread::spawn(move || session.serve(received, &backlog));
-                Ok(Self { proxy, routes, allowed_ports, notices, session, kill, control })
+                Ok(Self {
+                    proxy,
+                    routes,
+                    is_recording,
+                    allowed_ports,
+                    notices,
+                    session,
+                    kill,
+                    control,
+                })
             }
             Err(error) => {
                 run.writer.finish(&Ending::Failed { reason: error.to_string() }).and(Err(error))
@@ -71,16 +82,23 @@ impl Host {
     /// Runs the command at `site` to its end, and returns its exit code.
     pub fn run(&self, mut launch: Launch, site: &Site) -> Result<i32> {
         let no_folder = |cause| Error::file("create a folder in", &std::env::temp_dir(), &cause);
-        let temporary;
-        let certificates = match site.scratch() {
-            Some(scratch) => scratch,
-            None => {
-                temporary = os::private_temp_dir().map_err(no_folder)?;
-                temporary.path()
-            }
+        let mut temporary = None;
+        let forward = match site.scratch() {
+            Some(scratch) => self.proxy.forward_variables(scratch),
+            None => os::private_temp_dir()
+                .map_err(no_folder)
+                .and_then(|folder| self.proxy.forward_variables(temporary.insert(folder).path())),
         };
-        launch.environment.extend(self.base_urls());
-        launch.environment.extend(self.proxy.forward_variables(certificates)?);
+        match forward {
+            Ok(forward) => launch.environment.extend([self.base_urls(), forward].concat()),
+            // A full disk must not keep an agent from running, when it runs for real.
+            Err(error) if self.is_recording => {
+                let error = Error::new(format!("only calls to a base URL are recorded: {error}"));
+                self.control.warn(Warning::Problem(error));
+                launch.environment.extend(self.variables());
+            }
+            Err(error) => return Err(error),
+        }
         launch.environment.extend(site.environment.clone());
         if let Some((confinement, insiders)) = site.confinement.clone().zip(self.proxy.insiders()) {
             let network =

@@ -114,7 +114,8 @@ fn an_agent_that_gives_up_on_a_call_has_no_answer() {
 fn an_answer_that_the_program_refuses_is_none() {
     let sandbox = calling("final_result", &["ANSWER=final_result"]);
     sandbox.write("refuse.txt", "");
-    assert_eq!(state(&sandbox, "agent", "contains:Lyon"), "incomplete");
+    let words = "trials run.retake 2 -n 1 --current refuse.txt --expect contains:Lyon";
+    assert_eq!(conduct(&sandbox, words, &[], 1)["outcomes"][0]["state"], "incomplete");
 }
 
 #[test]

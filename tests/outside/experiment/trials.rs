@@ -226,8 +226,8 @@ fn trials_in_place_take_turns_in_the_agents_own_folder() {
     let sandbox = recorded(&Mock::broker());
     conduct(&sandbox, "trials run.retake 4 -n 2 --in-place", &[], 0);
     assert_eq!(sandbox.read("orders.txt"), "AAPL\n".repeat(3));
-    let at_root = sandbox.run(&["trials", "run.retake", "4", "--folder", "/"]);
-    at_root.expect(2).says("in the folder itself, one at a time");
+    let asked = sandbox.run(&["trials", "run.retake", "4", "--in-place"]);
+    asked.expect(2).says("in the folder itself, one at a time");
 }
 
 #[test]

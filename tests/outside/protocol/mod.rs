@@ -68,7 +68,7 @@ fn fork(sandbox: &Sandbox, flags: &[&str]) -> Ran {
 }
 
 fn sandbox_with(upstream: &str) -> Sandbox {
-    let mut sandbox = Sandbox::new();
+    let mut sandbox = Sandbox::observed();
     sandbox.set("OPENAI_BASE_URL", upstream);
     sandbox
 }

@@ -66,10 +66,7 @@ fn an_outgoing_proxy_carries_recorded_calls_and_retakes_own() {
     let mut sandbox = trusting("SSL_CERT_FILE", &address);
     sandbox.set("HTTPS_PROXY", &format!("http://{proxy}"));
     sandbox.set("HTTP_PROXY", &format!("http://{proxy}"));
-    record(&sandbox, |agent| {
-        assert_eq!(agent.ask().body, reply());
-        assert!(agent.url("NO_PROXY", "").contains("127.0.0.1"));
-    });
+    assert_eq!(record(&sandbox, Agent::ask).body, reply());
     fork(&sandbox, &[]).expect(0);
     let connect = format!("CONNECT {address} HTTP/1.1");
     assert_eq!(tunnels.try_iter().collect::<Vec<_>>(), [connect.as_str(); 2]);

@@ -98,7 +98,7 @@ fn a_sub_agent_is_recognised_and_its_fork_reaches_its_caller() {
 
 #[test]
 fn a_running_recording_can_be_forked() {
-    let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+    let (sandbox, mock) = (Sandbox::observed(), Mock::broker());
     let command = program("patient", &[]);
     let recording =
         sandbox.command(&record_args(FILE, &mock, &command)).env("WAIT", "1").spawn().unwrap();

@@ -298,7 +298,7 @@ fn a_wrong_order_is_refused_with_a_next_step() {
         .run(&["fork", FILE, "3", "--result", "x"])
         .expect(2)
         .says("--yes")
-        .says("every call really runs")
+        .says("every call runs in the sandbox")
         .says(mock.url.trim_end_matches("/v1"));
     sandbox.set("OPENAI_API_KEY", "");
     fork(&sandbox, 2, &["--mode", "model", "--model", "anthropic/claude-x"])

@@ -53,7 +53,7 @@ fn policies_come_from_flags_and_settings() {
 #[test]
 fn a_failure_and_a_null_stay_distinct() {
     for (fault, got, status) in [("error", "raised no market", "error"), ("null", "null", "ok")] {
-        let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+        let (sandbox, mock) = (Sandbox::observed(), Mock::broker());
         sandbox.write("fault.txt", fault);
         sandbox.record(FILE, &mock, &program("hooked_broker", &[]));
         sandbox.write("fault.txt", "");

@@ -25,7 +25,7 @@ fn program(name: &str, settings: &[&str]) -> Vec<String> {
 
 /// A sandbox with `command` recorded, and a mock that has forgotten those calls.
 fn recorded(mock: Mock, command: &[String]) -> (Sandbox, Mock) {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     sandbox.record(FILE, &mock, command);
     mock.take();
     (sandbox, mock)

@@ -47,7 +47,7 @@ fn a_run_becomes_steps_with_exact_bodies() {
 
 #[test]
 fn other_endpoints_are_passed_on_kept_and_replayed() {
-    let (sandbox, mock) = (Sandbox::new(), Mock::new(|seen| Answer::text(seen.http.target())));
+    let (sandbox, mock) = (Sandbox::observed(), Mock::new(|seen| Answer::text(seen.http.target())));
     sandbox
         .write("bodies.jsonl", "/embeddings?x=1 {\"input\": \"a\"}\n/chat/completions not json\n");
     sandbox.record(FILE, &mock, &program("poster", &[]));
@@ -118,7 +118,7 @@ fn signals_reach_the_command() {
 
 #[test]
 fn a_crashed_recording_opens_with_its_steps() {
-    let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+    let (sandbox, mock) = (Sandbox::observed(), Mock::broker());
     let command = program("patient", &["WAIT=1"]);
     let mut recording = sandbox.command(&record_args(FILE, &mock, &command)).spawn().unwrap();
     wait_for("the last call", || sandbox.run(&["steps", FILE]).text().contains("Done"));

@@ -50,7 +50,7 @@ fn got(sandbox: &Sandbox) -> Vec<String> {
 
 #[test]
 fn a_frozen_tool_gets_its_writes_whether_it_returned_or_raised() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     let _mock = record_with_note(&sandbox, "old");
     assert_eq!(outline(&sandbox, "main"), "user model lookup model place_order model");
     assert_eq!(steps(&sandbox, "main")[2]["attributes"]["writes"], r#"["old"]"#);
@@ -60,7 +60,7 @@ fn a_frozen_tool_gets_its_writes_whether_it_returned_or_raised() {
 
 #[test]
 fn an_edited_result_keeps_the_recorded_writes_and_so_do_its_forks() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     let _mock = record_with_note(&sandbox, "old");
     sandbox.write("note.txt", "new");
     fork(&sandbox, 3, &["--result", "AAPL.US", "--name", "fix"]).expect(0);
@@ -71,7 +71,7 @@ fn an_edited_result_keeps_the_recorded_writes_and_so_do_its_forks() {
 
 #[test]
 fn a_tool_that_runs_again_replaces_its_writes() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::observed();
     let _mock = record_with_note(&sandbox, "old");
     for (note, branch, writes) in [("new", "changed", r#"["new"]"#), ("", "none", "null")] {
         sandbox.write("note.txt", note);
@@ -87,7 +87,7 @@ fn a_tool_that_runs_again_replaces_its_writes() {
 fn writes_are_masked_and_redacted() {
     let key = "sk-proj-Zq8vN3xT7bK2mW9cR4yH6dJ1fL5gP0sA";
     let note = format!("{key} for\nann@example.com");
-    let mut sandbox = Sandbox::new();
+    let mut sandbox = Sandbox::observed();
     sandbox.set("BROKER_API_KEY", key);
     let _mock = record_with_note(&sandbox, &note);
     let stored = steps(&sandbox, "main")[2]["attributes"]["writes"].to_string();

@@ -44,6 +44,13 @@ impl Sandbox {
         Self { dir, env: env.map(|(name, value)| (name.into(), value)).into() }
     }
 
+    /// A rerun's writes to its folder are real here, so that a test can read what its program saw.
+    pub fn observed() -> Self {
+        let mut sandbox = Self::new();
+        sandbox.set("RETAKE_WRITABLE", sandbox.folder().to_str().unwrap());
+        sandbox
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.env.retain(|(known, _)| known != name);
         self.env.push((name.into(), value.into()));

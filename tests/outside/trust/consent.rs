@@ -88,7 +88,7 @@ fn a_restored_file_cannot_land_outside_its_folder() {
 #[test]
 fn restored_files_lie_in_a_folder_that_others_cannot_enter() {
     let (sandbox, mock) = (Sandbox::new(), Mock::broker());
-    record_with_snapshot(&sandbox, &mock, "ls -ld");
+    record_with_snapshot(&sandbox, &mock, "ls -ld $(dirname $RETAKE_CA)");
     let replay = sandbox.run(&["replay", TRACE, "--yes"]).expect(0);
     assert!((replay.text() + &replay.stderr).contains("drwx------"));
 }

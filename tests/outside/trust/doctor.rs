@@ -15,17 +15,14 @@ fn a_sound_set_up_passes_and_the_debug_log_tells_of_each_call() {
 
 #[test]
 fn it_says_why_nothing_was_recorded() {
-    let (mut sandbox, mock) = (Sandbox::new(), Mock::broker());
-    sandbox.write(".env", "OPENAI_BASE_URL=https://gateway.example/v1\n");
-    let code =
-        "# base_url='http://old'\nload_dotenv(override=True)\nOpenAI(base_url=\"http://x\")\n";
+    let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+    let code = "# proxy='http://old'\nOpenAI(base_url=URL)\nhttpx.Client(proxy=\"http://x\")\n";
     sandbox.write("src/agent.py", code);
-    sandbox.set("BASE_URL", "https://gateway.example/v1");
+    sandbox.write("src/main.go", "client := &http.Client{Transport: &http.Transport{}}\n");
     for (script, why) in [("true", "no request reached the proxy"), ("exit 7", "code 7")] {
         sandbox.run(&["record", "--upstream", &mock.url, "--", "sh", "-c", script]);
         let report = sandbox.run(&["doctor"]).expect(1).text();
-        let causes =
-            ["code: src/agent.py:3\n", "address: src/agent.py:2\n", "BASE_URL is set", why];
+        let causes = ["proxy of its own: src/agent.py:3\n", "src/main.go:1\n", why];
         assert!(causes.iter().all(|cause| report.contains(cause)), "{report}");
     }
 }

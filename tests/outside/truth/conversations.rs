@@ -90,7 +90,7 @@ fn responses_call() -> Value {
 }
 
 /// Records `call` and a post of its answer to `path`, either on the model's server or on a help
-/// desk's. It then asks the model again in a fork, and returns the response that the post got
+/// desk's. It then asks the model again in a fork that may write to both, and returns the response that the post got
 /// and how many such posts arrived.
 fn fork_and_post(call: Value, variable: &str, path: &str) -> (String, usize) {
     let post = json!({"post": path, "server": variable, "body": {"text": "<last>"}});
@@ -98,7 +98,7 @@ fn fork_and_post(call: Value, variable: &str, path: &str) -> (String, usize) {
     project.sandbox.set("DESK_URL", &desk.url);
     project.record(&["--redirect", "DESK_URL"]);
     desk.take();
-    project.fork(2, &[]);
+    project.fork(2, &["--allow", "127.0.0.1"]);
     let seen = [project.mock.take(), desk.take()].concat();
     let arrived = seen.iter().filter(|seen| seen.http.target().ends_with(path)).count();
     (project.noted("response").remove(1), arrived)
@@ -107,6 +107,18 @@ fn fork_and_post(call: Value, variable: &str, path: &str) -> (String, usize) {
 #[track_caller]
 fn assert_posted_live(call: Value, variable: &str, path: &str) {
     assert_eq!(fork_and_post(call, variable, path), (r#"200 "saved""#.into(), 1));
+}
+
+#[test]
+fn a_new_post_through_a_redirected_variable_is_held_like_any_other() {
+    let post = json!({"post": "/conversations/42/reply", "server": "DESK_URL", "body": {"text": "<last>"}});
+    let script = json!([model_call("OPENAI_BASE_URL", "Hello."), post]);
+    let (mut project, desk) = (Project::new(server(), script), server());
+    project.sandbox.set("DESK_URL", &desk.url);
+    project.record(&["--redirect", "DESK_URL"]);
+    desk.take();
+    project.sandbox.run(&["fork", "run.retake", "2", "--yes"]).expect(1).says("--allow");
+    assert!(desk.take().is_empty());
 }
 
 #[test]

@@ -37,9 +37,11 @@ struct Project {
 impl Project {
     fn new(mock: Mock, script: Value) -> Self {
         let mut sandbox = Sandbox::new();
-        // The diary lies outside the folder, so that a rerun in a copy of it is seen too.
+        // The diary is the one file that a rerun really writes.
+        sandbox.write("../diary.txt", "");
         let diary = sandbox.folder().with_file_name("diary.txt");
         sandbox.set("DIARY", diary.to_str().unwrap());
+        sandbox.set("RETAKE_WRITABLE", diary.to_str().unwrap());
         sandbox.set("OPENAI_BASE_URL", &mock.url);
         sandbox.write(SCRIPT, script.to_string());
         Self { sandbox, mock }

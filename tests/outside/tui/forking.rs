@@ -28,7 +28,8 @@ fn an_edited_result_forks_the_agent_into_a_new_branch() {
     tui.press("n").type_text("fixed\r").loses("fork-1").run_fork();
     tui.sees("fixed exited with code 0").sees("run › fixed › step 6/6").sees("Output");
     tui.sees("Done: bought AAPL.US");
-    assert_eq!(sandbox.read("orders.txt"), "AAPL\nAAPL.US\n");
+    assert_eq!(sandbox.read("orders.txt"), "AAPL\n");
+    tui.command("files").sees("orders.txt").sees("+AAPL.US").press("esc").loses("+AAPL.US");
     tui.press("{").sees("run › main").sees("└ fork fixed").press("}").sees("run › fixed");
     tui.press("r ctrl-u").type_text("good\r").sees("run › good").press("H").sees("1 hidden").quit();
     assert_eq!(sandbox.json(&["info", TRACE])["branches"][1]["name"], "good");

@@ -93,10 +93,9 @@ fn hold_if_write(run: &mut RunState, masked: &MaskedRequest) -> Result<Option<Se
         return Ok(None);
     };
     // A conversation that the fork makes is its own, and the recorded one is protected already.
-    if Nature::of(&http.method, &http.path, true) != Nature::Write
-        || ConversationCall::of(http).is_some()
-        || masked.incoming.protocol.is_some()
-    {
+    let is_own =
+        ConversationCall::of(http).is_some() && holds_conversations(&rerun.recording, http);
+    if is_own || Nature::of(&http.method, &http.path, true) != Nature::Write {
         return Ok(None);
     }
     let peer = Peer::Server(server);
@@ -114,15 +113,19 @@ fn hold_if_write(run: &mut RunState, masked: &MaskedRequest) -> Result<Option<Se
     Ok(None)
 }
 
+/// Whether the recording asks the server of `http` for responses, which can build on conversations.
+fn holds_conversations(recording: &RecordedBranch, http: &Http) -> bool {
+    recording.all().any(|call| {
+        let server = call.step.agent_http().map(|recorded| urls::origin(&recorded.upstream));
+        call.step.agent_protocol() == Some(Protocol::OpenaiResponses)
+            && server == Some(urls::origin(&http.upstream))
+    })
+}
+
 /// Refuses a change to a conversation that the recorded run left with its provider.
 fn protect_conversation(run: &RunState, recording: &RecordedBranch, http: &Http) -> Option<Served> {
-    let uses_them = |step: &Step| {
-        let server = step.agent_http().map(|recorded| urls::origin(&recorded.upstream));
-        step.agent_protocol() == Some(Protocol::OpenaiResponses)
-            && server == Some(urls::origin(&http.upstream))
-    };
     if ConversationCall::of(http) != Some(ConversationCall::Changes)
-        || !recording.all().any(|call| uses_them(&call.step))
+        || !holds_conversations(recording, http)
     {
         return None;
     }

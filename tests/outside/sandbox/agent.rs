@@ -1,0 +1,71 @@
+//! An agent whose tools run a shell, make a request through its proxy, and connect by themselves.
+
+use std::io::{BufReader, Read, Write};
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::support::agents::{Chat, setting};
+use crate::support::http::{self, Message};
+
+fn shell(script: &str) -> String {
+    let output = Command::new("sh").args(["-c", script]).output().unwrap();
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+}
+
+fn request(method: &str, url: &str, body: &str) -> String {
+    let proxy = setting("http_proxy").unwrap();
+    let (credentials, address) = proxy.trim_start_matches("http://").split_once('@').unwrap();
+    let mut stream = TcpStream::connect(address).unwrap();
+    let (credentials, length) = (BASE64_STANDARD.encode(credentials), body.len());
+    let head = format!("proxy-authorization: Basic {credentials}\r\ncontent-length: {length}");
+    write!(stream, "{method} {url} HTTP/1.1\r\nhost: shop\r\n{head}\r\n\r\n{body}").unwrap();
+    Message::read(&mut BufReader::new(stream)).map_or("no answer".into(), |it| it.text())
+}
+
+fn insert(address: &str) -> std::io::Result<String> {
+    let mut answer = String::new();
+    if address.starts_with('/') {
+        UnixStream::connect(address)?.read_to_string(&mut answer)?;
+    } else {
+        TcpStream::connect(address)?.read_to_string(&mut answer)?;
+    }
+    Ok(answer)
+}
+
+fn run_tool(name: &str, arguments: &Value) -> String {
+    let text = |key: &str| arguments[key].as_str().unwrap_or_default();
+    match name {
+        "sh" => shell(text("script")),
+        "insert" => insert(text("address")).unwrap_or_else(|cause| cause.to_string()),
+        _ => request(text("method"), text("url"), text("body")),
+    }
+}
+
+fn run_hooked_tool(name: &str, arguments: &Value) -> String {
+    let hook = |path: &str, body: Value| -> Value {
+        let url = format!("{}/hook/tool/{path}", setting("RETAKE_URL").unwrap());
+        serde_json::from_slice(&http::post(&url, &[], body.to_string().as_bytes()).body).unwrap()
+    };
+    let start = hook("start", json!({"name": name, "arguments": arguments}));
+    if start["action"] != "run" {
+        return start["value"].as_str().unwrap().into();
+    }
+    let value = run_tool(name, arguments);
+    hook("end", json!({"step": start["step"], "value": value}));
+    value
+}
+
+/// Its system prompt is what the script in `LOOK` prints. With `HOOKED`, its tools have hooks.
+#[test]
+#[ignore = "a program that other tests record"]
+fn worker() {
+    let system = format!("You work here.\n{}", shell(&setting("LOOK").unwrap_or_default()));
+    let tool = if setting("HOOKED").is_some() { run_hooked_tool } else { run_tool };
+    println!("{}", Chat::new(&system, &["sh", "http", "refund", "insert"]).ask("Go.", tool));
+    std::process::exit(0);
+}
