@@ -125,6 +125,11 @@ impl EditSet {
         entry.applied += 1;
     }
 
+    /// Whether this run edits the response to a request of the step with this origin.
+    pub fn edits_response_under(&self, origin: StepId) -> bool {
+        self.own().any(|(_, edit)| edit.edits_response() && edit.is_at(origin))
+    }
+
     /// The text that the program gets as the response to the recorded request with this origin. An
     /// inherited edit needs none, because its branch has recorded the edited response.
     pub fn deliver_response(&mut self, origin: StepId) -> Option<String> {

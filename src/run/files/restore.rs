@@ -44,10 +44,10 @@ pub struct TodaysFiles {
 
 impl TodaysFiles {
     fn is_source(&self, file: &Path, folder: &Path) -> bool {
-        let is_named = self
-            .source_of
-            .iter()
-            .any(|word| folder.join(word).canonicalize().is_ok_and(|it| it == file));
+        // A word such as `--config=agent.yaml` names a file too.
+        let mut named = self.source_of.iter().filter_map(|word| word.rsplit('=').next());
+        let is_named =
+            named.any(|path| folder.join(path).canonicalize().is_ok_and(|it| it == file));
         let file = file.to_string_lossy();
         let is_in_language = |(programs, endings): &(&[&str], &[&str])| {
             let names_it = |word: &String| {

@@ -18,7 +18,7 @@ const MARKS_OF_DERIVED_FOLDERS: [&str; 3] = ["pyvenv.cfg", "CACHEDIR.TAG", "cond
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
-    changed: SystemTime,
+    pub changed: SystemTime,
     pub size: u64,
     pub is_link: bool,
     pub is_executable: bool,

@@ -1,5 +1,6 @@
 //! Records how a run found its project, and what each step changed there.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -179,8 +180,9 @@ impl Tracker {
                 };
                 let mut wanted: Vec<_> =
                     found.files.iter().filter(|(path, _)| is_wanted(path)).collect();
+                // What changed last is the likeliest to change again.
                 wanted.sort_by_key(|(path, it)| {
-                    (!DATABASE_ENDINGS.iter().any(|end| path.ends_with(end)), it.size)
+                    (!DATABASE_ENDINGS.iter().any(|end| path.ends_with(end)), Reverse(it.changed))
                 });
                 let fitting = within_limits(wanted.into_iter().map(|(path, _)| path), &found);
                 let read =

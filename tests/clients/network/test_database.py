@@ -14,6 +14,8 @@ import pytest
 AGENT = """
 import sys, openai, psycopg
 
+pytestmark = pytest.mark.usefixtures("each_wall")
+
 openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Go."}])
 with psycopg.connect(sys.argv[1]) as database:
     database.execute("insert into refunds values (8812)")

@@ -8,6 +8,8 @@ from network.servers import command, refund_once
 
 from protocols.server import Answer, Server
 
+pytestmark = pytest.mark.usefixtures("each_wall")
+
 
 def rerun_in_every_way(retake, payments, agent, model_calls, trials):
     def run(*args, live, **options):

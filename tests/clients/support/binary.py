@@ -58,10 +58,12 @@ class Retake:
         self.cwd.mkdir()
         self.home.mkdir()
         self.env = clean_env(self.home)
+        # These words go in front of the binary.
+        self.wrapper = []
 
     def run(self, *args, **options):
         """Runs `retake ARGS`. Takes the options of `execute`."""
-        return self.execute(BINARY, *args, **options)
+        return self.execute(*self.wrapper, BINARY, *args, **options)
 
     def execute(self, *command, code=0, stdin="", env=None, text=True, timeout=240):
         """Runs any program here and asserts its exit code, unless `code` is None."""

@@ -185,7 +185,7 @@ fn a_patch_applies_and_a_checkout_is_the_folder_after_its_step() {
 #[test]
 fn a_folder_that_is_too_large_still_records_and_says_what_a_rerun_will_lack() {
     let machine = Machine::new(Wall::Landlock);
-    machine.sh("mkdir many; cd many; seq 2001 | xargs touch; echo one > ../log.txt");
+    machine.sh("mkdir many; cd many; seq 2001 | xargs touch; sleep 0.05; echo one > ../log.txt");
     let model = model(vec![sh("echo two >> log.txt; cat log.txt")]);
     machine.record(&model, &[]).says("only the files that this run changes");
     machine.retake("replay run.retake -y --strict").expect(0);

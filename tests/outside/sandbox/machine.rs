@@ -170,7 +170,7 @@ impl Machine {
             self.retake(&line).expect(0);
             check(&line);
         }
-        let line = format!("blame {TRACE} -n 2 -y --expect contains:Never");
+        let line = format!("blame {TRACE} -y --max-calls 20 --expect contains:Never");
         self.retake(&line).says("live call");
         check(&line);
     }

@@ -80,8 +80,10 @@ fn a_request_lies_under_its_step_and_can_be_searched_and_edited() {
         (&request["body"], &request["response"]),
         (&json!("order=refunds-0"), &json!("re_0"))
     );
+    machine.sh(
+        "cd ../home; mkdir -p workspaces/default/traces; cp ../work/run.retake workspaces/*/traces",
+    );
     for search in ["search request:re_0 run.retake", "search request:re_0"] {
-        machine.retake("import run.retake");
         assert_eq!(machine.json(search)[0]["step"], 5, "{search}");
     }
     shop.take();

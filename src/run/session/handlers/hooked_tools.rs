@@ -59,7 +59,8 @@ pub fn start(run: &mut RunState, hook: &ToolStart, origin: &Origin) -> Result<An
     let runs = matches!(decision, Decision::Run { .. });
     // An edit of the result is about to replace the recorded step, and the branch must not hold both.
     let edit = tool_results::edit_of(run, &tool).filter(|edit| run.edits.get(*edit).own);
-    if !(runs && edit.is_some() && !tool.has_own_step()) {
+    let is_edited = edit.is_some() || run.edits.edits_response_under(tool.step.origin());
+    if !(runs && is_edited && !tool.has_own_step()) {
         tool.place(&mut run.writer);
     }
     if runs {
@@ -189,10 +190,8 @@ fn must_be_entered(run: &RunState, rerun: &Rerun, tool: &Step) -> bool {
         || recording.children(tool).any(|child| child.step.kind == Kind::Model);
     let asked_again = rerun.fork_point.asked_again.and_then(|number| recording.get(number));
     let edited = run.edits.own().map(|(_, edit)| &edit.step);
-    let has_edited_response =
-        run.edits.own().any(|(_, edit)| edit.edits_response() && edit.is_at(tool.origin()));
     (delegates && !rerun.options.tools.contains_key(&tool.name))
-        || has_edited_response
+        || run.edits.edits_response_under(tool.origin())
         || edited
             .chain(asked_again.iter().map(|call| &call.step))
             .any(|step| recording.is_inside(step, tool))
