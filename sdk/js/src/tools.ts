@@ -109,7 +109,7 @@ async function end(watch: Watch, value: unknown): Promise<unknown> {
   if (lost) {
     await warn(
       `${scope.name} returned a ${lost}, which a replay can restore only as JSON: ` +
-        `return data, or replay with --tool ${scope.name}=live`,
+        `return data, or replay with --tool ${scope.name}=run`,
     );
   }
   const fields = { value: data, type: JSON.stringify(shape), ...(lost && { unrestorable: true }) };

@@ -151,7 +151,7 @@ class _Run:
             fields["unrestorable"] = True
             _client.warn(
                 f"{self.scope.name} returned a {lost}, which a replay can restore only as text: "
-                f"return data, or replay with --tool {self.scope.name}=live"
+                f"return data, or replay with --tool {self.scope.name}=run"
             )
         return self._end(fields)
 

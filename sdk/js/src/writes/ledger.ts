@@ -202,7 +202,7 @@ function takeDoubts(): string[] {
 }
 
 function advised(tool: string, message: string): string {
-  return `${message}. If later code relies on that, rerun with --tool ${tool}=live`;
+  return `${message}. If later code relies on that, rerun with --tool ${tool}=run`;
 }
 
 export function reportDoubtsInTime(): void {

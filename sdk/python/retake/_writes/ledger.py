@@ -217,7 +217,7 @@ def _warn_of_lost(tool: str, lost: list[str]) -> None:
 
 
 def _warn(tool: str, message: str) -> None:
-    _client.warn(f"{message}. If later code relies on that, rerun with --tool {tool}=live")
+    _client.warn(f"{message}. If later code relies on that, rerun with --tool {tool}=run")
 
 
 _scope.before_model_call.append(report_doubts)
