@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::base::clock;
 use crate::base::error::{Error, Result};
+use crate::secrets::Masker;
 use crate::store::{Trace, Writer};
 use crate::trace::{Annotation, Branch, BranchId, Remark, StepId};
 
@@ -107,7 +108,11 @@ pub fn annotate(
     remarks: Vec<Remark>,
 ) -> Result<()> {
     let mut writer = Writer::append(trace)?;
-    for content in remarks {
+    let mut masker = Masker::for_folder(trace.salt(), trace.folder());
+    for mut content in remarks {
+        if let Remark::Note(text) | Remark::Tag(text) | Remark::Untag(text) = &mut content {
+            *text = masker.mask_prose(text);
+        }
         writer.annotate(Annotation { branch, step, time: clock::now(), content });
     }
     writer.finish()

@@ -7,6 +7,13 @@ use serde::de::DeserializeOwned;
 use super::error::{Error, Result};
 use super::home;
 
+/// The keys that a project's file may have.
+const PROJECT_KEYS: [&str; 3] = ["workspace", "tools", "network"];
+/// These decide where keys go or how Retake looks, so only the user's own file may have them.
+const USER_KEYS: [&str; 5] = ["encryption", "providers", "prices", "tui", "keys"];
+const DOTENV_FILES: [&str; 6] =
+    [".env", ".env.local", ".env.development", ".env.production", ".env.test", ".envrc"];
+
 pub fn user_file() -> PathBuf {
     home::config_dir().join("config.toml")
 }
@@ -36,6 +43,37 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+/// The variables in the `.env` files of `folder` and of those above it, the nearest first. They are
+/// read as they stand, because loaders disagree on what `$` and an escape mean.
+pub fn dotenv_variables(folder: &Path) -> Vec<(String, String)> {
+    let folder = std::path::absolute(folder).unwrap_or_default();
+    let files = folder.ancestors().flat_map(|folder| DOTENV_FILES.map(|name| folder.join(name)));
+    let mut variables = Vec::new();
+    for bytes in files.filter(|file| file.is_file()).filter_map(|file| std::fs::read(file).ok()) {
+        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+            let Some((name, value)) = line.trim().trim_start_matches("export ").split_once('=')
+            else {
+                continue;
+            };
+            let value = value.trim();
+            let quoted = ['"', '\'']
+                .into_iter()
+                .find_map(|quote| value.strip_prefix(quote)?.rsplit_once(quote));
+            let value = quoted.or(value.split_once(" #")).map_or(value, |(value, _)| value);
+            variables.push((name.trim().to_owned(), value.trim().to_owned()));
+        }
+    }
+    variables.retain(|(_, value)| !value.is_empty());
+    variables
+}
+
+/// This process's variables, then those that a program in `folder` may load for itself.
+pub fn all_variables(folder: &Path) -> Vec<(String, String)> {
+    let own = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    own.chain(dotenv_variables(folder)).collect()
+}
+
 fn read<T: DeserializeOwned>(file: &Path, key: &str) -> Result<Option<T>> {
     let text = match std::fs::read_to_string(file) {
         Ok(text) => text,
@@ -50,6 +88,16 @@ fn read<T: DeserializeOwned>(file: &Path, key: &str) -> Result<Option<T>> {
         .trim_start_matches('\u{feff}')
         .parse()
         .map_err(|cause: toml::de::Error| invalid(cause.to_string()))?;
+    for name in table.keys().map(String::as_str).filter(|name| !PROJECT_KEYS.contains(name)) {
+        if !USER_KEYS.contains(&name) {
+            let known = [&PROJECT_KEYS[..], &USER_KEYS].concat().join(", ");
+            return Err(invalid(format!("there is no setting `{name}`"))
+                .hint(format!("the settings are: {known}")));
+        } else if file != user_file() {
+            return Err(invalid(format!("`{name}` cannot be set for a project"))
+                .hint(format!("move it to {}", user_file().display())));
+        }
+    }
     table
         .remove(key)
         .map(|value| value.try_into().map_err(|cause| invalid(format!("in `{key}`: {cause}"))))

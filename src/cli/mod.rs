@@ -76,7 +76,7 @@ impl Global {
             return Err(Error::new(format!("{} is not a file", path.display())).hint(hint));
         }
         let (trace, warnings) = import::open(path)?;
-        warnings.iter().chain(&trace.damage()).for_each(output::warn_of);
+        warnings.iter().chain(&trace.damage_within(u64::MAX)).for_each(output::warn_of);
         Ok(trace)
     }
 

@@ -16,8 +16,8 @@ use crate::trace::Ending;
 use crate::tui::{self, Start};
 
 const NOTHING_RECORDED: &str = "no model call was recorded. The likely causes:
-  - the program sets its own base URL, in code or with load_dotenv(override=True)
-  - its client reads another variable (add --redirect NAME), or needs a signed request, as Bedrock does
+  - its client ignores HTTPS_PROXY, or has certificates of its own (add --redirect NAME for its base URL)
+  - it speaks a protocol that Retake does not read, such as Bedrock's or gRPC
   - it runs in a container or on another machine, where the proxy cannot be reached
   - it ended before it called a model
 `retake doctor` checks the set-up";

@@ -145,7 +145,7 @@ impl Diagnosis {
 
     /// Returns the folder that the trace was recorded in.
     fn trace(&mut self, trace: &Trace) -> Option<PathBuf> {
-        trace.damage().into_iter().for_each(|damage| self.add(Level::Error, damage));
+        trace.damage_within(u64::MAX).into_iter().for_each(|damage| self.add(Level::Error, damage));
         let branch = trace.pick_branch(None).map_err(|error| self.add(Level::Error, error)).ok()?;
         let (name, timeline) = (trace.path().display(), trace.timeline(branch.id));
         let calls = trace.totals(&timeline).model_calls as usize;

@@ -1,12 +1,28 @@
-//! Writing an export: private, whole or not at all, and never over a trace.
+//! Writing an export: private, whole or not at all, and over nothing but an earlier one.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
 use crate::base::error::{Error, Result};
 use crate::base::os;
 
-/// Refuses a destination that is one of `sources` under any name, or is some other trace.
+/// How each kind of export starts, and JUnit's report.
+const OPENINGS: &str = concat!(
+    r#"(?s-u)\A(\{\s*"format": ?"retake-json""#,
+    r#"|\{"resourceSpans":\[\{"resource":.{0,400}"scope":\{"name":"retake""#,
+    r#"|\{"messages":\[\{"role":|\{"prompt":\[\{"role":"#,
+    r#"|<!doctype html>\n.{0,100}content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">"#,
+    r"|# `[^\n]*\n\n## Branch `",
+    r#"|<\?xml [^\n]*\n<testsuites>\n  <testsuite name="retake" )"#,
+);
+
+fn is_export(path: &Path) -> bool {
+    let mut head = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head));
+    read.is_ok() && regex::bytes::Regex::new(OPENINGS).is_ok_and(|it| it.is_match(&head))
+}
+
+/// Refuses a destination that is one of `sources` under any name, or any other file but an export.
 pub fn check_destination(path: &Path, sources: &[impl AsRef<Path>]) -> Result<()> {
     let Ok(target) = path.metadata() else { return Ok(()) };
     let is_target = |source: &Path| source.metadata().is_ok_and(|it| os::same_file(&it, &target));
@@ -14,11 +30,13 @@ pub fn check_destination(path: &Path, sources: &[impl AsRef<Path>]) -> Result<()
         "the file being exported"
     } else if crate::store::is_trace(path) {
         "a trace"
+    } else if target.is_file() && target.len() > 0 && !is_export(path) {
+        "not an earlier export"
     } else {
         return Ok(());
     };
     Err(Error::new(format!("{} is {what}, and would be lost", path.display()))
-        .hint("choose another name for the export"))
+        .hint("choose another name for the export, or remove that file"))
 }
 
 /// Puts what `write` gives at `path`. After a failure, what was there is still there.

@@ -1,6 +1,7 @@
 //! How a command was recorded, which a rerun must repeat.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::child::sdk;
 use crate::base::error::Result;
@@ -52,8 +53,8 @@ impl Setup {
         }
     }
 
-    pub(super) fn masker(&self, salt: [u8; 16]) -> Masker {
-        if self.no_mask { Masker::credentials_only(salt) } else { Masker::new(salt) }
+    pub(super) fn masker(&self, salt: [u8; 16], folder: &Path) -> Masker {
+        if self.no_mask { Masker::credentials_only(salt) } else { Masker::for_folder(salt, folder) }
     }
 
     pub(super) fn environment(&self) -> Result<Vec<(String, String)>> {

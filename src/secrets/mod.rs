@@ -1,10 +1,13 @@
 //! Keeping credentials out of traces.
 //!
-//! `shapes`, `fields` and `stream` find secrets, `words` judges names and values, and
+//! `shapes`, `named`, `fields`, `encoded` and `stream` find secrets, `words` judges names and values, and
 //! `placeholder` stands in for what was found. `seen` keeps a run's secrets for its checks.
 //! `redact` and `search` make a copy for sharing.
 
+mod encoded;
 mod fields;
+mod named;
+mod phones;
 mod placeholder;
 mod redact;
 mod search;
@@ -17,7 +20,13 @@ mod words;
 
 use std::borrow::Cow;
 
-use memchr::memmem::Finder;
+use std::path::Path;
+
+use bytes::Bytes;
+pub use encoded::without_logprobs;
+use memchr::memmem::{self, Finder};
+
+use crate::base::config;
 
 use crate::trace::Protocol;
 use placeholder::{Placeholders, Span};
@@ -30,6 +39,7 @@ use shapes::Care;
 const ESCAPE_DEPTH: usize = 3;
 /// Each costs a pass over every body, and a client that signs its requests has no end of them.
 const MOST_LEARNED: usize = 64;
+const LONGEST_LEARNED: usize = 256;
 
 /// Replaces secrets with labelled, salted digests, and puts back those that it has seen.
 pub struct Masker {
@@ -38,7 +48,11 @@ pub struct Masker {
     known: Vec<Finder<'static>>,
     /// How many of `known` came from the environment.
     permanent: usize,
+    /// How many have been learned since, those that are forgotten included.
+    learned: usize,
     by_shape: bool,
+    /// The newest request to a model, as it was stored.
+    stored: Bytes,
     /// The paths of a rerun's private copies, each with the real path that is stored in its place.
     aliases: Vec<(String, String)>,
 }
@@ -47,7 +61,7 @@ pub struct Masker {
 fn replace_path<'a>(bytes: Cow<'a, [u8]>, from: &str, to: &str) -> Cow<'a, [u8]> {
     let goes_on = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
     let (mut replaced, mut rest) = (Vec::new(), 0);
-    for start in memchr::memmem::find_iter(&bytes, from) {
+    for start in memmem::find_iter(&bytes, from) {
         if !bytes.get(start + from.len()).is_some_and(goes_on) {
             replaced.extend([&bytes[rest..start], to.as_bytes()].concat());
             rest = start + from.len();
@@ -57,18 +71,20 @@ fn replace_path<'a>(bytes: Cow<'a, [u8]>, from: &str, to: &str) -> Cow<'a, [u8]>
 }
 
 impl Masker {
-    /// Knows key-shaped strings and the values of this process's secret-looking variables.
+    /// Knows what secrets look like, and those in this process's variables and the `.env` files here.
     pub fn new(salt: [u8; 16]) -> Self {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            name.into_string().ok().zip(value.into_string().ok())
-        };
-        Self::with_variables(salt, std::env::vars_os().filter_map(text))
+        Self::for_folder(salt, Path::new("."))
+    }
+
+    /// The same, for a program that runs in `folder`.
+    pub fn for_folder(salt: [u8; 16], folder: &Path) -> Self {
+        Self::with_variables(salt, config::all_variables(folder).into_iter())
     }
 
     fn with_variables(salt: [u8; 16], variables: impl Iterator<Item = (String, String)>) -> Self {
         let mut masker = Self { by_shape: true, ..Self::credentials_only(salt) };
         for (name, value) in variables {
-            if words::names_a_secret(&name) {
+            if words::holds_a_secret(&name, &value) {
                 masker.know(&value);
             }
             // Such as the password in a database URL.
@@ -83,7 +99,8 @@ impl Masker {
     /// Masks only credentials: learned ones, and those in known body fields.
     pub fn credentials_only(salt: [u8; 16]) -> Self {
         let placeholders = Placeholders::new("masked", salt);
-        Self { placeholders, known: Vec::new(), permanent: 0, by_shape: false, aliases: Vec::new() }
+        let (known, stored, aliases) = Default::default();
+        Self { placeholders, known, permanent: 0, learned: 0, by_shape: false, stored, aliases }
     }
 
     /// Has a copy's path stored as the real one, and given back as the copy's. The first one wins.
@@ -93,28 +110,84 @@ impl Masker {
 
     /// Adds a credential that was seen in a header or a query string, with or without its scheme.
     pub fn learn(&mut self, secret: &str) {
+        // What a conversation has been saying in the clear must go on being stored so. A rerun may
+        // never learn it, and its requests would then differ from the recorded ones.
+        let secret = words::without_scheme(secret.trim());
+        if self.is_known(secret)
+            || !words::is_distinctive(secret)
+            || memmem::find(&self.stored, secret.as_bytes()).is_some()
+        {
+            return;
+        }
         self.know(secret);
+        self.learned += 1;
         let excess = self.known.len().saturating_sub(self.permanent + MOST_LEARNED);
         self.known.drain(self.permanent..self.permanent + excess);
     }
 
-    fn know(&mut self, secret: &str) {
-        let secret = words::without_scheme(secret.trim());
-        let is_known = |known: &[Finder], text: &str| {
-            known.iter().any(|finder| finder.needle() == text.as_bytes())
-        };
-        if is_known(&self.known, secret) || !words::is_distinctive(secret) {
-            return;
-        }
-        for spelling in spellings(secret) {
-            if !is_known(&self.known, &spelling) {
-                self.placeholders.name(&Span::secret(0..spelling.len()), spelling.as_bytes());
-                self.known.push(Finder::new(&spelling).into_owned());
+    /// Notes a request to a model, as it is stored.
+    pub fn note_stored(&mut self, request: Bytes) {
+        self.stored = request;
+    }
+
+    /// Adds the token in the response to a login, whose name alone would not give it away.
+    pub fn learn_from_login(&mut self, response: &[u8]) {
+        let mut values = vec![serde_json::from_slice(response).unwrap_or_default()];
+        while let Some(value) = values.pop() {
+            let serde_json::Value::Object(fields) = value else { continue };
+            for (name, value) in fields {
+                match value.as_str().filter(|it| words::looks_random(it.as_bytes())) {
+                    Some(text) if matches!(name.as_str(), "token" | "key" | "session" | "jwt") => {
+                        self.learn(text)
+                    }
+                    _ => values.push(value),
+                }
             }
         }
     }
 
+    /// The placeholder for a value that is a secret because of where it is, unless it is too plain.
+    pub fn hide(&mut self, value: &str) -> String {
+        if words::is_stand_in(value) {
+            return value.into();
+        }
+        if words::looks_random(value.as_bytes()) {
+            self.learn(value);
+        }
+        self.placeholders.name(&Span::secret(0..value.len()), value.as_bytes())
+    }
+
+    fn is_known(&self, text: &str) -> bool {
+        self.known.iter().any(|finder| finder.needle() == text.as_bytes())
+    }
+
+    fn know(&mut self, secret: &str) {
+        let secret = words::without_scheme(secret.trim());
+        // One that is too plain to be searched for is still masked under its name, and put back.
+        self.placeholders.name(&Span::secret(0..secret.len()), secret.as_bytes());
+        if self.is_known(secret) || !words::is_distinctive(secret) {
+            return;
+        }
+        for spelling in spellings(secret) {
+            if !self.is_known(&spelling) {
+                self.placeholders.name(&Span::secret(0..spelling.len()), spelling.as_bytes());
+                self.known.push(Finder::new(&spelling).into_owned());
+            }
+        }
+        for spelling in encoded::spellings(secret.as_bytes()) {
+            self.placeholders.name(&Span::secret(0..spelling.len()), spelling.as_bytes());
+        }
+    }
+
     fn find(&self, bytes: &[u8], care: Care) -> Vec<Span> {
+        let mut spans = self.find_plain(bytes, care);
+        let mut in_base64 = encoded::find(bytes, |text| self.find_plain(text, Care::Content));
+        in_base64.retain(|span| !shapes::in_opaque_field(bytes, span.range.start));
+        spans.append(&mut in_base64);
+        spans
+    }
+
+    fn find_plain(&self, bytes: &[u8], care: Care) -> Vec<Span> {
         let mut spans = match self.by_shape || care == Care::Address {
             true => shapes::find(bytes, care),
             false => Vec::new(),
@@ -135,7 +208,31 @@ impl Masker {
             let quoted = [b"\"", &bytes[span.range.clone()], b"\""].concat();
             self.learn(&serde_json::from_slice::<String>(&quoted).unwrap_or_default());
         }
-        [fields, self.find(bytes, Care::Content)].concat()
+        let mut spans = self.find(bytes, Care::Content);
+        let count = self.learned;
+        for Span { range, .. } in spans.iter().take(MOST_LEARNED) {
+            self.learn_found(bytes, range.clone());
+        }
+        if self.learned != count {
+            spans = self.find(bytes, Care::Content);
+        }
+        [fields, spans].concat()
+    }
+
+    /// A secret that its name gave away may be said again without that name.
+    fn learn_found(&mut self, bytes: &[u8], range: std::ops::Range<usize>) {
+        let found = &bytes[range.clone()];
+        let has_no_shape = shapes::label(found) == "secret"
+            && !found.contains(&b'\\')
+            && found.len() <= LONGEST_LEARNED;
+        let Ok(text) = std::str::from_utf8(found) else { return };
+        if has_no_shape
+            && !words::is_made_of_words(text)
+            && !self.is_known(text)
+            && memmem::find(&bytes[..range.start], found).is_none()
+        {
+            self.learn(text);
+        }
     }
 
     /// Masks a request, a JSON value or plain bytes. Borrowed means unchanged.
@@ -155,10 +252,16 @@ impl Masker {
             let spans = self.find(text, Care::Content);
             self.placeholders.changes(text, spans)
         });
-        match joined {
+        let masked = match joined {
             Cow::Borrowed(bytes) => self.mask(bytes),
             Cow::Owned(bytes) => Cow::Owned(self.mask(&bytes).into_owned()),
-        }
+        };
+        if protocol.is_some() { without_logprobs(masked) } else { masked }
+    }
+
+    /// Masks what a person has written, such as a note.
+    pub fn mask_prose(&mut self, text: &str) -> String {
+        String::from_utf8_lossy(&self.mask(text.as_bytes())).into_owned()
     }
 
     /// Masks a URL, a path with a query, a word of a command line or an error text.

@@ -14,13 +14,14 @@ use serde::Serialize;
 use super::placeholder::Span;
 use super::search::{Hit, Patterns, Search};
 use super::shapes::Care;
+use super::without_logprobs;
 use super::{Masker, stream};
 use crate::base::error::Result;
 use crate::base::text::plural;
 use crate::protocol::framing::splice;
 use crate::store::keys::Protection;
 use crate::store::{Content, Filter, Loss, Options, Trace, copy_to_file, loss_rows};
-use crate::trace::BranchId;
+use crate::trace::{BranchId, Step};
 
 const SECRET: &str = "secret";
 /// A longer text is not a summary, so nothing in it was cut short or joined up.
@@ -64,10 +65,14 @@ pub fn redact(
     let steps = trace.all_steps();
     let ids = trace.steps(&steps).filter_map(|(_, step)| step.call_id.clone());
     search.call_ids.extend(ids.map(String::into_bytes));
-    let kinds = search.patterns.iter().map(|(label, _)| *label).chain([SECRET]);
+    let kinds = search.labels().chain([SECRET]);
     let counts = kinds.map(|kind| (kind, Replaced { kind, ..Replaced::default() })).collect();
-    let mut redactor =
-        Redactor { search, masker: Masker::new(trace.salt()), names: BTreeMap::new(), counts };
+    let mut redactor = Redactor {
+        search,
+        masker: Masker::for_folder(trace.salt(), trace.folder()),
+        names: BTreeMap::new(),
+        counts,
+    };
     let encrypted = !matches!(protection, Protection::None);
     let options = Options { protection, ..Options::default() };
     let copied = copy_to_file(trace, branches, output, &options, &mut redactor)?;
@@ -119,13 +124,7 @@ struct Redactor {
 }
 
 fn secrets(spans: Vec<Span>, bytes: &[u8]) -> Vec<Hit> {
-    let hit = |Span { range, .. }: Span| Hit {
-        value: String::from_utf8_lossy(&bytes[range.clone()]).into_owned(),
-        range,
-        label: SECRET,
-        number_depth: None,
-    };
-    spans.into_iter().map(hit).collect()
+    spans.into_iter().map(|span| Hit::at(bytes, span.range, SECRET)).collect()
 }
 
 impl Redactor {
@@ -207,9 +206,16 @@ impl Filter for Redactor {
             Content::Json | Content::Input => Cow::Borrowed(bytes),
         };
         let hits = secrets(self.masker.find_in_body(&joined), &joined);
-        match self.replace(&joined, hits) {
+        without_logprobs(match self.replace(&joined, hits) {
             Cow::Owned(changed) => Cow::Owned(changed),
             Cow::Borrowed(_) => joined,
+        })
+    }
+
+    /// Even a short digest of a key would let a reader try guesses.
+    fn step(&mut self, step: &mut Step) {
+        for http in step.http.iter_mut().chain(&mut step.agent_side.http) {
+            http.credential_digest = None;
         }
     }
 

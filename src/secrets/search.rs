@@ -6,19 +6,13 @@ use foldhash::HashSet;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::de::IgnoredAny;
 
+use super::phones;
 use super::stream::string_end;
 use crate::base::error::{Error, Result};
 
 const EMAIL: &str =
     r"[\p{Latin}0-9][\p{Latin}0-9._%+'-]{0,63}(?:@|%40)(?:[\p{Latin}0-9-]+\.)+[A-Za-z]{2,}";
-/// With a country code, with an area code in brackets, in North American form, or after a trunk 0.
-const PHONE: &str = concat!(
-    r"(?-u:\B)\+[1-9](?:[ .-]?\(?[0-9]\)?){7,14}(?-u:\b)",
-    r"|\([0-9]{2,5}\) ?[0-9]{3,5}[ .-]?[0-9]{3,4}(?-u:\b)",
-    r"|(?-u:\b)(?:1[.-])?[2-9][0-9]{2}[ .-][0-9]{3}[ .-][0-9]{4}(?-u:\b)",
-    r"|(?-u:\b)0[1-9][0-9]{1,3}[ -](?:[0-9]{3,4}[ -]?[0-9]{3,4})(?-u:\b)",
-    r"|(?-u:\b)0[1-9](?:[ .][0-9]{2}){4}(?-u:\b)",
-);
+const PHONE: &str = "phone";
 const SIGNATURES: &[&str] =
     &["signature", "thoughtSignature", "thought_signature", "encrypted_content"];
 /// A shorter string of these characters is searched like any other.
@@ -43,7 +37,8 @@ pub struct Hit {
 }
 
 pub struct Search {
-    pub patterns: Vec<(&'static str, Regex)>,
+    patterns: Vec<(&'static str, Regex)>,
+    finds_phones: bool,
     /// Whole strings that stay, because a provider pairs by them.
     pub call_ids: HashSet<Vec<u8>>,
     /// How many strings were passed over as images, audio or other base64.
@@ -53,8 +48,7 @@ pub struct Search {
 impl Search {
     pub fn new(Patterns { email, phone, regexes }: &Patterns) -> Result<Self> {
         let usual = !email && !phone && regexes.is_empty();
-        let built_in = [("email", EMAIL, *email), ("phone", PHONE, *phone)].into_iter();
-        let chosen = built_in.filter(|(.., on)| *on || usual).map(|(label, text, _)| (label, text));
+        let chosen = (*email || usual).then_some(("email", EMAIL));
         let compile = |(label, text): (&'static str, &str)| {
             let regex = RegexBuilder::new(text).multi_line(true).build().map_err(|cause| {
                 let reason = cause.to_string();
@@ -66,7 +60,16 @@ impl Search {
         };
         let own = regexes.iter().map(|text| ("pattern", text.as_str()));
         let patterns = own.chain(chosen).map(compile).collect::<Result<_>>()?;
-        Ok(Self { patterns, call_ids: HashSet::default(), encoded: 0 })
+        Ok(Self {
+            patterns,
+            finds_phones: *phone || usual,
+            call_ids: HashSet::default(),
+            encoded: 0,
+        })
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = &'static str> {
+        self.patterns.iter().map(|(label, _)| *label).chain(self.finds_phones.then_some(PHONE))
     }
 
     /// In JSON, in lines that end with JSON as a stream's do, or in any other text.
@@ -106,12 +109,18 @@ impl Search {
                 let signed = SIGNATURES.iter().any(|name| name.as_bytes() == previous);
                 if !(signed && raw.iter().copied().all(in_base64) || self.call_ids.contains(raw)) {
                     hits.extend(moved(self.string(raw, depth), at + 1));
+                    let labelled =
+                        self.phones(raw, previous).filter(|hit| hit.range.len() == raw.len());
+                    hits.extend(moved(labelled, at + 1));
                 }
                 (previous, at) = (raw, at + raw.len() + 2);
             } else if byte == b'-' || byte.is_ascii_digit() {
                 let length = json[at..].iter().take_while(|b| b"+-.eE0123456789".contains(b));
                 let number = &json[at..at + length.count()];
-                let whole = self.matches(number).find(|hit| hit.range.len() == number.len());
+                let whole = self
+                    .matches(number)
+                    .chain(self.phones(number, previous))
+                    .find(|hit| hit.range.len() == number.len());
                 hits.extend(moved(whole.map(|hit| Hit { number_depth: Some(depth), ..hit }), at));
                 at += number.len();
             } else {
@@ -140,14 +149,24 @@ impl Search {
     }
 
     fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Hit> + 'a {
-        self.patterns.iter().flat_map(move |(label, regex)| {
-            regex.find_iter(text).filter(|found| !found.is_empty()).map(move |found| Hit {
-                range: found.range(),
-                label,
-                value: String::from_utf8_lossy(found.as_bytes()).into_owned(),
-                number_depth: None,
-            })
-        })
+        let matched = self.patterns.iter().flat_map(move |(label, regex)| {
+            let found = regex.find_iter(text).filter(|found| !found.is_empty());
+            found.map(move |found| Hit::at(text, found.range(), label))
+        });
+        matched.chain(self.phones(text, b""))
+    }
+
+    /// `field` is the name under which `text` stands.
+    fn phones<'a>(&self, text: &'a [u8], field: &[u8]) -> impl Iterator<Item = Hit> + use<'a> {
+        let found = if self.finds_phones { phones::find(text, field) } else { Vec::new() };
+        found.into_iter().map(move |range| Hit::at(text, range, PHONE))
+    }
+}
+
+impl Hit {
+    pub fn at(text: &[u8], range: Range<usize>, label: &'static str) -> Self {
+        let value = String::from_utf8_lossy(&text[range.clone()]).into_owned();
+        Self { range, label, value, number_depth: None }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finding secrets by how they look, or by the name in front of them.
+//! Finding secrets by how they look.
 //!
 //! One vectorised search finds the few places worth a closer look. The bytes may be JSON at any
 //! depth of escaping, so no span starts or ends inside an escape.
@@ -9,10 +9,10 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::encoded::in_base64;
+use super::named::{self, NAME_PARTS};
 use super::placeholder::Span;
-use super::words::{
-    is_stand_in, longest_run, looks_random, may_name_an_id, names_a_secret, without_scheme,
-};
+use super::words::*;
 
 /// How much it takes for a value to count as a secret.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +51,14 @@ const KEYS: &[(&str, &str, usize)] = &[
     ("lsv2_", "langsmith-key", 30),
     ("npm_", "npm-token", 36),
     ("pypi-", "pypi-token", 50),
+    ("xapp-", "slack-token", 20),
+    ("GOCSPX-", "google-secret", 20),
+    ("shpat_", "shopify-token", 30),
+    ("dop_v1_", "digitalocean-token", 60),
+    ("pcsk_", "pinecone-key", 30),
+    ("nvapi-", "nvidia-key", 40),
+    ("r8_", "replicate-token", 30),
+    ("SG.", "sendgrid-key", 60),
     ("AGE-SECRET-KEY-", "age-key", 50),
     (JWT, "jwt", 30),
 ];
@@ -58,9 +66,8 @@ const JWT: &str = "eyJ";
 const PEM: &str = "PRIVATE KEY-----";
 const URL: &str = "://";
 const BEARER: &str = "Bearer ";
-/// Parts of the names that `names_a_secret` accepts.
-const NAME_PARTS: &[&str] =
-    &["key", "Key", "KEY", "oken", "TOKEN", "ecret", "SECRET", "assw", "PASSW", "thorization"];
+/// Whoever knows the rest of such an address can post there.
+const WEBHOOK: &str = "hooks.slack.com/services/";
 /// Their values must reach the provider unchanged.
 const OPAQUE_FIELDS: &[&str] = &[
     "id",
@@ -78,7 +85,7 @@ const LONGEST_VALUE: usize = 16 << 10;
 
 static NEEDLES: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let prefixes = KEYS.iter().map(|(prefix, ..)| prefix);
-    let all = prefixes.chain(&[PEM, URL, BEARER]).chain(NAME_PARTS);
+    let all = prefixes.chain(&[PEM, URL, BEARER, WEBHOOK]).chain(NAME_PARTS);
     let pattern = all.map(|needle| regex::escape(needle)).collect::<Vec<_>>().join("|");
     RegexBuilder::new(&pattern).unicode(false).build().ok()
 });
@@ -97,8 +104,9 @@ pub fn find(bytes: &[u8], care: Care) -> Vec<Span> {
             Some(&(prefix, _, least)) => key(bytes, hit.start(), prefix, least),
             None if needle == PEM.as_bytes() => private_key(bytes, hit.end()),
             None if needle == URL.as_bytes() => url_password(bytes, hit.end(), care),
-            None if needle == BEARER.as_bytes() => value(bytes, hit.end(), care),
-            None => named(bytes, hit.range(), care),
+            None if needle == BEARER.as_bytes() => bearer_token(bytes, hit.end(), care),
+            None if needle == WEBHOOK.as_bytes() => webhook_path(bytes, hit.end()),
+            None => named::find(bytes, hit.range(), care),
         };
         from = found.as_ref().map_or(0, |range| range.end).max(hit.end());
         spans.extend(found.map(Span::secret));
@@ -119,6 +127,7 @@ pub fn find_in_argument(flag: &str, word: &str) -> Vec<Span> {
         _ if ["-u", "--user"].contains(&flag) && !word.contains(' ') => {
             word.split_once(':').map(|(_, password)| password).filter(|p| p.parse::<u32>().is_err())
         }
+        Some((name, value)) if is_variable(name) && !holds_a_secret(name, value) => None,
         Some((name, value)) if names_a_secret(name) && !value.contains(' ') => Some(value),
         _ => None,
     };
@@ -129,20 +138,16 @@ pub fn find_in_argument(flag: &str, word: &str) -> Vec<Span> {
     spans
 }
 
-fn in_token(byte: u8) -> bool {
+pub fn in_token(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_'
 }
 
-fn in_base64(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/'
-}
-
 /// Where the bytes from `start` on stop being `allowed`.
-fn run_end(bytes: &[u8], start: usize, allowed: impl Fn(u8) -> bool) -> usize {
+pub fn run_end(bytes: &[u8], start: usize, allowed: impl Fn(u8) -> bool) -> usize {
     start + bytes[start..].iter().take(LONGEST_VALUE).take_while(|&&byte| allowed(byte)).count()
 }
 
-fn run_start(bytes: &[u8], end: usize, allowed: impl Fn(u8) -> bool) -> usize {
+pub fn run_start(bytes: &[u8], end: usize, allowed: impl Fn(u8) -> bool) -> usize {
     end - bytes[..end].iter().rev().take(LONGEST_NAME).take_while(|&&byte| allowed(byte)).count()
 }
 
@@ -154,7 +159,7 @@ fn starts_a_word(bytes: &[u8], at: usize) -> bool {
 }
 
 /// Whether `at` lies in a JSON string, not a nested one, that is the value of an opaque field.
-fn in_opaque_field(bytes: &[u8], at: usize) -> bool {
+pub fn in_opaque_field(bytes: &[u8], at: usize) -> bool {
     let field = || {
         let before = &bytes[at.saturating_sub(LONGEST_VALUE)..at];
         let before = before[..memchr::memrchr(b'"', before)?].trim_ascii_end();
@@ -169,17 +174,21 @@ fn key(bytes: &[u8], start: usize, prefix: &str, least: usize) -> Option<Range<u
         return None;
     }
     let mut end = run_end(bytes, start + prefix.len(), in_token);
-    if prefix == JWT {
-        for _ in 0..2 {
-            end = (bytes.get(end) == Some(&b'.')).then(|| run_end(bytes, end + 1, in_token))?;
-        }
+    let dots = match prefix {
+        JWT => 2,
+        "SG." => 1,
+        _ => 0,
+    };
+    for _ in 0..dots {
+        end = (bytes.get(end) == Some(&b'.')).then(|| run_end(bytes, end + 1, in_token))?;
     }
     let rest = &bytes[start + prefix.len()..end];
     let shaped = match label(prefix.as_bytes()) {
         "aws-key" => rest.len() == least && !rest.iter().any(u8::is_ascii_lowercase),
         _ => {
-            let mixed = [u8::is_ascii_digit, u8::is_ascii_uppercase].map(|is| rest.iter().any(is));
-            rest.len() >= least && (longest_run(rest) >= 16 || mixed == [true; 2])
+            rest.len() >= least
+                && looks_random(rest)
+                && !is_stand_in(&String::from_utf8_lossy(rest))
         }
     };
     let in_media = || {
@@ -214,46 +223,22 @@ fn url_password(bytes: &[u8], start: usize, care: Care) -> Option<Range<usize>> 
     (!is_stand_in(text) && (care == Care::Address || !example)).then_some(password)
 }
 
-/// The value in `api_key=…`, `"apiKey": "…"` or `X-Api-Key: …`, given a `part` of the name.
-fn named(bytes: &[u8], part: Range<usize>, care: Care) -> Option<Range<usize>> {
-    let name_end =
-        part.end + bytes[part.end..].iter().take(16).take_while(|&&b| in_token(b)).count();
-    let is_quoting = |byte| b"\\\"' ".contains(&byte);
-    let sign = run_end(bytes, name_end, is_quoting);
-    if !matches!(bytes.get(sign), Some(b':' | b'=')) {
-        return None;
-    }
-    let mut start = run_end(bytes, sign + 1, is_quoting);
-    let mut name_start = run_start(bytes, part.start, in_token);
-    name_start += usize::from(bytes[..name_start].ends_with(b"\\"));
-    let name = std::str::from_utf8(&bytes[name_start..name_end]).ok()?;
-    // Such a backslash starts an escape, and a bare JSON value is no string.
-    let bare = bytes[name_end..sign].contains(&b'"') && !bytes[sign..start].contains(&b'"');
-    if bytes[..start].ends_with(b"\\") || bare {
-        return None;
-    }
-    let scheme = [BEARER, "bearer ", "Basic ", "Token ", "token "]
-        .into_iter()
-        .find(|scheme| bytes[start..].starts_with(scheme.as_bytes()));
-    start += scheme.map_or(0, str::len);
-    // In an error, `Invalid API key: see the docs` is a sentence.
-    let is_prose = bytes[sign] == b':' && scheme.is_none() && !name.contains(['-', '_']);
-    let found = value(bytes, start, if is_prose { Care::Content } else { care })?;
-    let in_query = name == "key" && matches!(bytes[..name_start].last(), Some(b'?' | b'&'));
-    let secret = names_a_secret(name) && (care == Care::Address || !may_name_an_id(name));
-    (in_query || secret).then_some(found)
-}
-
-fn value(bytes: &[u8], start: usize, care: Care) -> Option<Range<usize>> {
+fn bearer_token(bytes: &[u8], start: usize, care: Care) -> Option<Range<usize>> {
     let end = run_end(bytes, start, |byte| in_token(byte) || b"+/.~%".contains(&byte));
     let end = run_start(bytes, end, |byte| byte == b'.').max(start);
     let end = run_end(bytes, end, |byte| byte == b'=');
     let text = std::str::from_utf8(&bytes[start..end]).ok()?;
     let secret = match care {
-        Care::Content => looks_random(text.as_bytes()) && bytes.get(end) != Some(&b'('),
+        Care::Content => looks_random(text.as_bytes()),
         Care::Address => text.len() >= 12 || text.len() >= 6 && text.contains(char::is_numeric),
     };
     (secret && !is_stand_in(text)).then_some(start..end)
+}
+
+fn webhook_path(bytes: &[u8], start: usize) -> Option<Range<usize>> {
+    let path = start..run_end(bytes, start, |byte| in_token(byte) || byte == b'/');
+    let text = String::from_utf8_lossy(&bytes[path.clone()]);
+    (longest_run(text.as_bytes()) >= 20 && !is_stand_in(&text)).then_some(path)
 }
 
 /// The values of the query parameters that carry credentials, whatever they look like.

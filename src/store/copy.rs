@@ -159,9 +159,13 @@ impl Copier<'_> {
         // A fork holds only the input that came after its ancestors'.
         let lineage = self.trace.ancestry(old.id).take(if is_root { usize::MAX } else { 1 });
         match lineage.map(|branch| self.trace.stdin(branch.id)).collect::<Result<Vec<_>>>() {
-            Ok(chunks) => chunks.iter().rev().flatten().for_each(|chunk| {
-                self.writer.add_stdin(id, &self.filter.bytes(Content::Input, chunk))
-            }),
+            Ok(chunks) => {
+                // What a filter looks for may have come in two reads.
+                let input: Vec<u8> = chunks.into_iter().rev().flatten().flatten().collect();
+                for part in self.filter.bytes(Content::Input, &input).chunks(1 << 20) {
+                    self.writer.add_stdin(id, part);
+                }
+            }
             Err(_) => self.lose(old, None, "what the command read from its standard input"),
         }
     }

@@ -39,6 +39,7 @@ pub struct Index {
     pub late: BTreeMap<StepId, Arc<Step>>,
     /// The damage met so far.
     pub damage: Vec<Range<usize>>,
+    pub has_seal: bool,
     /// How far the file has been read.
     pub end: usize,
 }
@@ -145,6 +146,7 @@ impl Index {
                     ..entry(start..frame.offset)
                 });
             }
+            kind::SEAL => self.has_seal = true,
             kind::META => match unpack::<Meta>(plain) {
                 Some(meta) => self.note_meta(meta),
                 None => self.damage.push(frame.offset..frame.end),

@@ -73,7 +73,7 @@ pub fn passphrase_in(variable: &str) -> Option<String> {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Whom `--encrypt` encrypts to when no `--recipient` is given.
+    /// Whom each new recording and import is encrypted to, when no `--recipient` is given.
     pub recipients: Vec<String>,
     pub identities: Vec<PathBuf>,
 }
@@ -116,6 +116,19 @@ impl Protection {
             }
         }
         Ok(Self::Recipients(recipients))
+    }
+
+    /// Fails unless this user could open a trace with it.
+    pub fn check_own(&self) -> Result<()> {
+        let Self::Recipients(recipients) = self else { return Ok(()) };
+        let own: Vec<_> =
+            keyring().identities()?.iter().map(|it| it.to_public().to_string()).collect();
+        if recipients.iter().any(|recipient| own.contains(&recipient.to_string())) {
+            return Ok(());
+        }
+        Err(Error::new("none of these recipients is you, so you could no longer open your only copy").hint(
+            "add your own key, which `retake keys` prints, or name its identity with --identity; -o writes a copy for others",
+        ))
     }
 
     pub(super) fn key(&self) -> Result<Option<Key>> {
@@ -220,7 +233,7 @@ impl Keyring {
             .hint(format!("set {PASSPHRASE_VARIABLE}, or type it at a terminal")))
     }
 
-    fn by_identity(&self, path: &Path, wrapped: &[u8]) -> Result<FileKey> {
+    fn identities(&self) -> Result<Vec<x25519::Identity>> {
         let mut files = [self.identity_files.clone(), Settings::read()?.identities].concat();
         files.extend(Some(own_identity_file()).filter(|file| file.is_file()));
         let mut identities = Vec::new();
@@ -233,6 +246,11 @@ impl Keyring {
         for file in files {
             identities.extend(read_identities(&file)?);
         }
+        Ok(identities)
+    }
+
+    fn by_identity(&self, path: &Path, wrapped: &[u8]) -> Result<FileKey> {
+        let identities = self.identities()?;
         identities.iter().find_map(|identity| decrypt(wrapped, identity)).ok_or_else(|| {
             let name = path.display();
             let message = match identities.len() {

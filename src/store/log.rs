@@ -19,6 +19,8 @@ use crate::base::os;
 
 /// Frames after which a checkpoint is due even if no segment closed.
 const CHECKPOINT_FRAMES: usize = 8192;
+/// A run that writes more than this can be rescued only while its own file is whole.
+const MOST_KEPT: usize = 32 << 20;
 const SYNC_PAUSE: Duration = Duration::from_secs(1);
 
 pub type Chain = [u8; 32];
@@ -86,9 +88,14 @@ pub struct Log {
     torn_at: Option<usize>,
     unchecked_frames: usize,
     /// Frames not yet on disk. They wait here while the disk is full.
-    queue: VecDeque<(u8, u32, Vec<u8>)>,
+    queue: VecDeque<Queued>,
     syncer: Option<SyncSender<()>>,
+    /// Its own frames, and their size, in case another program overwrites the file.
+    kept: Option<(Vec<Queued>, usize)>,
 }
+
+/// A frame's kind, its writer and its plain payload.
+type Queued = (u8, u32, Vec<u8>);
 
 impl Log {
     pub fn create(path: &Path, salt: Option<[u8; 16]>, protection: &Protection) -> Result<Self> {
@@ -127,7 +134,16 @@ impl Log {
             None => (file.start, Checkpoint::first(&file.envelope.salt())),
         };
         let queue = VecDeque::new();
-        Self { file, state, end, torn_at: None, unchecked_frames: 0, queue, syncer: None }
+        Self {
+            file,
+            state,
+            end,
+            torn_at: None,
+            unchecked_frames: 0,
+            queue,
+            syncer: None,
+            kept: None,
+        }
     }
 
     /// Takes the next writer number, and holds it for as long as this log is open.
@@ -174,6 +190,11 @@ impl Log {
                     log.queue.push_front((kind, writer, plain));
                     return Err(error);
                 }
+                if let Some((frames, size)) = &mut log.kept {
+                    *size += plain.len() + size_of::<Queued>();
+                    frames.push((kind, writer, plain));
+                }
+                log.kept.take_if(|(_, size)| *size > MOST_KEPT);
                 if kind == kind::SUMMARY || log.unchecked_frames >= CHECKPOINT_FRAMES {
                     log.checkpoint()?;
                 }
@@ -189,6 +210,40 @@ impl Log {
         self.flush()?;
         self.locked(|log| if log.unchecked_frames > 0 { log.checkpoint() } else { Ok(()) })?;
         self.file.file.sync_data().map_err(|cause| self.failed(&cause))
+    }
+
+    /// From now on, its frames are kept for `rescue`. The log must hold only the first writer's join.
+    pub fn keep_frames(&mut self) {
+        self.kept = Some((vec![(kind::JOIN, 0, Vec::new())], 0));
+    }
+
+    /// Whether its path still leads to the file that it writes.
+    pub fn is_in_place(&self) -> bool {
+        let (named, open) = (self.file.path.metadata(), self.file.file.metadata());
+        named.is_ok_and(|named| open.is_ok_and(|open| os::same_file(&named, &open)))
+    }
+
+    /// Writes all that this log has, or could not write, to a new file.
+    pub fn rescue(&mut self, path: &Path) -> Result<()> {
+        let protection = self.file.key.clone().map_or(Protection::None, Protection::Like);
+        let mut copy = Self::create(path, Some(self.file.envelope.salt()), &protection)?;
+        let mut is_whole = self.file.grow().is_ok() && self.file.map.len() >= self.end;
+        if is_whole {
+            self.file.walk(self.file.start..self.end, |visit| match visit {
+                Visit::Damage(_) => is_whole = false,
+                Visit::Frame(frame, _)
+                    if [kind::CHECKPOINT, kind::RECOVERY].contains(&frame.kind) => {}
+                Visit::Frame(frame, plain) => copy.push(frame.kind, frame.writer, plain),
+            });
+        }
+        let mut written = Ok(());
+        match &self.kept {
+            _ if is_whole => {}
+            Some((frames, _)) => copy.queue = frames.clone().into(),
+            None => written = Err(self.file.changed("overwritten")),
+        }
+        copy.queue.extend(self.queue.clone());
+        written.and_then(|()| copy.close()).inspect_err(|_| drop(std::fs::remove_file(path)))
     }
 
     /// Runs `action` with no other writer active and with their frames taken in.
@@ -217,7 +272,7 @@ impl Log {
         });
         if torn_at < length || self.torn_at.is_some() {
             debug(format_args!("recovering from a torn frame at byte {torn_at}"));
-            // On a full disk the recovery is torn too, and the next must account for both.
+            // The recovery may not be written either, and the next must then account for the same.
             self.end = *self.torn_at.get_or_insert(torn_at);
             // The file never shrinks, because readers have it mapped.
             let mut bytes = self
@@ -231,7 +286,7 @@ impl Log {
                 &pack(&self.end),
                 &mut bytes,
             )?;
-            os::write_at(&self.file.file, &bytes, length as u64)
+            os::append_whole(&self.file.file, &bytes, length as u64)
                 .map_err(|cause| self.failed(&cause))?;
             (self.end, self.torn_at) = (length + bytes.len(), None);
         } else {
@@ -250,7 +305,7 @@ impl Log {
     pub fn write(&mut self, kind: u8, writer: u32, plain: &[u8]) -> Result<()> {
         let mut bytes = Vec::with_capacity(plain.len() + 64);
         self.file.envelope.encode(self.end, kind, writer, plain, &mut bytes)?;
-        os::write_at(&self.file.file, &bytes, self.end as u64)
+        os::append_whole(&self.file.file, &bytes, self.end as u64)
             .map_err(|cause| self.failed(&cause))?;
         let frame =
             Frame { kind, writer, offset: self.end, end: self.end + bytes.len(), checksum: 0 };

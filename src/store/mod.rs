@@ -25,6 +25,7 @@ mod reader;
 mod record;
 mod rekey;
 mod repair;
+mod rescue;
 mod scan;
 mod seal;
 mod segment;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::cache::Cache;
-use super::file::TraceFile;
+use super::file::{TraceFile, Visit};
 use super::index::{Index, SegmentEntry};
 use super::keys::Protection;
 use super::record::{Counts, Run, add_call, add_usage};
@@ -116,12 +116,28 @@ impl Trace {
 
     /// A warning, if opening it met damage. Damage elsewhere shows when its steps are read.
     pub fn damage(&self) -> Option<Error> {
-        let first = self.index.damage.first()?.start;
+        Some(self.damaged_at(self.index.damage.first()?.start))
+    }
+
+    /// The same, after checking every frame of a file of up to `size` bytes.
+    pub fn damage_within(&self, size: u64) -> Option<Error> {
+        let mut first = self.index.damage.first().map(|range| range.start);
+        if first.is_none() && self.size() <= size {
+            self.file.walk(self.file.start..self.index.end, |visit| {
+                if let Visit::Damage(range) = visit {
+                    first.get_or_insert(range.start);
+                }
+            });
+        }
+        first.map(|first| self.damaged_at(first))
+    }
+
+    fn damaged_at(&self, first: usize) -> Error {
         let message = format!(
             "{} is damaged at byte {first}, so steps may be missing",
             self.path().display()
         );
-        Some(Error::new(message).hint(self.repair_hint()))
+        Error::new(message).hint(self.repair_hint())
     }
 
     fn repair_hint(&self) -> String {
@@ -177,6 +193,16 @@ impl Trace {
     /// The command that a rerun of `branch` runs: its own, or its nearest ancestor's.
     pub fn command(&self, branch: BranchId) -> Option<&Command> {
         self.ancestry(branch).find_map(|branch| branch.command.as_ref())
+    }
+
+    /// The folder in which its first run was recorded, or else the current one.
+    pub fn folder(&self) -> &Path {
+        let command = self.branches().first().and_then(|first| first.command.as_ref());
+        command.map(|it| Path::new(&it.folder)).filter(|it| it.is_dir()).unwrap_or(".".as_ref())
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.index.has_seal
     }
 
     pub fn state(&self, branch: &Branch) -> BranchState {

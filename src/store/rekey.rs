@@ -19,6 +19,7 @@ pub fn rekey(path: &Path, output: Option<&Path>, protection: &Protection) -> Res
     if let Some(output) = output {
         return rewrite(&TraceFile::open(path)?, output, protection);
     }
+    protection.check_own()?;
     // Replacing a link would leave the file behind it as it was.
     let path = path.canonicalize().map_err(|cause| Error::file("open", path, &cause))?;
     let failed = |cause| Error::file("replace", &path, &cause);

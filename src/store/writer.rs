@@ -16,6 +16,7 @@ use super::log::Log;
 use super::pack::Packer;
 use super::reader::Trace;
 use super::record::{BranchUpdate, Counts, ListRecord, Meta, Summary, tag};
+use super::rescue::rescue;
 use super::weight::LARGEST_BODY;
 use crate::base::error::{Error, Result};
 use crate::base::{clock, limits, text};
@@ -57,6 +58,7 @@ pub struct Writer {
     stream: Option<zstd::stream::write::Encoder<'static, Vec<u8>>>,
     /// Why this writer gave up. What it wrote before is intact.
     broken: Option<Error>,
+    is_rescued: bool,
 }
 
 struct OpenSegment {
@@ -100,7 +102,16 @@ impl Writer {
             segment: None,
             stream: None,
             broken: None,
+            is_rescued: false,
         })
+    }
+
+    /// For a run, which cannot be had again: if its file is gone or full at the end, it is saved elsewhere.
+    pub fn with_rescue(mut self) -> Self {
+        if self.number == 0 {
+            self.log.keep_frames();
+        }
+        Self { is_rescued: true, ..self }
     }
 
     /// A reader of what has been flushed.
@@ -387,7 +398,10 @@ impl Writer {
     /// Flushes, completes the index, and waits for the disk.
     pub fn finish(mut self) -> Result<()> {
         self.close_segment();
-        self.flush()?;
-        self.log.close()
+        let mut result = self.flush().and_then(|()| self.log.close());
+        if self.is_rescued && result.is_ok() && !self.log.is_in_place() {
+            result = Err(self.log.file.changed("removed or replaced"));
+        }
+        result.map_err(|error| if self.is_rescued { rescue(&mut self.log, error) } else { error })
     }
 }

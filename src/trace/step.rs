@@ -185,6 +185,9 @@ pub struct Http {
     /// The name of the header that carried a credential, if one did.
     #[serde(skip_serializing_if = "is_default")]
     pub credential: Option<String>,
+    /// Eight hexadecimal digits, by which a fork finds the same key among the user's variables.
+    #[serde(skip_serializing_if = "is_default")]
+    pub credential_digest: Option<String>,
     /// Zero if no response arrived.
     pub status: u16,
     /// Those that a client acts on, such as `content-type` and `retry-after`.
@@ -372,6 +375,8 @@ pub mod attribute {
     pub const EXECUTABLE: &str = "executable";
     /// The effect holds a file as it was when the run started.
     pub const AT_START: &str = "at-start";
+    /// The effect is a request whose client left before anything came.
+    pub const GIVEN_UP: &str = "given-up";
     /// The effect is a connection whose bytes were not read. Its name is the other end.
     pub const CONNECTION: &str = "connection";
     /// On a branch: the model version that answered, where the recording has another.

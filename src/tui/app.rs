@@ -19,6 +19,9 @@ use crate::protocol::price::Prices;
 use crate::store::{Trace, Writer};
 use crate::trace::{BranchId, BranchState, Remark, StepId};
 
+/// A larger trace must open at once too, so its damage shows only at the steps that it has cost.
+const CHECKED_AT_ONCE: u64 = 8 << 20;
+
 pub struct App {
     pub mailbox: Mailbox,
     pub keymap: Keymap,
@@ -176,7 +179,7 @@ impl App {
         let left = left.and_then(|place| Some((trace.branch(place.branch)?, place.step)));
         let (picked, first) = left.unwrap_or((named, 1));
         let picked = picked.clone();
-        if let Some(damage) = trace.damage() {
+        if let Some(damage) = trace.damage_within(CHECKED_AT_ONCE) {
             self.fail(damage);
         }
         let mut session = Session::new(trace, picked);

@@ -24,14 +24,14 @@ pub struct Rule {
 #[derive(Debug, Default)]
 pub struct Pruning {
     pub doomed: Vec<PathBuf>,
-    /// How many meet the rule, but have notes or forks, or cannot be read to tell.
+    /// How many meet the rule, but have notes, forks or a seal, or cannot be read to tell.
     spared: usize,
 }
 
 impl Pruning {
     pub fn sparing(&self) -> Option<String> {
         let spared = plural(self.spared, "trace");
-        (self.spared > 0).then(|| format!("kept {spared} with notes, forks or encryption"))
+        (self.spared > 0).then(|| format!("kept {spared} with notes, forks, seals or encryption"))
     }
 }
 
@@ -56,7 +56,9 @@ fn is_recording(path: &Path) -> bool {
 }
 
 fn holds_work(trace: &Trace) -> bool {
-    !trace.annotations().is_empty() || trace.branches().iter().any(|it| it.fork.is_some())
+    trace.is_sealed()
+        || !trace.annotations().is_empty()
+        || trace.branches().iter().any(|it| it.fork.is_some())
 }
 
 fn refuse_recording(path: &Path) -> Result<()> {

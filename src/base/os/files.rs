@@ -56,6 +56,24 @@ pub fn link(target: &Path, place: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, place)
 }
 
+/// Appends at `end` all of `bytes` or none, so that a full disk leaves no torn frame.
+pub fn append_whole(file: &File, bytes: &[u8], end: u64) -> io::Result<()> {
+    let (length, limit) =
+        (bytes.len() as u64, rustix::process::getrlimit(rustix::process::Resource::Fsize));
+    if limit.current.is_some_and(|limit| end + length > limit) {
+        return Err(rustix::io::Errno::FBIG.into());
+    }
+    // Room is reserved first where that is possible, because a reader may see the file shrink otherwise.
+    #[cfg(target_os = "linux")]
+    if end / 4096 != (end + length) / 4096
+        && let Err(cause @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) =
+            rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, end, length)
+    {
+        return Err(cause.into());
+    }
+    write_at(file, bytes, end).inspect_err(|_| drop(file.set_len(end)))
+}
+
 pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }

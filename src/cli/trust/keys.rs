@@ -77,13 +77,27 @@ pub struct Encryption {
     /// Encrypt the trace with a passphrase (asked for, or RETAKE_PASSPHRASE)
     #[arg(long)]
     encrypt: bool,
+    /// Do not encrypt it, whatever the settings or the original have
+    #[arg(long, conflicts_with_all = ["encrypt", "recipient"])]
+    pub(super) plaintext: bool,
     #[command(flatten)]
     recipients: Recipients,
 }
 
 impl Encryption {
-    /// May ask for a passphrase.
+    /// For a new trace, which the settings may have encrypted. It may ask for a passphrase.
     pub fn protection(&self) -> Result<Protection> {
+        let usual = Settings::read()?.recipients;
+        match self.asked_for()? {
+            Protection::None if !self.plaintext && !usual.is_empty() => {
+                Protection::for_recipients(&usual)
+            }
+            asked => Ok(asked),
+        }
+    }
+
+    /// What the flags alone say.
+    pub(super) fn asked_for(&self) -> Result<Protection> {
         match self.encrypt || !self.recipients.recipient.is_empty() {
             true => self.recipients.protection(PASSPHRASE_VARIABLE),
             false => Ok(Protection::None),

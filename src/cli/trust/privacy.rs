@@ -33,9 +33,6 @@ pub struct Redact {
     /// Also print what each placeholder stands for, secrets excepted
     #[arg(long)]
     legend: bool,
-    /// Write the copy of an encrypted trace without encryption
-    #[arg(long, conflicts_with_all = ["encrypt", "recipient"])]
-    plaintext: bool,
     #[command(flatten)]
     encryption: Encryption,
 }
@@ -57,14 +54,14 @@ pub struct Encrypt {
 }
 
 pub fn redact(arguments: Redact, global: &Global) -> Result<()> {
-    let Redact { file, output, email, phone, regex, legend, plaintext, encryption } = arguments;
+    let Redact { file, output, email, phone, regex, legend, encryption } = arguments;
     let trace = global.read(&file)?;
     let branches = match &global.branch {
         Some(name) => vec![trace.pick_branch(Some(name))?.id],
         None => trace.branches().iter().map(|branch| branch.id).collect(),
     };
-    let protection = match encryption.protection()? {
-        Protection::None if !plaintext => trace.protection(),
+    let protection = match encryption.asked_for()? {
+        Protection::None if !encryption.plaintext => trace.protection(),
         chosen => chosen,
     };
     let output = output.unwrap_or_else(|| store::sibling(&file, "redacted"));

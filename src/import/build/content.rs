@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::summary;
 use crate::base::text::one_line;
-use crate::secrets::Masker;
+use crate::secrets::{Masker, without_logprobs};
 use crate::store::{Place, Writer};
 use crate::trace::{BodyId, Message, PieceId, SUMMARY_COLUMNS, ToolDef};
 
@@ -68,7 +68,7 @@ impl Content {
 
     pub fn json(&mut self, value: &(impl Serialize + ?Sized)) -> BodyId {
         let bytes = to_json(value);
-        let masked = self.mask(&bytes);
+        let masked = without_logprobs(self.mask(&bytes));
         let id = self.writer.put_bytes(&masked);
         let is_clean = matches!(masked, Cow::Borrowed(_));
         drop(masked);

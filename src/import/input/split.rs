@@ -48,6 +48,8 @@ struct Scan {
     depth: usize,
     in_string: bool,
     last: u8,
+    /// Roughly the bytes that its values will take once they are parsed.
+    memory: usize,
 }
 
 enum Scanned {
@@ -57,6 +59,11 @@ enum Scanned {
 }
 
 impl Scan {
+    fn has_too_many_values(&self) -> bool {
+        let allowed = self.length.saturating_mul(limits::VALUES_GROWTH);
+        self.memory > allowed.clamp(limits::SMALL_VALUES, limits::VALUES)
+    }
+
     fn advance(&mut self, record: &[u8]) -> Scanned {
         while let Some(&byte) = record.get(self.length) {
             if self.in_string {
@@ -75,6 +82,11 @@ impl Scan {
                 self.length += 1;
                 continue;
             }
+            self.memory += match byte {
+                b',' | b':' => size_of::<Value>(),
+                b'{' | b'[' => 4 * size_of::<Value>(),
+                _ => 0,
+            };
             match byte {
                 b'"' => self.in_string = true,
                 b'{' | b'[' if self.depth > 0 && !b",:[".contains(&self.last) => {
@@ -198,6 +210,11 @@ impl Splitter {
         let record = &self.rest()[..scan.length];
         let whole = matches!(scanned, Scanned::Whole);
         let why = match scanned {
+            _ if scan.has_too_many_values()
+                && (ended || !matches!(scanned, Scanned::Unfinished)) =>
+            {
+                "the record holds too many small values to be read in reasonable memory".to_owned()
+            }
             Scanned::Whole => match json::parse(record) {
                 Ok(value) => {
                     self.record(value);

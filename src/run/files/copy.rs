@@ -137,7 +137,10 @@ pub fn copy_home(home: &Path, below: &str, to: &Path) -> io::Result<()> {
         let is_state =
             (name.starts_with('.') || path.is_file()) && !is_credential(name) && !path.is_symlink();
         let is_copied = is_state && !to.starts_with(&path) && fits(&path, &mut { LARGEST_IN_HOME });
-        if !(is_copied && copy_all(&path, &to.join(name)).is_ok()) && !to.join(name).exists() {
+        if is_copied {
+            // A file that cannot be read here could not be read by the program either.
+            let _ = copy_all(&path, &to.join(name));
+        } else {
             os::link(&path, &to.join(name))?;
         }
     }

@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::scan::is_folder;
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
 use crate::run::output::{BranchWriter, SecretFilter};
@@ -20,6 +21,7 @@ pub const LARGEST_FILE: u64 = 16 << 20;
 #[derive(Debug, Clone)]
 pub enum Content {
     Absent,
+    Folder,
     Link(String),
     File { bytes: Vec<u8>, executable: bool },
 }
@@ -31,6 +33,8 @@ impl Content {
             let metadata = fs::symlink_metadata(file)?;
             if metadata.is_symlink() {
                 Ok(Self::Link(fs::read_link(file)?.to_string_lossy().into_owned()))
+            } else if metadata.is_dir() && file.to_str().is_some_and(is_folder) {
+                Ok(Self::Folder)
             } else if !metadata.is_file() {
                 Ok(Self::Absent)
             } else if metadata.len() > LARGEST_FILE {
@@ -50,7 +54,7 @@ impl Content {
 pub struct Entry {
     /// Relative to the run's folder or its repository, if it lies inside.
     pub path: String,
-    /// Its text, `{"base64": …}`, `{"link": …}`, or null once it is deleted.
+    /// Its text, `{"base64": …}`, `{"link": …}`, `{"folder": true}`, or null once it is deleted.
     pub content: Value,
     #[serde(default, skip_serializing_if = "is_default")]
     pub executable: bool,
@@ -77,6 +81,7 @@ impl Entry {
     pub fn new(path: &str, content: &Content, secrets: &mut SecretFilter) -> Self {
         let (content, executable) = match content {
             Content::Absent => (Value::Null, false),
+            Content::Folder => (json!({"folder": true}), false),
             Content::Link(target) => (json!({"link": target}), false),
             Content::File { bytes, executable } => {
                 let content = match String::from_utf8(secrets.masker.mask(bytes).into_owned()) {
@@ -111,6 +116,7 @@ impl Entry {
         step.output = writer.put_bytes(self.content.to_string().as_bytes());
         step.summary = match &self.content {
             Value::Null => "deleted".into(),
+            _ if is_folder(&self.path) => "made".into(),
             Value::String(text) => text::plural(text.lines().count(), "line"),
             other => other.get("link").map_or("binary".into(), |target| {
                 text::one_line(&format!("link to {target}"), SUMMARY_COLUMNS)
@@ -133,6 +139,17 @@ impl Entry {
     pub fn write(&self, root: &Path, original: &Path, secrets: &mut SecretFilter) -> Result<()> {
         let place = place(root, &self.path)?;
         let failed = |cause| Error::file("write", Path::new(&self.path), &cause);
+        if is_folder(&self.path) {
+            let is_there = fs::symlink_metadata(&place).is_ok_and(|found| found.is_dir());
+            return match (self.content.is_null(), is_there) {
+                (true, true) => fs::remove_dir_all(&place).map_err(failed),
+                (false, false) if !place.is_symlink() => {
+                    let _ = fs::remove_file(&place);
+                    fs::create_dir_all(&place).map_err(failed)
+                }
+                _ => Ok(()),
+            };
+        }
         // Writing it again would cost a copy, and lose its time and its mode.
         if Content::read(&place)
             .is_ok_and(|it| Self::new(&self.path, &it, secrets).hash() == self.hash())

@@ -7,16 +7,19 @@ use std::path::Path;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
-use super::entry::Entry;
+use super::entry::{Content, Entry, place};
 use super::git::Git;
 use super::history::{FileChange, FileHistory};
 use super::project::Project;
+use super::scan::is_folder;
 use crate::base::error::{Error, Result};
 use crate::run::control::{Control, Warnings};
 use crate::run::output::SecretFilter;
-use crate::secrets::{Masker, Secrets};
+use crate::secrets::Masker;
 use crate::store::Trace;
 use crate::trace::Branch;
+
+const LINK_MODE: &str = "120000";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct ChangedFile {
@@ -42,7 +45,7 @@ fn no_files(branch: &Branch) -> Error {
 fn as_text(entry: &Entry) -> Option<(&str, Option<&'static str>)> {
     match (entry.content.as_str(), entry.content["link"].as_str()) {
         (Some(text), _) => Some((text, Some(if entry.executable { "100755" } else { "100644" }))),
-        (_, Some(target)) => Some((target, Some("120000"))),
+        (_, Some(target)) => Some((target, Some(LINK_MODE))),
         _ => entry.content.is_null().then_some(("", None)),
     }
 }
@@ -72,6 +75,15 @@ impl ChangedFile {
 
     fn describe_lines(&mut self, before: &Entry, after: &Entry) -> Option<()> {
         let ((old, old_mode), (new, new_mode)) = (as_text(before)?, as_text(after)?);
+        // Git takes a file that becomes a link, or the reverse, only as one that goes and one that comes.
+        if old_mode.zip(new_mode).is_some_and(|(old, new)| (old == LINK_MODE) != (new == LINK_MODE))
+        {
+            self.describe_lines(before, &Entry::absent(&before.path))?;
+            let (deletion, removed) = (self.patch.take()?, self.lines_removed);
+            self.describe_lines(&Entry::absent(&after.path), after)?;
+            self.lines_removed = removed;
+            return self.patch.as_mut().map(|patch| patch.insert_str(0, &deletion));
+        }
         let [from, to] = ["a", "b"].map(|side| quoted(format!("{side}/{}", self.path)));
         let mut patch = format!("diff --git {from} {to}\n");
         match (old_mode, new_mode) {
@@ -111,6 +123,22 @@ pub fn changed_files(trace: &Trace, branch: &Branch, all: bool) -> Result<Vec<Ch
         by_path.entry(path).or_default();
     }
     let mut files = Vec::new();
+    by_path.retain(|path, _| !is_folder(path));
+    let mut unkept = BTreeMap::<&str, Vec<usize>>::new();
+    for change in &history.unkept {
+        by_path.remove(change.path.as_str());
+        unkept.entry(&change.path).or_default().push(change.number);
+    }
+    for (path, steps) in unkept {
+        files.push(ChangedFile {
+            path: path.into(),
+            change: "modified",
+            steps,
+            lines_added: 0,
+            lines_removed: 0,
+            patch: None,
+        });
+    }
     for (path, changes) in by_path {
         let before = history.read_start(path)?;
         let after =
@@ -144,17 +172,24 @@ pub fn changed_files(trace: &Trace, branch: &Branch, all: bool) -> Result<Vec<Ch
 
 /// One patch for all the files, and a sentence for each thing that it lacks.
 pub fn whole_patch(trace: &Trace, files: &[ChangedFile]) -> (String, Vec<String>) {
-    let (mut patch, mut gaps, secrets) =
-        (String::new(), Vec::new(), Secrets::of_environment(trace.salt()));
+    let (mut patch, mut gaps, root) = (String::new(), Vec::new(), Project::at(trace.folder()).root);
+    let mut masker = Masker::for_folder(trace.salt(), trace.folder());
     for ChangedFile { path, patch: own, .. } in files {
         let Some(own) = own else {
             gaps.push(format!("{path} is left out: it is not text, or its start was not stored; `retake checkout` writes it"));
             continue;
         };
-        if !secrets.placeholders(own).is_empty() {
+        // The lines round a change must be as they are in the user's own file, secrets included.
+        if let Ok(Ok(Content::File { bytes, .. })) =
+            place(&root, path).map(|file| Content::read(&file))
+        {
+            masker.mask(&bytes);
+        }
+        let (own, unknown) = masker.restore(own.as_bytes());
+        if !unknown.is_empty() {
             gaps.push(format!("in {path}, a placeholder stands for a secret; put the secret back before you apply it"));
         }
-        patch += own;
+        patch += &String::from_utf8_lossy(&own);
     }
     (patch, gaps)
 }
@@ -191,7 +226,8 @@ pub fn check_out(
             .hint("run this in a clone that has the commit; `retake files --patch` needs none")
     })?;
     fs::create_dir_all(to).map_err(|cause| Error::file("create", to, &cause))?;
-    let mut secrets = SecretFilter::new(Masker::new(trace.salt()), Warnings::new(control));
+    let mut secrets =
+        SecretFilter::new(Masker::for_folder(trace.salt(), trace.folder()), Warnings::new(control));
     let inside = Git::at(to);
     if let Some(state) = &start.git {
         let clone = [
@@ -234,6 +270,9 @@ pub fn check_out(
         start.dirty.iter().filter(|path| !history.at_start.contains_key(*path)).collect();
     let lacking: Vec<_> =
         lacking.into_iter().filter(|path| !path.ends_with(".retake")).map(String::as_str).collect();
+    for path in history.paths_without_start() {
+        secrets.warn(Error::new(format!("{path} was too large to keep")));
+    }
     if start.is_partial {
         secrets.warn(Error::new(
             "of the uncommitted files, only those that the run changed were stored",

@@ -1,6 +1,6 @@
 //! Asking git about a repository, and setting its HEAD, branch and index.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -20,6 +20,7 @@ const QUIETLY: [&str; 6] = [
     "-c",
     "core.fsmonitor=false",
 ];
+const MOST_REFS: usize = 10_000;
 const REDIRECTING_VARIABLES: [&str; 4] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
@@ -33,6 +34,9 @@ pub struct GitState {
     /// How the index differs from HEAD, as `git update-index --index-info` takes it.
     #[serde(skip_serializing_if = "is_default")]
     pub staged: Vec<String>,
+    /// Every branch, tag and stash. It is absent if there are too many.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refs: Option<BTreeMap<String, String>>,
 }
 
 impl GitState {
@@ -163,7 +167,48 @@ impl Git {
     fn status_with(&self, more: &[&str]) -> Option<Status> {
         let status =
             ["status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
-        Some(parse_status(&self.run(&[&status, more].concat(), b"")?))
+        std::thread::scope(|scope| {
+            let refs = scope.spawn(|| self.refs());
+            let mut status = parse_status(&self.run(&[&status, more].concat(), b"")?);
+            status.state.refs = refs.join().ok()?;
+            Some(status)
+        })
+    }
+
+    fn refs(&self) -> Option<BTreeMap<String, String>> {
+        let asked = [
+            "for-each-ref",
+            "--format=%(refname) %(objectname)%(symref)",
+            "refs/heads",
+            "refs/tags",
+            "refs/remotes",
+            "refs/stash",
+        ];
+        let listed = String::from_utf8(self.run(&asked, b"")?).ok()?;
+        // One that stands for another has that name after its object, and follows it by itself.
+        let plain = listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .filter(|(_, object)| !object.contains('/'));
+        Some(plain.map(|(name, object)| (name.into(), object.into())).collect())
+            .filter(|refs: &BTreeMap<_, _>| refs.len() <= MOST_REFS)
+    }
+
+    /// An agent cannot make its branch again if the recorded run's is still there.
+    fn set_refs(&self, wanted: &BTreeMap<String, String>) -> Option<()> {
+        let present = self.refs()?;
+        let newer = present.keys().filter(|name| !wanted.contains_key(*name));
+        let deletions: String = newer.map(|name| format!("delete {name}\0\0")).collect();
+        if !deletions.is_empty() {
+            self.run(&["update-ref", "-z", "--stdin"], deletions.as_bytes())?;
+        }
+        for (name, object) in wanted.iter().filter(|(name, object)| {
+            name.starts_with("refs/") && present.get(*name) != Some(object)
+        }) {
+            // One whose commit is gone stays as it is, and the others are still set.
+            self.run(&["update-ref", "--", name, object], b"");
+        }
+        Some(())
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -191,9 +236,12 @@ impl Git {
         self.run(&["cat-file", "--filters", "--end-of-options", &format!("{commit}:{path}")], b"")
     }
 
-    /// Sets HEAD, the branch and the index, and leaves the files alone.
+    /// Sets HEAD, the branches, the tags and the index, and leaves the files alone.
     pub fn set(&self, state: &GitState) -> Option<()> {
         let tree = self.tree_of(state)?;
+        if let Some(refs) = &state.refs {
+            self.set_refs(refs);
+        }
         match (&state.branch, &state.head) {
             (Some(branch), head) => {
                 let branch = format!("refs/heads/{branch}");
@@ -229,7 +277,10 @@ mod tests {
         ];
         let status = parse_status(records.join("\0").as_bytes());
         let staged = vec!["100755 new 0\ta b.txt".into()];
-        assert_eq!(status.state, GitState { head: Some("abc".into()), branch: None, staged });
+        assert_eq!(
+            status.state,
+            GitState { head: Some("abc".into()), branch: None, staged, refs: None }
+        );
         assert!(covers(&status.dirty, "gone") && covers(&status.dirty, "new folder/x/y"));
         assert!(covers(&status.ignored, "state.db") && !covers(&status.dirty, "new folder2"));
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::git::GitState;
+use super::scan::is_folder;
 use super::snapshot::read_snapshot;
 use crate::analysis::effects::{Effect, Effects};
 use crate::base::error::Result;
@@ -60,13 +61,22 @@ pub struct FileHistory {
     pub(super) at_start: BTreeMap<String, Version>,
     pub(super) changes: Vec<FileChange>,
     pub(super) git_changes: Vec<Effect>,
+    /// The changes to files that were too large to keep.
+    pub(super) unkept: Vec<FileChange>,
 }
 
 impl FileHistory {
     pub fn of_effects(trace: &Trace, effects: &Effects) -> Result<Self> {
-        let (start, start_effects, at_start, changes, git_changes) = Default::default();
-        let mut history =
-            Self { trace: trace.clone(), start, start_effects, at_start, changes, git_changes };
+        let (start, start_effects, at_start, changes, git_changes, unkept) = Default::default();
+        let mut history = Self {
+            trace: trace.clone(),
+            start,
+            start_effects,
+            at_start,
+            changes,
+            git_changes,
+            unkept,
+        };
         for effect in effects.all() {
             let step = &effect.step;
             match (step.file(), step.name.as_str(), step.output) {
@@ -74,8 +84,10 @@ impl FileHistory {
                     history.at_start.entry(path.into()).or_insert(Version::Step(step.clone()));
                     history.start_effects.push(step.id);
                 }
-                (Some(path), ..) => {
-                    history.changes.push(FileChange {
+                (Some(path), _, body) => {
+                    let list =
+                        if body.is_some() { &mut history.changes } else { &mut history.unkept };
+                    list.push(FileChange {
                         path: path.into(),
                         number: effect.under,
                         step: step.clone(),
@@ -166,6 +178,12 @@ impl FileHistory {
         self.changes.iter().map(|change| change.path.as_str()).collect()
     }
 
+    /// The files that the run changed, and that cannot be set back.
+    pub fn paths_without_start(&self) -> BTreeSet<&str> {
+        let paths = self.changes.iter().chain(&self.unkept).map(|change| change.path.as_str());
+        paths.filter(|path| !self.at_start.contains_key(*path)).collect()
+    }
+
     /// The text that a file had before the change with this id, if it was text.
     pub fn text_before(&self, change: StepId) -> Option<String> {
         let position = self.changes.iter().position(|it| it.step.id == change)?;
@@ -192,7 +210,9 @@ impl CarriedFiles {
         }
         for step in ids.into_iter().map(|id| trace.step(id)) {
             paths.extend(read_snapshot(trace, &step)?.into_iter().map(|entry| entry.path));
-            if let Some(entry) = Entry::of_step(trace, &step)?.filter(|it| !it.content.is_null()) {
+            if let Some(entry) = Entry::of_step(trace, &step)?
+                .filter(|it| !it.content.is_null() && !is_folder(&it.path))
+            {
                 paths.insert(entry.path);
             }
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::entry::{Entry, place};
 use super::git::{Git, GitState, covers};
 use super::history::{FileHistory, Start};
-use super::scan::{data_folder_in, scan};
+use super::scan::{data_folder_in, is_folder, scan};
 use super::site::Site;
 use super::walk::{Watch, is_storable, tracked};
 use crate::base::error::{Error, Result};
@@ -173,7 +173,12 @@ impl Restorer {
         for path in &today.dirty {
             if path.ends_with('/') {
                 let found = scan(&project.root, path, data_folder_in(&project.root).as_deref())?;
-                paths.extend(found.files.into_keys().filter(|path| !covers(&today.ignored, path)));
+                paths.extend(
+                    found
+                        .files
+                        .into_keys()
+                        .filter(|path| !is_folder(path) && !covers(&today.ignored, path)),
+                );
                 paths.retain(|path| {
                     !found.inner_repositories.iter().any(|inner| path.starts_with(inner))
                 });
@@ -201,7 +206,9 @@ impl Restorer {
             return Ok(());
         };
         entry.write(&self.view, &self.site.project.root, secrets)?;
-        if !entry.content.is_null() {
+        if is_folder(&entry.path) {
+            return Ok(());
+        } else if !entry.content.is_null() {
             for side_file in DATABASE_SIDE_FILES.map(|ending| format!("{}{ending}", entry.path)) {
                 if entry.content["base64"].is_string()
                     && !self.history.at_start.contains_key(&side_file)
@@ -234,6 +241,19 @@ impl Restorer {
         }
     }
 
+    /// A file that those steps changed and that the program has open, so that only it can change it.
+    pub fn open_file_among(&self, numbers: &BTreeSet<usize>) -> Option<&str> {
+        let changes = self
+            .history
+            .changes
+            .iter()
+            .filter(|it| numbers.contains(&it.number) && !is_folder(&it.path));
+        // A program's log is always open, and nothing reads it back.
+        let mut paths =
+            changes.map(|change| change.path.as_str()).filter(|path| !path.ends_with(".log"));
+        paths.find(|path| place(&self.view, path).is_ok_and(|file| is_held_open(&file)))
+    }
+
     /// Makes the changes of the steps with these numbers, which the rerun has skipped.
     pub fn repeat_changes(
         &self,
@@ -243,8 +263,10 @@ impl Restorer {
         let history = &self.history;
         for change in history.changes.iter().filter(|change| numbers.contains(&change.number)) {
             let file = place(&self.view, &change.path);
-            // Such a file is the program's own, which keeps it up to date by itself.
-            if !self.is_current(&change.path) && file.is_ok_and(|file| !is_held_open(&file)) {
+            // Replacing a file that is open would cut the program off from it.
+            if !self.is_current(&change.path)
+                && file.is_ok_and(|file| is_folder(&change.path) || !is_held_open(&file))
+            {
                 history.read_change(change)?.write(&self.view, &self.site.project.root, secrets)?;
             }
         }

@@ -26,6 +26,15 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// Of a folder, it only matters that it is there.
+    const FOLDER: Self = Self {
+        changed: SystemTime::UNIX_EPOCH,
+        size: 0,
+        is_link: false,
+        is_executable: false,
+        is_settled: true,
+    };
+
     pub fn of(path: &Path) -> Option<Self> {
         Some(Self::new(&fs::symlink_metadata(path).ok()?, SystemTime::now()))
     }
@@ -43,13 +52,17 @@ impl Stamp {
     }
 }
 
-/// Paths are from the root of the scan.
+/// Paths are from the root of the scan. Folders are among the `files`, with a slash at the end.
 #[derive(Default)]
 pub struct Scan {
     pub files: HashMap<String, Stamp>,
     /// Each ends in a slash, as do `inner_repositories`.
     pub empty_folders: Vec<String>,
     pub inner_repositories: Vec<String>,
+}
+
+pub fn is_folder(path: &str) -> bool {
+    path.ends_with('/')
 }
 
 /// Scans `start`, which is empty or ends in a slash, but for the folder `skipped`. It gives `None`
@@ -65,6 +78,9 @@ pub fn scan(root: &Path, start: &str, skipped: Option<&str>) -> Option<Scan> {
             |wanted: &str| !folder.is_empty() && entries.iter().any(|(name, _)| name == wanted);
         if MARKS_OF_DERIVED_FOLDERS.into_iter().any(has) || skipped == Some(&folder) {
             continue;
+        }
+        if !folder.is_empty() {
+            scan.files.insert(folder.clone(), Stamp::FOLDER);
         }
         if has(".git") {
             scan.inner_repositories.push(folder.clone());

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::entry::{Content, Entry, LARGEST_FILE};
 use super::git::{Git, GitState, Status, covers};
 use super::history::{FileHistory, GIT_EFFECT, START_EFFECT, Start, Version};
-use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, scan};
+use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
 use super::site::Site;
 use super::walk::{is_storable, tracked};
 use crate::base::error::{Error, Result};
@@ -115,9 +115,8 @@ impl Tracker {
 
     fn first_scan(site: &Site, writer: &BranchWriter) -> Option<Scan> {
         let root = &site.project.root;
-        if root.parent().is_none() {
-            return None;
-        }
+        // A command that needs no folder, as the demo's, is recorded at the root.
+        root.parent()?;
         let found = match site.project.is_too_wide() {
             true => Err("is not one project's folder".into()),
             false => scan(&site.root_view(), "", data_folder_in(root).as_deref())
@@ -150,7 +149,8 @@ impl Tracker {
         if state.is_some() {
             ignored.extend(found.inner_repositories.iter().cloned());
         }
-        let is_dirty = |path: &&String| covers(&dirty, path) && !covers(&ignored, path);
+        let is_dirty =
+            |path: &&String| !is_folder(path) && covers(&dirty, path) && !covers(&ignored, path);
         let deleted = dirty.iter().filter(|path| !path.ends_with('/') && !view.join(path).is_dir());
         let mut start = Start {
             subfolder: project.subfolder(),
@@ -176,7 +176,10 @@ impl Tracker {
             true => Earlier::Real { root: project.root.clone(), restored: BTreeSet::new() },
             false => {
                 let is_wanted = |path: &String| {
-                    is_storable(path) && covers(&outside_git, path) && !start.dirty.contains(path)
+                    is_storable(path)
+                        && !is_folder(path)
+                        && covers(&outside_git, path)
+                        && !start.dirty.contains(path)
                 };
                 let mut wanted: Vec<_> =
                     found.files.iter().filter(|(path, _)| is_wanted(path)).collect();
@@ -261,6 +264,7 @@ impl Tracker {
     fn content_at_start(&mut self, path: &str, stamp: Option<&Stamp>) -> Option<Content> {
         let Some(stamp) = stamp else { return Some(Content::Absent) };
         match &mut self.earlier {
+            _ if is_folder(path) => return Some(Content::Folder),
             Earlier::Real { root, restored } if !restored.contains(path) => {
                 return Content::read(&root.join(path)).ok();
             }
@@ -314,8 +318,23 @@ impl Tracker {
                 && self.known.get(path).is_some_and(|it| it.stored_bytes > MOST_BYTES_OF_VERSIONS)
             {
                 self.deferred.insert(path.clone());
+            } else if self.stamps.get(path).is_some_and(|now| now.size > LARGEST_FILE) {
+                if before.get(path).is_none_or(|old| old.changed != self.stamps[path].changed) {
+                    let limit = text::bytes(LARGEST_FILE);
+                    warn_of_gap(
+                        writer,
+                        format!("{path} is larger than {limit}"),
+                        "not set it back",
+                    );
+                    let summary = "changed, and too large to keep".into();
+                    let effect = Step {
+                        summary,
+                        ..Step::new(Kind::State, format!("{FILE_PREFIX}{path}"), MAIN_AGENT)
+                    };
+                    add_change(effect, authors.last(), writer);
+                }
             } else if let Some(entry) = self.changed_entry(path, before.get(path), writer) {
-                let name = path.rsplit('/').next().unwrap_or(path);
+                let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or(path);
                 let named =
                     authors.iter().rfind(|author| author.arguments.to_string().contains(name));
                 add_change(entry.step(MAIN_AGENT, writer), named.or(authors.last()), writer);

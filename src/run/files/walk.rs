@@ -60,13 +60,12 @@ pub fn is_storable(path: &str) -> bool {
 pub fn tracked(root: &Path) -> Tracked {
     let data = std::path::absolute(home::data_dir()).unwrap_or_default();
     let mut walk = WalkBuilder::new(root);
-    walk.hidden(false)
-        .require_git(false)
-        .ignore(false)
-        .git_global(false)
-        .sort_by_file_name(Ord::cmp);
-    // A copy has no parents, and must leave out the same as its original.
-    walk.parents(false).filter_entry(move |entry| {
+    // What lies above a folder counts only up to its repository's root.
+    let home = dirs::home_dir();
+    let mut above = root.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
+    let is_in_repository = above.any(|folder| folder.join(".git").exists());
+    walk.hidden(false).ignore(false).current_dir(root).sort_by_file_name(Ord::cmp);
+    walk.require_git(is_in_repository).parents(is_in_repository).filter_entry(move |entry| {
         let is_environment =
             entry.file_name() == "node_modules" || entry.path().join("pyvenv.cfg").exists();
         !is_environment

@@ -313,8 +313,12 @@ impl CallMatcher {
             match self.nearest(sought, tolerance) {
                 Some((call, comparison)) => {
                     let first = comparison.differences.iter().min_by_key(is_a_result).cloned();
-                    let in_ids =
-                        || tolerance.judge(&comparison, &ids_in(&request.body), true).err();
+                    let in_ids = || {
+                        tolerance
+                            .judge(&comparison, &ids_in(&request.body), true)
+                            .err()
+                            .map(|it| *it)
+                    };
                     if let Some(difference) = first.or_else(in_ids) {
                         return difference.at_step(call.number);
                     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::analysis::texts;
 use crate::base::error::Result;
 use crate::protocol::{Request, json};
-use crate::run::net::urls;
+use crate::run::net::{headers, urls};
 use crate::store::Trace;
 use crate::trace::{Http, Part, Protocol, Step};
 
@@ -39,8 +39,16 @@ impl RequestContent {
 
     /// Equal for requests whose method, path, query and body are equal byte for byte.
     pub(super) fn fingerprint(&self) -> blake3::Hash {
-        let line = format!("{} {}\n", self.http.method, self.http.path);
+        let line = format!("{} {}\n", self.method(), self.http.path);
         blake3::Hasher::new().update(line.as_bytes()).update(&self.body).finalize()
+    }
+
+    /// The method, with the few headers that say what is asked for.
+    fn method(&self) -> String {
+        let values = headers::MATCHED
+            .into_iter()
+            .filter_map(|name| headers::value(&self.http.request_headers, name));
+        values.fold(self.http.method.clone(), |method, value| format!("{method} {value}"))
     }
 
     pub fn describe(&self) -> String {
@@ -64,7 +72,7 @@ impl RequestContent {
                 Some(first) => *first = json!([first.take(), value]),
             }
         }
-        json!({"method": self.http.method, "path": urls::endpoint(&self.http.path), "query": query})
+        json!({"method": self.method(), "path": urls::endpoint(&self.http.path), "query": query})
     }
 
     /// JSON is parsed, a form becomes the list of its parts, and any other body is one string.

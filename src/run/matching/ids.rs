@@ -46,8 +46,8 @@ impl RecordedIds {
             let reply = trace.agent_response(step).ok()?.decode();
             Some(ids_in(&serde_json::to_vec(&reply.parts).ok()?))
         };
-        let mut ids = Self::default();
-        ids.handed_over = ids_in(&recording.input().unwrap_or_default());
+        let handed_over = ids_in(&recording.input().unwrap_or_default());
+        let mut ids = Self { handed_over, ..Self::default() };
         for step in recording.all().map(|recorded| recorded.step) {
             if step.kind == Kind::Model {
                 ids.handed_over.extend(in_reply(&step).unwrap_or_default());
@@ -77,12 +77,14 @@ pub struct IdPairs {
     sent: Ids,
 }
 
-fn conflict(location: &str, recorded: String, actual: &str) -> Difference {
-    Difference {
-        location: location.into(),
-        recorded: Some(recorded.into()),
-        actual: Some(actual.into()),
-    }
+fn conflict(location: &str, recorded: String, actual: &str) -> Box<Difference> {
+    Box::new({
+        Difference {
+            location: location.into(),
+            recorded: Some(recorded.into()),
+            actual: Some(actual.into()),
+        }
+    })
 }
 
 impl IdPairs {
@@ -106,7 +108,7 @@ impl IdPairs {
         changes: &[IdChange],
         present: &Ids,
         guesses: bool,
-    ) -> Result<usize, Difference> {
+    ) -> Result<usize, Box<Difference>> {
         for id in present {
             if let Some(new) = self.new_by_recorded.get(id)
                 && !self.recorded().handed_over.contains(id)

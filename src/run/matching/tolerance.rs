@@ -130,9 +130,9 @@ impl Tolerance {
         comparison: &Comparison,
         present: &Ids,
         guesses: bool,
-    ) -> Result<usize, Difference> {
+    ) -> Result<usize, Box<Difference>> {
         match comparison.differences.first() {
-            Some(difference) => Err(difference.clone()),
+            Some(difference) => Err(difference.clone().into()),
             None => self.ids.check(&comparison.id_changes, present, guesses),
         }
     }

@@ -239,6 +239,7 @@ impl Download {
             first_byte_ms: self.first_byte_ms,
             duration_ms: self.started.elapsed().as_millis() as u64,
             failure: self.failure.clone(),
+            was_given_up: false,
         }
     }
 }

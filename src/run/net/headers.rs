@@ -19,7 +19,11 @@ pub const ACCEPTS_CA: &str = "x-retake-accepts-ca";
 pub const MCP_SESSION: &str = "x-retake-mcp-session";
 const CREDENTIALS: [&str; 5] =
     ["authorization", "x-api-key", "api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
-const KEPT_IN_REQUESTS: [&str; 6] = [
+/// These say what is asked for, as a path does, so they count when requests are matched.
+pub const MATCHED: [&str; 2] = ["range", "x-amz-target"];
+const KEPT_IN_REQUESTS: [&str; 8] = [
+    "openai-organization",
+    "openai-project",
     "content-type",
     "anthropic-version",
     "anthropic-beta",
@@ -87,7 +91,7 @@ pub fn to_map(pairs: &[(String, String)]) -> HeaderMap {
 }
 
 pub fn kept_in_request(headers: &HeaderMap) -> Vec<(String, String)> {
-    pairs(headers, |name| KEPT_IN_REQUESTS.contains(&name))
+    pairs(headers, |name| KEPT_IN_REQUESTS.contains(&name) || MATCHED.contains(&name))
 }
 
 /// Rate limits are kept only with a failure: they differ on each call, and explain only that one.
@@ -99,11 +103,12 @@ pub fn kept_in_response(headers: &HeaderMap, status: u16) -> Vec<(String, String
     })
 }
 
-/// Any header may matter to a tool, such as the `link` to a next page. The body is kept decoded.
+/// Any header may matter to a tool, such as the `link` to a next page. The body is kept decoded,
+/// and secret values are masked before they are stored.
 pub fn kept_for_tool(headers: &HeaderMap, method: &http::Method) -> Vec<(String, String)> {
     pairs(headers, |name| {
         let is_stale = name == "content-length" && method != http::Method::HEAD;
-        !is_stale && !HOP_BY_HOP.contains(&name) && !may_be_secret(name)
+        !is_stale && !HOP_BY_HOP.contains(&name)
     })
 }
 
@@ -112,9 +117,20 @@ pub fn credential_name(headers: &HeaderMap) -> Option<String> {
     CREDENTIALS.into_iter().find(|name| headers.contains_key(*name)).map(String::from)
 }
 
-fn may_be_secret(name: &str) -> bool {
+/// It is too short to stand for the key anywhere but among a user's own few.
+pub fn digest_of(key: &str) -> String {
+    let key = key.trim().rsplit(' ').next().unwrap_or_default();
+    blake3::hash(format!("retake credential 1 {key}").as_bytes()).to_hex()[..8].into()
+}
+
+pub fn credential_digest(headers: &HeaderMap) -> Option<String> {
+    text(headers, &credential_name(headers)?).map(digest_of)
+}
+
+pub fn may_be_secret(name: &str) -> bool {
     let words = ["auth", "-key", "token", "secret", "cookie"];
-    words.iter().any(|word| name.contains(word)) && name != "idempotency-key"
+    let others = ["idempotency", "authenticate", "page", "next", "continuation", "ratelimit"];
+    words.iter().any(|word| name.contains(word)) && !others.iter().any(|word| name.contains(word))
 }
 
 pub fn strip_secrets(headers: &mut HeaderMap) {
@@ -133,7 +149,8 @@ pub fn secrets(headers: &HeaderMap) -> impl Iterator<Item = &str> {
         .filter_map(|(name, value)| Some((name, value.to_str().ok()?)))
         .flat_map(|(name, value)| {
             value.split(';').filter_map(move |part| match name.as_str().ends_with("cookie") {
-                true => Some(part.split_once('=')?.1),
+                // A short cookie is a setting, such as a language, and not a session.
+                true => Some(part.split_once('=')?.1).filter(|value| value.len() >= 16),
                 false => part.rsplit(' ').next(),
             })
         })

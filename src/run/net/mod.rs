@@ -29,6 +29,8 @@ pub struct Received {
     pub duration_ms: u64,
     /// Why it is not whole.
     pub failure: Option<String>,
+    /// The client left before anything came, as it does at its time limit.
+    pub was_given_up: bool,
 }
 
 /// A response that Retake gives itself.

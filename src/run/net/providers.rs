@@ -41,6 +41,9 @@ fn wire_protocol<'de, D: Deserializer<'de>>(text: D) -> std::result::Result<Prot
     })
 }
 
+/// It holds the key for a server of which Retake knows only that it took another than the usual one.
+const OTHER_KEY: &str = "RETAKE_MODEL_KEY";
+
 /// Name, protocol, URL, its variable, key variables, and the starts of its models' names.
 type BuiltIn = (
     &'static str,
@@ -55,7 +58,7 @@ const BUILT_IN: [BuiltIn; 10] = [
     ("openai", Protocol::OpenaiChat, urls::OPENAI, "OPENAI_BASE_URL", &["OPENAI_API_KEY"], &["gpt-", "chatgpt-", "o1", "o3", "o4"]),
     ("openai-responses", Protocol::OpenaiResponses, urls::OPENAI, "OPENAI_BASE_URL", &["OPENAI_API_KEY"], &[]),
     ("anthropic", Protocol::Anthropic, urls::ANTHROPIC, "ANTHROPIC_BASE_URL", &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &["claude-"]),
-    ("gemini", Protocol::Gemini, urls::GEMINI, "GOOGLE_GEMINI_BASE_URL", &["GEMINI_API_KEY", "GOOGLE_API_KEY"], &["gemini-"]),
+    ("gemini", Protocol::Gemini, urls::GEMINI, "GOOGLE_GEMINI_BASE_URL", &["GOOGLE_API_KEY", "GEMINI_API_KEY"], &["gemini-"]),
     ("ollama", Protocol::Ollama, urls::OLLAMA, "OLLAMA_HOST", &["OLLAMA_API_KEY"], &[]),
     ("llamacpp", Protocol::OpenaiChat, "http://127.0.0.1:8080/v1", "LLAMACPP_BASE_URL", &[], &[]),
     ("openrouter", Protocol::OpenaiChat, "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", &["OPENROUTER_API_KEY"], &[]),
@@ -96,9 +99,34 @@ pub fn keys_in_environment() -> impl Iterator<Item = String> {
     names.filter_map(|name| variable(name))
 }
 
-/// The first of the variables that is set, or else the first.
+/// The first of the variables that is set, or else the usual one.
 fn key_in_use(keys: &[&str]) -> Option<String> {
-    keys.iter().find(|key| variable(key).is_some()).or(keys.first()).map(|key| (*key).into())
+    let usual = keys.iter().find(|key| **key != "GOOGLE_API_KEY");
+    keys.iter().find(|key| variable(key).is_some()).or(usual).map(|key| (*key).into())
+}
+
+/// The variable, of this process or of a `.env` file, that holds the key which `http` was sent with.
+fn variable_with_recorded_key(http: &Http) -> Option<(String, String)> {
+    let digest = http.credential_digest.as_ref()?;
+    let variables = config::all_variables(".".as_ref()).into_iter();
+    variables
+        .filter(|(_, value)| headers::digest_of(value) == *digest)
+        .min_by_key(|(name, _)| !name.ends_with("_API_KEY"))
+}
+
+/// The variable for the kind of key that `http` had, where that is not its provider's usual one.
+fn variable_for_header(protocol: Protocol, http: &Http, url: &str) -> Option<&'static str> {
+    let endpoint = variable("AZURE_OPENAI_ENDPOINT").map(|endpoint| origin(&endpoint));
+    let is_azure = origin(url).ends_with(".azure.com")
+        || endpoint == Some(origin(url))
+        || urls::join(url, &http.path).contains("/openai/deployments/");
+    match (http.credential.as_deref()?, protocol) {
+        ("api-key", _) => Some("AZURE_OPENAI_API_KEY"),
+        ("authorization", Protocol::Anthropic) => Some("ANTHROPIC_AUTH_TOKEN"),
+        ("authorization", Protocol::Gemini) => Some("GOOGLE_OAUTH_ACCESS_TOKEN"),
+        ("authorization", _) if is_azure => Some("AZURE_OPENAI_AD_TOKEN"),
+        _ => None,
+    }
 }
 
 /// Where Retake sends calls of its own.
@@ -107,6 +135,8 @@ pub struct Destination {
     pub protocol: Protocol,
     pub url: String,
     key_variable: Option<String>,
+    /// Its value, where that was looked up already, since it may be in a `.env` file.
+    key_from_file: Option<String>,
     /// The header that carried the key in the recording.
     key_header: Option<String>,
     headers: Vec<(String, String)>,
@@ -162,6 +192,7 @@ impl Provider {
             protocol,
             url: upstream.map_or(Ok(self.url.clone()), |url| upstream_for(url, protocol, ""))?,
             key_variable: self.key_variable.clone(),
+            key_from_file: None,
             key_header: None,
             headers: headers.map(|(_, http)| resent_headers(http)).unwrap_or_default(),
         })
@@ -219,15 +250,25 @@ impl Destination {
                 .map(|(_, provider)| provider)
                 .filter(|provider| origin(&provider.url) == origin(url))
         };
-        let key_variable = match here()
-            .find(|provider| family(provider.protocol) == family(protocol))
-            .or_else(|| here().next())
-        {
-            Some(provider) if provider.key_variable.is_some() || http.credential.is_none() => {
+        let provider =
+            here().find(|it| family(it.protocol) == family(protocol)).or_else(|| here().next());
+        let is_official = BUILT_IN.iter().any(|known| origin(known.2) == origin(url));
+        let recorded = variable_with_recorded_key(http);
+        let key_variable = match (provider, &recorded) {
+            (Some(own), _) if !own.built_in && own.key_variable.is_some() => {
+                own.key_variable.clone()
+            }
+            (_, Some((name, _))) => Some(name.clone()),
+            _ if let Some(name) = variable_for_header(protocol, http, url) => Some(name.into()),
+            (Some(provider), _) if provider.key_variable.is_some() || http.credential.is_none() => {
                 provider.key_variable.clone()
             }
-            _ if http.credential.as_deref() == Some("api-key") => {
-                Some("AZURE_OPENAI_API_KEY".into())
+            // The recording had another key, so this server is not known to be the one for the usual key.
+            _ if http.credential_digest.is_some()
+                && !is_official
+                && origin(url) == origin(&http.upstream) =>
+            {
+                Some(OTHER_KEY.into())
             }
             // A server that took no key gets none.
             _ => http.credential.as_ref().and_then(|_| usual_key_variable(protocol)),
@@ -235,6 +276,9 @@ impl Destination {
         Ok(Some(Self {
             protocol,
             url: base_url(url, "the recorded upstream")?,
+            key_from_file: recorded
+                .filter(|(name, _)| Some(name) == key_variable.as_ref())
+                .map(|(_, key)| key),
             key_variable,
             key_header: http.credential.clone(),
             headers: resent_headers(http),
@@ -243,7 +287,7 @@ impl Destination {
 
     fn key(&self) -> Option<(&str, String)> {
         let name = self.key_variable.as_deref()?;
-        Some((name, variable(name)?.trim().into()))
+        Some((name, self.key_from_file.clone().or(variable(name))?.trim().into()))
     }
 
     /// Fails if a call would be refused for want of a key. A local server may need none.
@@ -279,6 +323,7 @@ impl Destination {
             path: path.into(),
             request_headers: headers::kept_in_request(&sent),
             credential: headers::credential_name(&sent),
+            credential_digest: headers::credential_digest(&sent),
             ..Http::default()
         }
     }
@@ -301,6 +346,7 @@ impl Destination {
         let Some((variable, key)) = self.key() else { return Signer::Unsigned };
         match (self.protocol, self.key_header.as_deref()) {
             (_, Some("api-key")) => Signer::KeyHeader { name: "api-key", key },
+            (_, Some("authorization")) => Signer::Bearer(key),
             (Protocol::Anthropic, _) if !variable.ends_with("AUTH_TOKEN") => {
                 Signer::KeyHeader { name: "x-api-key", key }
             }

@@ -6,7 +6,7 @@ use std::path::Path;
 use reqwest::Url;
 
 use super::urls::{self, adapted, base_url, origin};
-use crate::base::config::variable;
+use crate::base::config::{dotenv_variables, variable};
 use crate::base::error::{Error, Result};
 use crate::secrets::Masker;
 
@@ -154,15 +154,6 @@ pub struct Routes {
     pub in_place_of_direct: Option<String>,
 }
 
-/// The variables in the nearest `.env`, which the program may load for itself.
-fn named_in_dotenv(folder: &Path) -> Vec<String> {
-    let file = folder.ancestors().find_map(|folder| std::fs::read(folder.join(".env")).ok());
-    let text = String::from_utf8_lossy(&file.unwrap_or_default()).replace('\u{feff}', "");
-    // Line by line, so that one which only another loader can read hides no other.
-    let pairs = text.lines().flat_map(|line| dotenvy::from_read_iter(line.as_bytes())).flatten();
-    pairs.filter(|(_, value)| !value.is_empty()).map(|(name, _)| name).collect()
-}
-
 impl Routes {
     /// What the variables hold now becomes the upstream, unless `upstream` replaces them all.
     /// `folder` is where the program runs.
@@ -171,12 +162,12 @@ impl Routes {
         extra: &[String],
         folder: &Path,
     ) -> Result<Self> {
-        let (mut routes, in_dotenv) = (Self::default(), named_in_dotenv(folder));
+        let (mut routes, in_dotenv) = (Self::default(), dotenv_variables(folder));
         for family in &FAMILIES {
             let first_set = family.variables.iter().find_map(|name| Some((variable(name)?, *name)));
             if first_set.is_none() && upstream.is_none() && family.default.is_some() {
                 // A loader does not override a variable that is set, so none may be.
-                if in_dotenv.iter().any(|name| family.variables.contains(&name.as_str())) {
+                if in_dotenv.iter().any(|(name, _)| family.variables.contains(&name.as_str())) {
                     continue;
                 }
                 routes.implied.extend(family.variables.iter().map(|name| name.to_string()));

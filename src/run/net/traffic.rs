@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::urls::{self, Address};
 use crate::base::config::{self, variable};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::protocol::detect;
 use crate::trace::Protocol;
 
@@ -188,6 +188,10 @@ impl TrafficRules {
     pub fn load() -> Result<Self> {
         let (project, mut rules): (Self, Self) =
             (config::project("network")?, config::user("network")?);
+        if project.live != rules.live && !project.live.is_empty() {
+            return Err(Error::new("`live` under `[network]` cannot be set for a project")
+                .hint(format!("move it to {}", config::user_file().display())));
+        }
         rules.telemetry.extend(project.telemetry);
         Ok(rules)
     }

@@ -46,7 +46,8 @@ impl SecretFilter {
     /// A header, such as a redirect's address, can hold a secret too.
     pub fn unmask_response(&self, mut served: Served) -> Served {
         for (_, value) in &mut served.headers {
-            *value = self.unmask_text(value);
+            // A session's cookie is never known again, and a replay needs none, so nothing is said.
+            *value = String::from_utf8_lossy(&self.masker.restore(value.as_bytes()).0).into_owned();
         }
         Served { body: self.unmask(&served.body), ..served }
     }

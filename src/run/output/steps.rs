@@ -10,10 +10,14 @@ use crate::base::text::one_line;
 use crate::protocol::{ReplyEdit, Response};
 use crate::run::control::Warning;
 use crate::run::edits::edit_reply;
-use crate::run::net::{Received, Served};
+use crate::run::net::{Received, Served, headers, urls};
 use crate::run::recorded::RecordedBranch;
+use crate::secrets::Masker;
 use crate::store::Trace;
 use crate::trace::*;
+
+/// At a path with one of these, a `token` in the response is a credential.
+const LOGIN_WORDS: [&str; 6] = ["login", "signin", "sign-in", "auth", "session", "token"];
 
 /// A step for what a user said.
 pub fn user_words(writer: &mut BranchWriter, agent: &str, words: &str) -> Step {
@@ -52,6 +56,18 @@ pub fn set_edited_output(writer: &mut BranchWriter, step: &mut Step, text: &str)
     step.add(Label::Edited);
 }
 
+fn masked_header(masker: &mut Masker, name: &str, value: &str) -> String {
+    if name == "set-cookie" {
+        let (cookie, attributes) = value.split_at(value.find(';').unwrap_or(value.len()));
+        let (name, value) = cookie.split_once('=').unwrap_or(("", cookie));
+        format!("{name}={}{attributes}", masker.hide(value))
+    } else if headers::may_be_secret(name) {
+        masker.hide(value)
+    } else {
+        masker.mask_text(value)
+    }
+}
+
 /// Completes a live call's step with what came back. Returns the masked body, and a model's reply.
 pub fn end_call(
     writer: &mut BranchWriter,
@@ -59,6 +75,16 @@ pub fn end_call(
     received: &Received,
 ) -> (Bytes, Option<Reply>) {
     let masker = &mut writer.secrets.masker;
+    // The headers come first, because the body may repeat a cookie or a token.
+    let headers = received
+        .headers
+        .iter()
+        .map(|(name, value)| (name.clone(), masked_header(masker, name, value)));
+    let headers: Vec<_> = headers.collect();
+    let path = step.http.as_ref().map(|http| urls::endpoint(&http.path).to_lowercase());
+    if path.is_some_and(|path| LOGIN_WORDS.iter().any(|word| path.contains(word))) {
+        masker.learn_from_login(&received.body);
+    }
     let body = match masker.mask_response(step.protocol, &received.body) {
         Cow::Borrowed(_) => received.body.clone(),
         Cow::Owned(masked) => {
@@ -69,10 +95,7 @@ pub fn end_call(
     let failure = received.failure.as_deref().map(|failure| masker.mask_text(failure));
     if let Some(http) = &mut step.http {
         http.status = received.status;
-        http.response_headers.clone_from(&received.headers);
-        for (_, value) in &mut http.response_headers {
-            *value = masker.mask_text(value);
-        }
+        http.response_headers = headers;
     }
     let answered = received.status != 0;
     step.output = if answered { writer.put_bytes(&body) } else { None };

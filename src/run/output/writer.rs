@@ -4,6 +4,7 @@
 //! first leaves nothing in the file. A replay never opens one.
 
 use foldhash::HashSet;
+use memchr::memmem;
 use serde_json::Value;
 
 use super::secrets::SecretFilter;
@@ -17,6 +18,7 @@ use crate::trace::*;
 
 /// The writer in the id of a step that was made while no branch was open.
 const UNSAVED: u32 = u32::MAX;
+const LONGEST_WAITING_INPUT: usize = 256 << 10;
 
 enum Target {
     Nowhere,
@@ -53,7 +55,7 @@ pub struct BranchWriter {
     reused_effects: HashSet<StepId>,
     /// The positions of this writer's effects among its steps.
     effect_seqs: Vec<u32>,
-    /// Input that was read before the branch was opened.
+    /// Input that was read before the branch was opened, and the start of a line.
     waiting_input: Vec<u8>,
     unsaved_steps: u32,
     needs_flush: bool,
@@ -109,7 +111,9 @@ impl BranchWriter {
         control: &Control,
     ) -> Result<Self> {
         let target = match draft {
-            Some(draft) => Target::Draft { writer: Writer::append(trace)?, branch: draft.into() },
+            Some(draft) => {
+                Target::Draft { writer: Writer::append(trace)?.with_rescue(), branch: draft.into() }
+            }
             None => Target::Nowhere,
         };
         Ok(Self::new(masker, target, Some(trace.clone()), control))
@@ -140,8 +144,7 @@ impl BranchWriter {
         self.needs_flush = true;
         self.flush();
         self.control.tell(Event::Started(branch));
-        let input = std::mem::take(&mut self.waiting_input);
-        self.add_input(&input);
+        self.add_input(b"");
         for effect in std::mem::take(&mut self.waiting_effects) {
             match effect {
                 WaitingEffect::Recorded(effect) => self.reuse_effect(effect),
@@ -288,15 +291,31 @@ impl BranchWriter {
         Some(self.body_writer()?.put_request(bytes, like.iter().find_map(|body| *body)))
     }
 
-    /// Keeps what the program read from its standard input.
+    /// Keeps what the program read from its standard input. A secret may come in two reads, so
+    /// the end of a line or of a private key is waited for.
     pub fn add_input(&mut self, bytes: &[u8]) {
-        if bytes.is_empty() {
-            return;
+        let waiting = &mut self.waiting_input;
+        waiting.extend_from_slice(bytes);
+        let mut whole = memchr::memrchr2(b'\n', b'\r', waiting).map_or(0, |end| end + 1);
+        if let Some(begin) = memmem::rfind(&waiting[..whole], b"-----BEGIN")
+            && memmem::find(&waiting[begin..whole], b"-----END").is_none()
+        {
+            whole = begin;
         }
-        let masked = self.secrets.masker.mask(bytes);
-        match self.open_branch() {
-            Some((writer, branch)) => writer.add_stdin(branch, &masked),
-            None => self.waiting_input.extend_from_slice(bytes),
+        if waiting.len() - whole > LONGEST_WAITING_INPUT {
+            whole = memchr::memrchr(b' ', &waiting[whole..])
+                .map_or(waiting.len(), |end| whole + end + 1);
+        }
+        self.store_input(whole);
+    }
+
+    fn store_input(&mut self, length: usize) {
+        if length > 0 && self.is_open() {
+            let bytes: Vec<_> = self.waiting_input.drain(..length).collect();
+            let masked = self.secrets.masker.mask(&bytes);
+            self.open_branch()
+                .into_iter()
+                .for_each(|(writer, branch)| writer.add_stdin(branch, &masked));
         }
     }
 
@@ -333,6 +352,7 @@ impl BranchWriter {
     /// Ends the branch, and returns it if one was made.
     pub fn finish(mut self, ending: &Ending) -> Result<Option<BranchId>> {
         self.place_waiting();
+        self.store_input(self.waiting_input.len());
         let Target::Open { mut writer, branch } = self.target else { return Ok(None) };
         writer.end_branch(branch, ending.clone());
         writer.finish()?;

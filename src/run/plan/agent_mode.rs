@@ -18,7 +18,7 @@ use crate::run::outcome::Outcome;
 use crate::run::output::BranchWriter;
 use crate::run::proxy::Forwarding;
 use crate::run::recorded::RecordedBranch;
-use crate::run::session::{Host, Rerun, RerunSetup, RunState, unread_servers};
+use crate::run::session::{Host, Rerun, RerunSetup, RunState, replayed_servers, unread_servers};
 use crate::secrets::Masker;
 use crate::trace::Ending;
 
@@ -127,6 +127,7 @@ pub fn run(
     let forwarding = Forwarding {
         rules: TrafficRules::load()?,
         is_rerun: true,
+        replayed: replayed_servers(recording, &effects),
         unread: unread_servers(&effects),
         keeper: site.network_keeper(),
     };

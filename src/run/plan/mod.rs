@@ -135,7 +135,7 @@ impl Plan {
         let rerun = &options.rerun;
         let (recording, setup) = load(trace, options.branch, rerun)?;
         let at = trace.step_at(&recording.branch, options.step)?;
-        let mut masker = setup.masker(trace.salt());
+        let mut masker = setup.masker(trace.salt(), trace.folder());
         let (mut typed, mut changes) = (Vec::new(), Vec::new());
         let here = options.changes.iter().map(|change| (options.step, change.clone()));
         for (step, change) in here.chain(options.later.iter().cloned()) {
@@ -216,7 +216,8 @@ impl Plan {
             ..Preview::default()
         };
         check_has_calls(&recording, false, &mut preview)?;
-        let (edits, mut masker) = (with_inherited(&recording, &[])?, setup.masker(trace.salt()));
+        let (edits, mut masker) =
+            (with_inherited(&recording, &[])?, setup.masker(trace.salt(), trace.folder()));
         let restart =
             Restart::new(&recording, nowhere, edits, options, &setup, &mut masker, &mut preview)?;
         let draft = name.map(|name| {
@@ -247,7 +248,8 @@ impl Plan {
     /// could not be saved.
     pub fn run(&self, name: Option<&str>, control: &Control) -> Result<Outcome> {
         let trace = &self.recording.trace;
-        let mut masker = self.setup.masker(trace.salt());
+        let mut masker =
+            self.setup.masker(trace.salt(), self.code_folder().unwrap_or(trace.folder()));
         for change in &self.typed {
             masked_change(&mut masker, change)?;
         }

@@ -254,6 +254,9 @@ impl Restart {
             allowed: options.allow.clone(),
             recorded_requests: effects.all().iter().filter(|effect| effect.is_request()).count(),
         });
+        for path in history.paths_without_start().into_iter().filter(|_| site.is_private) {
+            preview.warn(format!("{path} was too large to keep, so it is as it is today"));
+        }
         if !self.setup.all_http {
             preview.warn(
                 "this recording has no tool's requests, so none can be replayed; record it again"

@@ -29,6 +29,8 @@ pub struct Forwarding {
     pub is_rerun: bool,
     /// The servers to which the recording only has connections that were not read.
     pub unread: HashSet<Address>,
+    /// The servers whose requests can be replayed, whether or not they are running.
+    pub replayed: HashSet<Address>,
     /// The keeper of the program's network, if that is its own.
     pub keeper: Option<Arc<Keeper>>,
 }
@@ -75,6 +77,11 @@ impl Forwarder {
             lock(&self.outside_ports).insert(address.port);
         }
         listener
+    }
+
+    /// Whether a connection would be refused at once, which a client must learn before it sends anything.
+    pub fn is_closed(&self, address: &Address) -> bool {
+        !self.settings.replayed.contains(address) && self.listener_at(address) == Listener::Nobody
     }
 
     /// Opens a connection whose bytes are not read, if the run lets it.

@@ -63,6 +63,8 @@ impl Incoming {
 /// What the proxy does with a request.
 pub enum Verdict {
     Serve(Served),
+    /// The client gets nothing until it gives up, as it did in the recording.
+    Stall,
     Send {
         /// In place of the client's own request.
         instead: Option<(Outgoing, Protocol)>,

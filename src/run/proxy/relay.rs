@@ -102,6 +102,12 @@ impl Call {
         if let Some(decided) = decided {
             match decided.await.unwrap_or_else(|_| Verdict::Serve(ended())) {
                 Verdict::Serve(served) => return drop(answer.send(respond(served))),
+                Verdict::Stall => {
+                    return tokio::select! {
+                        () = answer.closed() => {}
+                        _ = self.stopped.wait_for(|stop| *stop) => {}
+                    };
+                }
                 Verdict::Send { instead, hold } => {
                     held = hold;
                     if let Some((instead, protocol)) = instead {
@@ -129,7 +135,8 @@ impl Call {
                     true => Served::no_answer(),
                     false => Served::error(client_protocol, 502, &why),
                 };
-                self.report(Received::nothing(why, started)).await;
+                let was_given_up = answer.is_closed();
+                self.report(Received { was_given_up, ..Received::nothing(why, started) }).await;
                 let _ = answer.send(respond(served));
             }
         }

@@ -195,6 +195,13 @@ impl Server {
                 let is_tls = scheme == "https";
                 self.check_credentials(&request)?;
                 if request.method() == http::Method::CONNECT {
+                    if self
+                        .forward
+                        .as_ref()
+                        .is_some_and(|(forwarder, _)| forwarder.is_closed(&address))
+                    {
+                        return Err(refuse(502, &format!("nothing listens at {address}")));
+                    }
                     let tunnel =
                         Tunnel { address, headers: request.headers().clone(), client_port };
                     tokio::spawn(self.open_tunnel(request, tunnel));

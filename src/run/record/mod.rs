@@ -42,7 +42,7 @@ impl Recording {
             Routes::from_environment(options.upstream.as_deref(), &options.redirect, &folder)?;
         let files = Files::new(&folder, &folder, &options.setup.watch, options.setup.snapshot)?;
         Ok(Self {
-            writer: Writer::create(path, &options.store)?,
+            writer: Writer::create(path, &options.store)?.with_rescue(),
             options,
             path: path.into(),
             folder,
@@ -76,7 +76,7 @@ impl Recording {
         routes.implied.retain(|_| all_http && !options.setup.no_sdk);
         let setup =
             Setup { interactive, all_http, implied: routes.implied.clone(), ..options.setup };
-        let mut masker = setup.masker(writer.salt());
+        let mut masker = setup.masker(writer.salt(), &folder);
         let command = (!options.argv.is_empty()).then(|| Command {
             argv: masker.mask_command(&options.argv),
             folder: folder.to_string_lossy().into_owned(),

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use gate::{Breakpoints, Gate};
 pub use host::Host;
-pub use outside::unread_servers;
+pub use outside::{replayed_servers, unread_servers};
 pub use rerun::{ForkPoint, LiveLimits, Rerun, RerunSetup};
 pub use state::RunState;
 use tokio::sync::mpsc::Receiver;

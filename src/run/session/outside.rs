@@ -14,7 +14,7 @@ use crate::run::net::allowed::{Allowed, Peer};
 use crate::run::net::traffic::Nature;
 use crate::run::net::urls;
 use crate::run::recorded::{RecordedBranch, RecordedStep};
-use crate::trace::{Http, Label, Status, attribute};
+use crate::trace::{Http, Label, Protocol, Status, attribute};
 
 /// So many recorded requests are read in search of the closest.
 const MOST_COMPARED: usize = 64;
@@ -118,6 +118,20 @@ impl RecordedRequests {
         let path = format!("{} {}", recorded.step.name, divergence.path);
         Some(Divergence { step: Some(recorded.under), path, ..divergence })
     }
+}
+
+/// The servers to which the recording has requests, a model's or a tool's.
+pub fn replayed_servers(recording: &RecordedBranch, effects: &Effects) -> HashSet<urls::Address> {
+    let steps =
+        recording.all().map(|it| it.step).chain(effects.all().iter().map(|it| it.step.clone()));
+    let mut servers: HashSet<_> =
+        steps.filter_map(|step| urls::Address::of(&step.agent_http()?.upstream)).collect();
+    // A call to it may have been recorded through a variable that led elsewhere.
+    servers.extend(
+        urls::Address::of(urls::OLLAMA)
+            .filter(|_| recording.all().any(|it| it.step.protocol == Some(Protocol::Ollama))),
+    );
+    servers
 }
 
 /// The servers to which the recording has connections, and no request that was read.

@@ -206,7 +206,7 @@ impl Rerun {
             let actual = format!("the agent {}", exited.describe());
             return Some(Divergence::instead_of(Some(&undone), &actual));
         }
-        if let Some(write) = self.requests.first_unmade_write().filter(|_| self.options.strict) {
+        if let Some(write) = self.requests.first_unmade_write() {
             let (recorded, actual) = (write.step.name.clone(), "no such request".into());
             return Some(Divergence {
                 step: Some(write.under),

@@ -287,6 +287,12 @@ impl ToolTable {
         keys
     }
 
+    pub fn any_runs_under_hook(&self) -> bool {
+        let is_running =
+            |tool: &OpenTool| !matches!(tool.hook, HookState::Unseen | HookState::Seen);
+        self.open.values().any(is_running)
+    }
+
     /// Of these tools, the one with the most of its name and its arguments in the request.
     pub fn likeliest(&self, keys: &[ToolKey], request: &[u8]) -> Option<ToolKey> {
         if keys.len() < 2 {

@@ -57,7 +57,8 @@ pub fn encrypt(app: &mut App, recipients: &str) -> Result<()> {
     }
     if !names.is_empty() {
         let protection = Protection::for_recipients(&names)?;
-        let warning = "Only these can open it afterwards. Be one of them, or lose it.";
+        protection.check_own()?;
+        let warning = "Only these can open it afterwards.";
         let rows = names.into_iter().map(|name| ("to", name)).chain([("warning", warning.into())]);
         app.push(Confirm::new("Encrypt the trace?", rows, |app| rewrite(app, protection)));
         return Ok(());

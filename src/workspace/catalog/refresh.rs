@@ -244,7 +244,7 @@ impl Catalog {
 
 fn condition(trace: &Trace) -> (&'static str, Option<Error>) {
     let recording = trace.branches().iter().any(|it| trace.state(it) == BranchState::Recording);
-    match trace.damage() {
+    match trace.damage_within(u64::MAX) {
         _ if recording => (state::RECORDING, None),
         Some(damage) => (state::DAMAGED, Some(damage)),
         None => (state::INDEXED, None),

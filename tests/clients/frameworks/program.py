@@ -10,6 +10,8 @@ class Program:
 
     def __init__(self, retake):
         self.retake = retake
+        # Those two files are read here, so a rerun must really write them.
+        retake.env["RETAKE_WRITABLE"] = str(retake.cwd)
 
     def command(self, *words):
         return words

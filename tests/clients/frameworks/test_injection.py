@@ -32,7 +32,8 @@ def test_startup_imports_next_to_nothing(retake):
     plain = retake.execute(sys.executable, "-c", code).stdout.split()
     added = set(python(retake, code).stdout.split()) - set(plain)
     assert "retake._imports" in added
-    assert added <= {"__future__", "sitecustomize", "retake", "retake._imports", "retake._watch"}
+    own = {"retake", "retake._environment", "retake._imports", "retake._watch"}
+    assert added <= {"__future__", "sitecustomize", *own}
 
 
 def test_no_sdk_turns_injection_off(retake):
@@ -58,7 +59,7 @@ def test_a_programs_own_package_called_agents_is_left_alone(retake):
     assert "does not fit" not in done.stderr
 
 
-def test_only_requests_to_retake_name_their_agent(retake, model):
+def test_requests_name_their_agent_to_retake_and_to_no_server(retake, model):
     code = """if True:
         import json, os, sys, urllib.request, httpx, requests, retake
 
@@ -72,7 +73,7 @@ def test_only_requests_to_retake_name_their_agent(retake, model):
     """
     with MockModel() as elsewhere:
         retake.record(sys.executable, "-c", code, elsewhere.url)
-    assert [step["agent"] for step in retake.steps(kind="model")] == ["Zoë/UI-UX"] * 3
+    assert [step["agent"] for step in retake.steps(kind="model")] == ["Zoë/UI-UX"] * 6
     assert len(elsewhere.requests) == 3
     assert not [key for sent in elsewhere.requests for key in sent.headers if "retake" in key]
 

@@ -169,7 +169,7 @@ def test_what_cannot_be_stored_is_named_and_the_rest_is_kept(retake, program, na
     replayed, while_replaying = rerun(retake, "replay")
     assert replayed["held"] == 1
     for said in while_recording, while_replaying:
-        assert f"{ADVICE} change=live" in said
+        assert f"{ADVICE} change=run" in said
         assert [place for place in places.split() if f".{place} (" not in said] == []
         assert "idle_jobs" not in said
     assert "hunter2" not in program.exported() + json.dumps(retake.steps()) + while_recording

@@ -1,5 +1,6 @@
 """Each HTTP client is recorded where it can be, and works as without Retake where it cannot."""
 
+import json
 import subprocess
 
 import pytest
@@ -55,9 +56,9 @@ def test_a_replay_gets_the_recorded_responses(retake, payments, program):
 def test_a_tools_requests_show_under_its_step(retake, payments, program, hooked):
     retake.record(*command(program, payments.url, *USUAL[program]))
     assert payments.orders == USUAL[program]
-    parents = [step["parent"] for step in retake.steps() if step.get("parent")]
-    assert parents == [step["step"] for step in retake.steps(kind="tool")]
-    assert len(parents) == len(USUAL[program])
+    shown = [retake.json("show", "run.retake", step["step"]) for step in retake.steps(kind="tool")]
+    orders = [[json.loads(made["body"])["order"] for made in step["requests"]] for step in shown]
+    assert orders == [[name] for name in USUAL[program]]
 
 
 @each_language

@@ -3,18 +3,20 @@
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
 
+pytestmark = pytest.mark.usefixtures("each_wall")
+
 AGENT = """
 import sys, openai, psycopg
-
-pytestmark = pytest.mark.usefixtures("each_wall")
 
 openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Go."}])
 with psycopg.connect(sys.argv[1]) as database:
@@ -69,3 +71,28 @@ def test_a_rerun_adds_no_row_until_it_is_allowed(retake, model, postgres):
         for count, rerun in enumerate(reruns, 2):
             retake.run(*rerun, "--yes", "--allow", address)
             assert rows() == count
+
+
+HOOKED_SQLITE = """
+import sqlite3, openai, retake
+
+database = sqlite3.connect("orders.db", isolation_level=None)
+database.execute("pragma journal_mode = wal")
+database.execute("create table if not exists orders (name)")
+
+@retake.tool
+def order(name):
+    database.execute("insert into orders values (?)", [name])
+
+order("one")
+openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Go."}])
+print("rows:", database.execute("select count(*) from orders").fetchone()[0])
+"""
+
+
+def test_a_hooked_tools_rows_are_in_a_database_that_the_program_keeps_open(retake, model):
+    assert "rows: 1" in retake.record(sys.executable, "-c", HOOKED_SQLITE).stdout
+    [step] = retake.steps(kind="model")
+    assert "rows: 1" in retake.run("fork", "run.retake", step["step"], "--yes").stdout
+    with closing(sqlite3.connect(retake.cwd / "orders.db")) as real:
+        assert real.execute("select count(*) from orders").fetchone()[0] == 1

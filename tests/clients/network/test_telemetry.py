@@ -6,6 +6,8 @@ import pytest
 
 from protocols.server import Answer, Server
 
+pytestmark = pytest.mark.usefixtures("each_wall")
+
 LANGSMITH = """
 from langchain_core.tracers.langchain import wait_for_all_tracers
 from langchain_openai import ChatOpenAI
@@ -18,8 +20,6 @@ import openai
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-pytestmark = pytest.mark.usefixtures("each_wall")
 
 provider = TracerProvider()
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))

@@ -11,7 +11,7 @@ const UNCOMMITTED: &str = "echo draft >> lib.txt; echo staged > staged.txt; git 
 const LOOK: &str = "LOOK=cd $(git rev-parse --show-toplevel); git status -sb -uall; git log --format=%s; tr -d '\\0' < app/state.db";
 const WRECK: &str = "cd $(git rev-parse --show-toplevel); echo two >> app/kept.txt; rm app/doomed.txt
     mkdir app/out; echo made > app/out/made.txt; printf 'row 2\\0' >> app/state.db; echo ran >> ~/.history
-    git add app/kept.txt; git commit -qm Agent; git reset -q --hard; git branch -f agent; cat app/kept.txt";
+    git add app/kept.txt; git commit -qm Agent; git reset -q --hard; git branch agent; git tag v1; mkdir empty; cat app/kept.txt";
 
 fn survives_every_rerun(top: &'static str, subfolder: &'static str) {
     under_both_walls(|mut machine| {
@@ -189,4 +189,54 @@ fn a_folder_that_is_too_large_still_records_and_says_what_a_rerun_will_lack() {
     let model = model(vec![sh("echo two >> log.txt; cat log.txt")]);
     machine.record(&model, &[]).says("only the files that this run changes");
     machine.retake("replay run.retake -y --strict").expect(0);
+}
+
+#[test]
+fn a_real_files_mode_and_time_stay_too() {
+    under_both_walls(|machine| {
+        let real = machine.sandbox.path("run.sh");
+        machine.sh("touch run.sh; mkdir ~/bin; touch ~/bin/tool");
+        let change = format!(
+            "chmod +x {0} ~/bin/tool; touch -cd 2001-01-01 {0}; touch own; chmod +x own; ./own",
+            real.display()
+        );
+        let model = model(vec![sh(&format!("({change}) 2> /dev/null && echo ran"))]);
+        machine.record(&model, &[]);
+        let look = "stat -c '%a %Y' run.sh ~/bin/tool";
+        let before = machine.sh(&format!("chmod 644 run.sh ~/bin/tool; touch run.sh; {look}"));
+        machine.retake("replay run.retake -y --strict").expect(0);
+        assert_eq!(machine.sh(look), before);
+    });
+}
+
+#[test]
+fn folders_that_the_run_made_are_gone_at_the_start_and_made_for_a_frozen_tool() {
+    under_both_walls(|machine| {
+        let model =
+            model(vec![sh("ls; mkdir out && git init -q inner"), sh("touch out/f; ls out")]);
+        machine.record(&model, &["HOOKED=1"]);
+        machine.retake("replay run.retake -y --strict --tool '*=run'").expect(0);
+        machine
+            .retake("fork run.retake 5 -y --args '{\"script\": \"touch out/g; ls out\"}'")
+            .expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool")[1], "g\n");
+    });
+}
+
+#[test]
+fn a_file_that_becomes_a_link_or_is_too_large_is_reported_truly() {
+    let mut machine = Machine::new(Wall::Landlock);
+    machine.sh("mkdir app; cd app; git init -q; echo big > .gitignore; echo a > one; truncate -s 17M big; cp -a . ../before");
+    machine.subfolder = "app";
+    machine
+        .record(&model(vec![sh("rm one; ln -s other one; echo more >> big")]), &[])
+        .says("big is larger than");
+    assert!(
+        machine.retake("replay run.retake --dry-run").text().contains("big was too large to keep")
+    );
+    machine.sandbox.write(
+        "run.patch",
+        machine.retake("files run.retake --patch").says("big is left out").stdout,
+    );
+    assert_eq!(machine.sh("cd ../before; git apply ../run.patch; readlink one"), "other\n");
 }

@@ -247,3 +247,31 @@ fn at_a_terminal_the_command_line_asks_too() {
     fork().sees("[s]end it").send("a\r").sees("| re_1 |");
     assert_eq!(asked(&shop), ["/v1/refunds order=other", "/v1/balance"]);
 }
+
+#[test]
+fn a_replay_that_leaves_a_recorded_write_out_has_diverged() {
+    let (machine, shop) = (Machine::new(Wall::Landlock), shop());
+    machine.sh("touch refunds");
+    machine.record(
+        &model(vec![]),
+        &[&format!("LOOK=[ -e refunds ] && curl -so /dev/null -d x {}/refunds", shop.url)],
+    );
+    machine.sh("rm refunds");
+    machine.retake("replay run.retake -y").expect(1).says("POST /v1/refunds");
+}
+
+#[test]
+fn a_time_limit_a_closed_port_and_a_range_are_what_they_were() {
+    let (machine, shop) = (Machine::new(Wall::Landlock), shop());
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (slow, url) = (silent.local_addr().unwrap(), &shop.url);
+    let script = format!(
+        "curl -sm 0.3 http://{slow}/; echo $?; curl -sp http://127.0.0.1:1/; echo $?; curl -sr $(cat range) {url}/a"
+    );
+    machine.sh("echo 0-2 > range");
+    let model = model(vec![sh(&script)]);
+    assert!(machine.record(&model, &[]).text().contains("28\n56\n"));
+    machine.retake("replay run.retake -y --strict").expect(0);
+    machine.sh("echo 8-9 > range");
+    machine.retake("replay run.retake -y --strict").expect(1).says("bytes=8-9");
+}

@@ -74,7 +74,7 @@ mod system {
     }
 
     /// `confine` gives no descriptor here, so there is nothing to answer.
-    pub fn supervise(_: OwnedFd, _: u16, _: Insiders, _: Judge) {}
+    pub fn supervise(_: OwnedFd, _: u16, _: Confinement, _: Insiders, _: Judge) {}
 
     /// A process that has left the program's group cannot be found here. It stays confined.
     pub fn kill_the_rest(_: &Confinement) {}

@@ -12,8 +12,9 @@ use crate::run::net::{coding, headers, urls};
 use crate::run::proxy::Incoming;
 use crate::run::recorded::RecordedStep;
 use crate::run::routing::Route;
-use crate::secrets::Masker;
+use crate::secrets::{Masker, without_logprobs};
 use crate::trace::{Http, Step, StepId};
+use bytes::Bytes;
 
 pub struct MaskedRequest<'a> {
     pub number: CallNumber,
@@ -34,15 +35,25 @@ impl<'a> MaskedRequest<'a> {
             path: masker.mask_text(&incoming.path),
             request_headers: headers::kept_in_request(&incoming.headers),
             credential: headers::credential_name(&incoming.headers),
+            credential_digest: incoming
+                .protocol
+                .and_then(|_| headers::credential_digest(&incoming.headers)),
             ..Http::default()
         };
         // The server is the one to refuse a body that cannot be decoded, so it is kept as it came.
         let plain =
             coding::decode(&incoming.headers, &incoming.body).unwrap_or(incoming.body.clone());
-        let (body, had_secrets) = match masker.mask(&plain) {
+        let mut masked = masker.mask(&plain);
+        if incoming.protocol.is_some() {
+            masked = without_logprobs(masked);
+        }
+        let (body, had_secrets) = match masked {
             Cow::Borrowed(_) => (plain.clone(), false),
-            Cow::Owned(masked) => (masked.into(), true),
+            Cow::Owned(masked) => (Bytes::from(masked), true),
         };
+        if incoming.protocol.is_some() {
+            masker.note_stored(body.clone());
+        }
         Self {
             number,
             incoming,

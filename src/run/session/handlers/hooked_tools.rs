@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{pauses, reports, tool_results};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::run::divergence::Divergence;
 use crate::run::edits::edited_value;
@@ -33,6 +33,10 @@ pub fn start(run: &mut RunState, hook: &ToolStart, origin: &Origin) -> Result<An
     };
     if hook.relayed && run.tools.is_running_in_program(&hooked) {
         return Ok(Answer::ToolStart { step: None, decision: Decision::Run { arguments: None } });
+    }
+    // What has changed by now is not this tool's doing.
+    if run.tracker.as_ref().is_some_and(|it| !it.is_slow()) && !run.tools.any_runs_under_hook() {
+        run.track_files(&[], false);
     }
     let had_these_arguments = |tool: &OpenTool| {
         let recorded = run.rerun.as_ref().zip(tool.step.agent_side.input);
@@ -170,6 +174,9 @@ fn facts(run: &RunState, rerun: &Rerun, tool: &OpenTool) -> ToolFacts {
     let recorded = match tool.recorded() {
         None => RecordedTool::Absent,
         Some(recorded) if must_be_entered(run, rerun, &recorded.step) => RecordedTool::ToBeEntered,
+        Some(recorded) if must_change_files_itself(run, rerun, recorded) => {
+            RecordedTool::ToBeEntered
+        }
         Some(recorded) if returned_value(&recorded.step).is_some() => RecordedTool::WithResult,
         Some(_) => RecordedTool::WithoutResult,
     };
@@ -195,6 +202,22 @@ fn must_be_entered(run: &RunState, rerun: &Rerun, tool: &Step) -> bool {
         || edited
             .chain(asked_again.iter().map(|call| &call.step))
             .any(|step| recording.is_inside(step, tool))
+}
+
+/// A tool that wrote to a database which the program keeps open cannot have that done for it.
+fn must_change_files_itself(run: &RunState, rerun: &Rerun, tool: &RecordedStep) -> bool {
+    let name = &tool.step.name;
+    let restorer = run.restorer.as_ref().filter(|_| {
+        !rerun.options.tools.contains_key(name) && !rerun.options.policy(name).always_runs()
+    });
+    let Some(file) = restorer.and_then(|it| it.open_file_among(&[tool.number].into())) else {
+        return false;
+    };
+    let why = format!(
+        "{name} runs again in the sandbox, because it changed {file}, which the program has open"
+    );
+    run.writer.secrets.warn(Error::new(why));
+    true
 }
 
 /// What the program got from a recorded tool, if it ended.

@@ -56,7 +56,10 @@ pub fn response(
                 run.conversations.held.note_other_call(number, http, body, &served.body);
             }
         }
-        Asked::ByTool => run.writer.update_effect(step),
+        Asked::ByTool => {
+            step.mark(attribute::GIVEN_UP, received.was_given_up);
+            run.writer.update_effect(step);
+        }
         _ => run.writer.update(step),
     }
     run.live_calls.add(number, call);

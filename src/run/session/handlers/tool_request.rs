@@ -168,6 +168,9 @@ fn replay(run: &mut RunState, found: &Effect) -> Result<Verdict, Halt> {
     }
     run.writer.reuse_effect(found.step.id);
     run.tally.requests.replayed += 1;
+    if found.step.is(attribute::GIVEN_UP) {
+        return Ok(Verdict::Stall);
+    }
     Ok(Verdict::Serve(run.writer.secrets.unmask_response(served)))
 }
 

@@ -17,7 +17,7 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket
 
 use super::filter::{Answer, Call, Calls};
 use crate::base::os::sockets::{Insiders, Listener, has_abstract_socket, program_name};
-use crate::base::os::wall::{Judge, Peer};
+use crate::base::os::wall::{Confinement, Judge, Peer};
 
 const DNS_PORT: u16 = 53;
 /// The C library looks up names and users through these, and they change nothing.
@@ -42,15 +42,29 @@ enum Address {
 struct Supervisor {
     calls: Calls,
     proxy_port: u16,
+    confinement: Confinement,
     insiders: Insiders,
     judge: Judge,
 }
 
 /// Goes on in the background until every confined process has ended.
-pub fn supervise(attempts: OwnedFd, proxy_port: u16, insiders: Insiders, judge: Judge) {
-    let supervisor = Arc::new(Supervisor { calls: Calls(attempts), proxy_port, insiders, judge });
+pub fn supervise(
+    attempts: OwnedFd,
+    proxy_port: u16,
+    confinement: Confinement,
+    insiders: Insiders,
+    judge: Judge,
+) {
+    let supervisor =
+        Arc::new(Supervisor { calls: Calls(attempts), proxy_port, confinement, insiders, judge });
     std::thread::spawn(move || {
         while let Some(call) = supervisor.calls.next() {
+            if let Confinement::WritesOnlyTo(writable) = &supervisor.confinement
+                && let Some(answer) = super::metadata::decide(call, writable)
+            {
+                supervisor.calls.answer(call, answer);
+                continue;
+            }
             let supervisor = supervisor.clone();
             // One attempt can wait for the user or for a slow server while others go on.
             std::thread::spawn(move || {

@@ -18,15 +18,19 @@ const CALL_NUMBER: u32 = 0;
 const CALL_ARCHITECTURE: u32 = 4;
 const SENDTO_ADDRESS_LENGTH: u32 = 16 + 5 * 8;
 
-fn rules(architecture: u32) -> [sock_filter; 11] {
+/// The calls with the numbers in `more` wait too.
+fn rules(architecture: u32, more: &[c_long]) -> Vec<sock_filter> {
     let rule = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| rule(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
     let skip = |value, if_equal, if_not| rule(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, if_not);
     let answer = |action| rule(BPF_RET | BPF_K, action, 0, 0);
-    [
-        load(CALL_ARCHITECTURE),
-        skip(architecture, 0, 7),
-        load(CALL_NUMBER),
+    let count = more.len() as u8;
+    let mut rules =
+        vec![load(CALL_ARCHITECTURE), skip(architecture, 0, 7 + count), load(CALL_NUMBER)];
+    for (passed, number) in (0..).zip(more) {
+        rules.push(skip(*number as u32, count - passed + 4, 0));
+    }
+    rules.extend([
         // A ring could connect without a system call. Programs do without one where it is missing.
         skip(SYS_io_uring_setup as u32, 6, 0),
         skip(SYS_connect as u32, 3, 0),
@@ -36,12 +40,13 @@ fn rules(architecture: u32) -> [sock_filter; 11] {
         answer(SECCOMP_RET_USER_NOTIF),
         answer(SECCOMP_RET_ALLOW),
         answer(SECCOMP_RET_ERRNO | ENOSYS as u32),
-    ]
+    ]);
+    rules
 }
 
 /// Puts the filter on this thread and on all that it starts. Their attempts arrive on the result.
-pub fn install() -> io::Result<OwnedFd> {
-    let mut rules = rules(ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?);
+pub fn install(more: &[c_long]) -> io::Result<OwnedFd> {
+    let mut rules = rules(ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?, more);
     let program = sock_fprog { len: rules.len() as u16, filter: rules.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true)?;
     // Before Linux 5.19 a signal can interrupt a call that waits for its answer.
@@ -59,7 +64,7 @@ pub fn install() -> io::Result<OwnedFd> {
 
 /// A filter stays with its thread, so it is tried on one that ends at once.
 pub fn can_be_installed() -> bool {
-    std::thread::spawn(|| install().is_ok()).join().unwrap_or(false)
+    std::thread::spawn(|| install(&[]).is_ok()).join().unwrap_or(false)
 }
 
 /// A call that waits for its answer.
@@ -67,6 +72,8 @@ pub fn can_be_installed() -> bool {
 pub struct Call {
     id: u64,
     pub thread: u32,
+    pub number: c_long,
+    pub arguments: [u64; 6],
     pub is_connect: bool,
     pub socket: RawFd,
     /// Where the address lies in the program's memory, and its length.
@@ -102,7 +109,8 @@ impl Calls {
                 let at = if is_connect { 1 } else { 4 };
                 let address = (arguments[at], arguments[at + 1] as u32 as usize);
                 let socket = arguments[0] as RawFd;
-                return Some(Call { id: found.id, thread: found.pid, is_connect, socket, address });
+                let (id, thread, number) = (found.id, found.pid, found.data.nr.into());
+                return Some(Call { id, thread, number, arguments, is_connect, socket, address });
             }
         }
     }

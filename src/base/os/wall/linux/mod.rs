@@ -4,6 +4,7 @@
 mod attempts;
 mod filter;
 mod layers;
+mod metadata;
 mod namespaces;
 
 use std::ffi::OsStr;
@@ -88,7 +89,9 @@ pub fn confine(
             set_child_subreaper(Some(getpid()))?;
         }
     }
-    Ok((Command::new(program), network.map(|_| filter::install()).transpose()?))
+    let has_layers = matches!(confinement, Confinement::Namespaces(_));
+    let more = if has_layers { Vec::new() } else { metadata::call_numbers() };
+    Ok((Command::new(program), network.map(|_| filter::install(&more)).transpose()?))
 }
 
 /// Kills what the program has left running, such as a daemon in a session of its own.

@@ -1,0 +1,240 @@
+//! Finding a secret by the name in front of it, as in `DB_PASSWORD=…` or `"apiKey": "…"`.
+//!
+//! The bytes may be JSON at any depth of escaping, so no span starts or ends inside an escape.
+
+use std::ops::Range;
+
+use super::shapes::{Care, in_token, run_end, run_start};
+use super::words::*;
+
+/// Parts of the names that can hold a secret. A search for them finds the few places to look at.
+pub const NAME_PARTS: &[&str] = &[
+    "key",
+    "Key",
+    "KEY",
+    "oken",
+    "TOKEN",
+    "ecret",
+    "SECRET",
+    "assw",
+    "assphr",
+    "PASS",
+    "_pwd",
+    "_PWD",
+    "_PAT",
+    "thorization",
+    "THORIZATION",
+    "ookie",
+    "COOKIE",
+    "sig=",
+    "ignature=",
+];
+const SCHEMES: [&str; 5] = ["Bearer ", "bearer ", "Basic ", "Token ", "token "];
+const LONGEST_QUOTED: usize = 4096;
+
+/// How a value is written after its name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Quoted,
+    /// `NAME=value`, as in a `.env` file.
+    Variable,
+    /// `?name=value`
+    Query,
+    /// `name: value` on a line of its own, as in YAML.
+    Line,
+    /// Anything else, which is often a program's expression.
+    Bare,
+}
+
+fn backslashes(bytes: &[u8], at: usize) -> usize {
+    run_end(bytes, at, |byte| byte == b'\\') - at
+}
+
+/// Where the string ends that a quote opened, which had `depth` backslashes in front of it.
+fn quoted_end(bytes: &[u8], start: usize, quote: u8, depth: usize) -> Option<usize> {
+    let (mut at, period) = (start, 2 * (depth + 1));
+    while at < start + LONGEST_QUOTED {
+        let run = backslashes(bytes, at);
+        match *bytes.get(at + run)? {
+            b'\n' => return None,
+            b'\'' | b'"' if quote == b'\'' => return Some(at),
+            b'"' if run % period == depth => return Some(at + run - depth),
+            // Such a quote ends a string round this one.
+            b'"' if (run + 1) % period != 0 => return None,
+            _ => at += run + 1,
+        }
+    }
+    None
+}
+
+fn unquoted_end(bytes: &[u8], start: usize, stops: &[u8]) -> usize {
+    let mut at = start;
+    loop {
+        let run = backslashes(bytes, at);
+        match bytes.get(at + run) {
+            Some(byte) if run > 0 && b"nrt".contains(byte) => return at,
+            Some(byte) if !byte.is_ascii_control() && *byte != b'"' && !stops.contains(byte) => {
+                if bytes[at..].starts_with(b"\\u0026") && stops.contains(&b'&') {
+                    return at;
+                }
+                at += run + 1;
+            }
+            _ => return at,
+        }
+        if at > start + LONGEST_QUOTED {
+            return start;
+        }
+    }
+}
+
+fn starts_a_line(bytes: &[u8], at: usize) -> bool {
+    let before = &bytes[..run_start(bytes, at, |byte| b" -<>".contains(&byte))];
+    matches!(before, [] | [.., b'\n' | b'"'] | [.., b'\\', b'n'])
+}
+
+fn ends_a_line(rest: &[u8]) -> bool {
+    let run = backslashes(rest, 0);
+    matches!(
+        (run, rest.get(run)),
+        (_, None | Some(b'\n' | b'\r' | b'"')) | (1.., Some(b'n' | b'r'))
+    )
+}
+
+/// The value after the name at `name`, and how it is written.
+fn value_after(bytes: &[u8], name: Range<usize>, text: &str) -> Option<(Range<usize>, Form)> {
+    let sign = run_end(bytes, name.end, |byte| b"\\\"'] ".contains(&byte));
+    let after_sign = match bytes.get(sign..)? {
+        [b':', b'=', ..] | [b'=', b'>', ..] => sign + 2,
+        [b':', b':', ..] | [b'=', b'=', ..] => return None,
+        [b':' | b'=', ..] => sign + 1,
+        _ => return None,
+    };
+    let start = run_end(bytes, after_sign, |byte| byte == b' ');
+    let (depth, name_is_quoted) =
+        (backslashes(bytes, start), bytes[name.end..sign].contains(&b'"'));
+    if let Some(&quote @ (b'"' | b'\'')) = bytes.get(start + depth) {
+        let start = start + depth + 1;
+        // The quote may be the one that ends a JSON string, as in `{"say": "Password:"}`.
+        let may_be_an_end =
+            !name_is_quoted && quote == b'"' && b",:]} \t\r\n\\\"".contains(bytes.get(start)?);
+        let end = quoted_end(bytes, start, quote, depth).filter(|_| !may_be_an_end)?;
+        return Some((start..end, Form::Quoted));
+    }
+    // A JSON value without quotes is no string, and would not be JSON with a placeholder in it.
+    if name_is_quoted || depth > 0 {
+        return None;
+    }
+    let is_tight = sign == name.end && start == after_sign && bytes[sign] == b'=';
+    let before = &bytes[..name.start];
+    if is_tight
+        && (matches!(before.last(), Some(b'?' | b'&'))
+            || before.ends_with(b"u0026")
+            || before.ends_with(b"&amp;"))
+    {
+        return Some((start..unquoted_end(bytes, start, b" &#'<>)`"), Form::Query));
+    }
+    if is_tight && is_variable(text) {
+        let end =
+            run_start(bytes, unquoted_end(bytes, start, b" "), |byte| b"'`,;".contains(&byte));
+        return Some((
+            start..run_start(bytes, end, |byte| byte == b'\\').max(start),
+            Form::Variable,
+        ));
+    }
+    let scheme = SCHEMES.into_iter().find(|scheme| bytes[start..].starts_with(scheme.as_bytes()));
+    let start = start + scheme.map_or(0, str::len);
+    let is_cookie = text.to_ascii_lowercase().ends_with("cookie");
+    let line_end = unquoted_end(bytes, start, if is_cookie { b"'" } else { b" '" });
+    if is_cookie || (starts_a_line(bytes, name.start) && ends_a_line(&bytes[line_end..])) {
+        return Some((start..line_end, Form::Line));
+    }
+    let end = unquoted_end(bytes, start, b" ',;&)}]<`");
+    Some((start..run_start(bytes, end, |byte| b".\\".contains(&byte)).max(start), Form::Bare))
+}
+
+/// Whether it is a call, an index or a path of names, as in `os.environ[` and `config.apiKey`.
+fn is_expression(value: &str) -> bool {
+    let head =
+        value.split(['(', '[']).next().unwrap_or(value).trim_end_matches([',', ';', '!', ')', ':']);
+    let is_name = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && is_made_of_words(part)
+    };
+    let goes_on = value[head.len()..].trim_start_matches(['(', '[']);
+    let is_call = head.len() < value.len()
+        && head.len() > 2
+        && is_made_of_words(goes_on.trim_matches(|c: char| !c.is_ascii_alphanumeric()));
+    let is_path = head.len() == value.len()
+        && head.contains(['.', '_'])
+        && !head.contains(|c: char| c.is_ascii_digit());
+    head.split('.').all(is_name)
+        && (is_call || is_path || (head.contains(['.', '_']) && head.len() < value.len()))
+}
+
+/// Whether it only says what the name says, as in `password=new_password` and `"secret": "Secret"`.
+fn repeats_the_name(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase();
+    let is_identifier = !value.contains(|c: char| c.is_ascii_digit()) && is_made_of_words(value);
+    is_identifier
+        && ["password", "passwd", "secret", "token", "key"]
+            .iter()
+            .any(|word| lower.trim_end_matches("_here").ends_with(word))
+}
+
+fn is_secret(name: &str, value: &str, form: Form, care: Care) -> bool {
+    if is_stand_in(value) || (form != Form::Quoted && is_expression(value)) {
+        return false;
+    }
+    let lower = name.to_ascii_lowercase();
+    let is_generated = looks_random(value.as_bytes()) && !value.contains("://");
+    if lower.ends_with("cookie") {
+        return value.contains('=') && is_generated;
+    }
+    if form == Form::Query
+        && (["key", "sig"].contains(&lower.as_str()) || lower.ends_with("signature"))
+    {
+        return is_generated;
+    }
+    let is_sentence =
+        value.split(' ').count() > 2 && !lower.ends_with("passphrase") && !is_variable(name);
+    let has_digit = value.contains(|c: char| c.is_ascii_digit());
+    match (Secrecy::of(name), form) {
+        (Secrecy::None, _) => false,
+        (_, Form::Variable | Form::Query) if care == Care::Address => {
+            value.len() >= 12 || (value.len() >= 6 && has_digit)
+        }
+        _ if is_sentence || repeats_the_name(value) => false,
+        (Secrecy::Certain, Form::Bare) => {
+            value.len() >= 5
+                && (has_digit || !is_made_of_words(value))
+                && !value.contains(['(', '[', '{'])
+        }
+        (Secrecy::Certain, _) => !value.starts_with(['|', '>', '[', '{']) || is_generated,
+        _ if care == Care::Address => is_generated,
+        _ => is_generated && !value.contains(' ') && !may_name_an_id(name),
+    }
+}
+
+/// The secret under the name of which `part` is a part.
+pub fn find(bytes: &[u8], part: Range<usize>, care: Care) -> Option<Range<usize>> {
+    let part_end = part.end - usize::from(bytes[part.end - 1] == b'=');
+    let end =
+        part_end + bytes[part_end..].iter().take(24).take_while(|byte| in_token(**byte)).count();
+    // Most such words are followed by no sign at all, and need no closer look.
+    if !matches!(
+        bytes.get(run_end(bytes, end, |byte| b"\\\"'] ".contains(&byte))),
+        Some(b':' | b'=')
+    ) {
+        return None;
+    }
+    let mut start = run_start(bytes, part.start, in_token);
+    if bytes[..start].ends_with(b"\\") {
+        start = part.start.min(start + if bytes[start] == b'u' { 5 } else { 1 });
+    }
+    let name = std::str::from_utf8(&bytes[start..end]).ok()?;
+    let (mut value, form) = value_after(bytes, start..end, name)?;
+    let text = String::from_utf8_lossy(&bytes[value.clone()]);
+    if let Some(scheme) = SCHEMES.into_iter().find(|scheme| text.starts_with(scheme)) {
+        value.start += scheme.len();
+    }
+    is_secret(name, &String::from_utf8_lossy(&bytes[value.clone()]), form, care).then_some(value)
+}
