@@ -85,7 +85,9 @@ def files(top: Path) -> None:
     empty.mkdir()
     with Model.serving() as upstream:
         for thinking in (0, 0.5):
-            added = record(large, upstream, STEPS, thinking) - record(empty, upstream, STEPS, thinking)
+            added = record(large, upstream, STEPS, thinking) - record(
+                empty, upstream, STEPS, thinking
+            )
             print(f"Added to a step, with a model that takes {thinking} s: {added:.1f} ms")
         for folder in (empty, large):
             record(folder, upstream, 1, 0)
@@ -97,7 +99,9 @@ def files(top: Path) -> None:
                         run(folder, BINARY, *rerun, *{"--yes", flag})
                         taken.append((time.perf_counter() - start) * 1000)
                 walled, bare = (statistics.median(taken) for taken in times.values())
-                print(f"{rerun[0]} in the {folder.name} folder: {walled:.0f} ms, {bare:.0f} without")
+                print(
+                    f"{rerun[0]} in {folder.name}: {walled:.0f} ms, {bare:.0f} without"
+                )
     print(next(line for line in run(large, BINARY, "doctor").splitlines() if "sandbox" in line))
 
 
@@ -127,7 +131,9 @@ def client(port: int, rival: str) -> None:
             times[name].append(timed(connection, "/orders", body))
     direct = statistics.median(times.pop("direct"))
     for name, taken in times.items():
-        print(f"Added to an HTTPS call of 10 KB by {name}: {statistics.median(taken) - direct:.2f} ms")
+        print(
+            f"Added to an HTTPS call of 10 KB by {name}: {statistics.median(taken) - direct:.2f} ms"
+        )
 
 
 def https(top: Path) -> None:

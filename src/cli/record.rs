@@ -46,7 +46,7 @@ pub(super) struct Arguments {
     /// Keep each version of the files that match, such as 'prompts/*.md'
     #[arg(long, value_name = "GLOB")]
     watch: Vec<String>,
-    /// Keep the folder's changes at each step, so that a fork runs in a restored copy
+    /// Keep committed files too, so that the trace can be rerun without the project
     #[arg(long)]
     snapshot: bool,
     /// Show the run in the TUI as it happens
@@ -55,7 +55,7 @@ pub(super) struct Arguments {
     /// Pause before the agent acts on a step that matches, such as tool:place_order
     #[arg(long = "break", value_name = "QUERY", requires = "tui")]
     breakpoints: Vec<String>,
-    /// Do not put the Python SDK on the command's path
+    /// Load none of Retake's code into a Python or Node program
     #[arg(long)]
     no_sdk: bool,
     /// Mask credentials only, not all that looks like a secret

@@ -78,11 +78,12 @@ fn starts_as_text(run: &[u8]) -> bool {
 pub fn find(bytes: &[u8], find: impl Fn(&[u8]) -> Vec<Span>) -> Vec<Span> {
     let (mut spans, mut at) = (Vec::new(), 0);
     while let Some(run) = next_run(bytes, at) {
-        let lines = lines_from(bytes, run.clone());
-        at = lines.last().map_or(run.end, |last| last.end);
+        at = run.end;
         if !starts_as_text(&bytes[run.clone()]) {
             continue;
         }
+        let lines = lines_from(bytes, run.clone());
+        at = lines.last().map_or(run.end, |last| last.end);
         let mut joined: Vec<u8> =
             lines.iter().flat_map(|line| &bytes[line.clone()]).copied().collect();
         joined.truncate(joined.len() - usize::from(joined.len() % 4 == 1));

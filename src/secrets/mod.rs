@@ -19,7 +19,6 @@ mod tests;
 mod words;
 
 use std::borrow::Cow;
-
 use std::path::Path;
 
 use bytes::Bytes;
@@ -27,7 +26,6 @@ pub use encoded::without_logprobs;
 use memchr::memmem::{self, Finder};
 
 use crate::base::config;
-
 use crate::trace::Protocol;
 use placeholder::{Placeholders, Span};
 pub use redact::redact;

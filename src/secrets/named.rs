@@ -104,6 +104,10 @@ fn ends_a_line(rest: &[u8]) -> bool {
 fn value_after(bytes: &[u8], name: Range<usize>, text: &str) -> Option<(Range<usize>, Form)> {
     let sign = run_end(bytes, name.end, |byte| b"\\\"'] ".contains(&byte));
     let after_sign = match bytes.get(sign..)? {
+        // The value of a variable may itself start with a sign.
+        [b'=', ..] if sign == name.end && is_variable(text) && starts_a_line(bytes, name.start) => {
+            sign + 1
+        }
         [b':', b'=', ..] | [b'=', b'>', ..] => sign + 2,
         [b':', b':', ..] | [b'=', b'=', ..] => return None,
         [b':' | b'=', ..] => sign + 1,
@@ -148,40 +152,38 @@ fn value_after(bytes: &[u8], name: Range<usize>, text: &str) -> Option<(Range<us
     if is_cookie || (starts_a_line(bytes, name.start) && ends_a_line(&bytes[line_end..])) {
         return Some((start..line_end, Form::Line));
     }
-    let end = unquoted_end(bytes, start, b" ',;&)}]<`");
+    // Only a form's fields are joined by `&`, and they have no space after the sign.
+    let end = unquoted_end(bytes, start, if is_tight { b" ',;&)}]<`" } else { b" ',;)}]<`" });
     Some((start..run_start(bytes, end, |byte| b".\\".contains(&byte)).max(start), Form::Bare))
 }
 
 /// Whether it is a call, an index or a path of names, as in `os.environ[` and `config.apiKey`.
-fn is_expression(value: &str) -> bool {
+fn is_expression(value: &str, form: Form) -> bool {
     let head =
         value.split(['(', '[']).next().unwrap_or(value).trim_end_matches([',', ';', '!', ')', ':']);
     let is_name = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && is_made_of_words(part)
     };
     let goes_on = value[head.len()..].trim_start_matches(['(', '[']);
-    let is_call = head.len() < value.len()
+    let is_call = value[head.len()..].starts_with(['(', '['])
         && head.len() > 2
         && is_made_of_words(goes_on.trim_matches(|c: char| !c.is_ascii_alphanumeric()));
-    let is_path = head.len() == value.len()
-        && head.contains(['.', '_'])
-        && !head.contains(|c: char| c.is_ascii_digit());
-    head.split('.').all(is_name)
-        && (is_call || is_path || (head.contains(['.', '_']) && head.len() < value.len()))
+    let is_path = head.len() == value.len() && !head.contains(|c: char| c.is_ascii_digit());
+    // `NAME=a_b` is a line of a `.env` file far more often than it is a program's.
+    let joins: &[char] = if form == Form::Variable { &['.'] } else { &['.', '_'] };
+    let is_joined = head.contains(joins) && (is_path || head.len() < value.len());
+    head.split('.').all(is_name) && (is_call || is_joined)
 }
 
 /// Whether it only says what the name says, as in `password=new_password` and `"secret": "Secret"`.
 fn repeats_the_name(value: &str) -> bool {
-    let lower = value.to_ascii_lowercase();
     let is_identifier = !value.contains(|c: char| c.is_ascii_digit()) && is_made_of_words(value);
-    is_identifier
-        && ["password", "passwd", "secret", "token", "key"]
-            .iter()
-            .any(|word| lower.trim_end_matches("_here").ends_with(word))
+    let last = words(value).into_iter().rfind(|word| word != "here").unwrap_or_default();
+    is_identifier && ["password", "passwd", "secret", "token", "key", "apikey"].contains(&&*last)
 }
 
 fn is_secret(name: &str, value: &str, form: Form, care: Care) -> bool {
-    if is_stand_in(value) || (form != Form::Quoted && is_expression(value)) {
+    if is_stand_in(value) || (form != Form::Quoted && is_expression(value, form)) {
         return false;
     }
     let lower = name.to_ascii_lowercase();

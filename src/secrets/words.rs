@@ -39,6 +39,7 @@ const DOUBTFUL_ENDINGS: &[&str] = &[
 /// Words that make a key or a token an ordinary value.
 const HARMLESS_WORDS: &[&str] = &[
     "booking",
+    "bos",
     "cache",
     "cancellation",
     "cart",
@@ -56,6 +57,7 @@ const HARMLESS_WORDS: &[&str] = &[
     "object",
     "offer",
     "order",
+    "pad",
     "page",
     "pagination",
     "paging",
@@ -116,7 +118,7 @@ const STAND_INS: &[&str] = &[
 const INSTRUCTIONS: &[&str] = &["your", "masked", "redacted", "placeholder"];
 
 /// The lower-case words of `API_KEY`, `--api-key` or `apiKey`.
-fn words(name: &str) -> Vec<String> {
+pub fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower = false;
     for c in name.chars() {
@@ -157,7 +159,9 @@ impl Secrecy {
         } else if has_one_of(HARMLESS_WORDS) && !(is_key && has_one_of(&["api", "secret", "auth"]))
         {
             Self::None
-        } else if (is_key && has_one_of(SECRET_KINDS)) || (last == "pass" && is_variable(name)) {
+        } else if (is_key && has_one_of(SECRET_KINDS))
+            || (matches!(last, "pass" | "token") && is_variable(name) && !before.is_empty())
+        {
             Self::Certain
         } else if DOUBTFUL_ENDINGS.contains(&last)
             || has_one_of(&["secret"])
@@ -223,9 +227,14 @@ pub fn is_made_of_words(value: &str) -> bool {
 /// Whether it stands for a value that something else puts there, as `$TOKEN` and `<key>` do.
 fn is_reference(value: &str) -> bool {
     let is_name = |name: &str| is_made_of_words(name.trim_matches(['{', '}', '(', ')', ' ']));
+    let is_capitals = |name: &str| name.bytes().all(|it| it.is_ascii_uppercase() || it == b'_');
     match value.as_bytes() {
-        [b'$', b'{', ..] | [b'{', b'{', ..] => true,
-        [b'$' | b'%' | b'{' | b'<', ..] => is_name(value[1..].trim_end_matches('%')),
+        [b'$', b'{', ..] | [b'{', b'{', ..] | b"%s" => true,
+        [b'$' | b'%', b'(', ..] | [b'{' | b'<', ..] => is_name(value[1..].trim_end_matches(")s")),
+        [b'$' | b'%', ..] => {
+            let name = value[1..].trim_end_matches('%');
+            is_capitals(name) || (is_name(name) && names_a_secret(name))
+        }
         _ => false,
     }
 }

@@ -43,7 +43,7 @@ enum Command {
         /// Spare the N that changed last
         #[arg(long, value_name = "N")]
         keep: Option<usize>,
-        /// Those with notes or forks too, and encrypted ones
+        /// Those with notes, forks or a seal too, and encrypted ones
         #[arg(long)]
         all: bool,
         /// Do not ask

@@ -1,3 +1,4 @@
+mod names;
 mod redaction;
 
 use base64::Engine;

@@ -18,8 +18,12 @@ fn signer(dir: &Path, seed: u8) -> Signer {
     Signer::read(&file).unwrap()
 }
 
-fn recipients() -> Protection {
-    Protection::Recipients(vec![age::x25519::Identity::generate().to_public()])
+/// Encrypts to a key that is nobody's, which Retake does only to a copy.
+fn encrypt(path: &Path) {
+    let copy = path.with_extension("encrypted");
+    let recipient = age::x25519::Identity::generate().to_public();
+    rekey(path, Some(&copy), &Protection::Recipients(vec![recipient])).unwrap();
+    std::fs::rename(copy, path).unwrap();
 }
 
 fn verified(path: &Path) -> Verified {
@@ -126,7 +130,7 @@ fn a_removed_or_replaced_seal_shows_against_what_the_user_expects() {
 #[test]
 fn a_forged_frame_with_correct_checksums_fails_authentication() {
     let (_dir, path, sent) = sealed_trace();
-    rekey(&path, None, &recipients()).unwrap();
+    encrypt(&path);
     assert_eq!(verified(&path).seals.len(), 1);
     let file = TraceFile::open(&path).unwrap();
     let mut frames = Vec::new();
@@ -151,8 +155,10 @@ fn a_forged_frame_with_correct_checksums_fails_authentication() {
 fn flip_bits(mut chosen: impl FnMut(usize) -> bool) {
     let (dir, path, sent) = sealed_trace();
     let (flipped, repaired) = (dir.path().join("flipped"), dir.path().join("repaired"));
-    for protection in [Protection::None, recipients()] {
-        rekey(&path, None, &protection).unwrap();
+    for encrypted in [false, true] {
+        if encrypted {
+            encrypt(&path);
+        }
         let whole = std::fs::read(&path).unwrap();
         for bit in (0..whole.len() * 8).filter(|&bit| chosen(bit)) {
             let mut bytes = whole.clone();
@@ -187,7 +193,7 @@ fn every_flipped_bit_is_detected() {
 #[test]
 fn a_repair_survives_any_changed_byte_of_the_preamble() {
     let (dir, path, sent) = sealed_trace();
-    rekey(&path, None, &recipients()).unwrap();
+    encrypt(&path);
     for at in 0..frame::PREAMBLE {
         let mut bytes = std::fs::read(&path).unwrap();
         bytes[at] ^= 0x40;

@@ -10,8 +10,7 @@ class Program:
 
     def __init__(self, retake):
         self.retake = retake
-        # Those two files are read here, so a rerun must really write them.
-        retake.env["RETAKE_WRITABLE"] = str(retake.cwd)
+        retake.observe()
 
     def command(self, *words):
         return words

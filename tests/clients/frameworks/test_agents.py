@@ -55,6 +55,7 @@ def test_a_handoff_changes_the_agent(retake, model, program):
 
 
 def test_one_edit_repairs_a_crew_of_five(retake, model):
+    retake.observe()
     sample = ROOT / "sample-traces/crew"
     model.rule = runpy.run_path(sample / "make.py")["rule"]
     orders = retake.cwd / "orders.txt"

@@ -32,6 +32,7 @@ def test_values_and_errors_come_back_as_they_were(retake, program, name, edited)
 
 
 def test_a_value_that_is_not_data_is_reported(retake):
+    retake.observe()
     code = """if True:
         import pathlib, retake
 
@@ -54,6 +55,7 @@ def test_a_value_that_is_not_data_is_reported(retake):
 
 
 def test_an_error_from_a_module_that_only_the_tool_imports_keeps_its_base_and_text(retake):
+    retake.observe()
     (retake.cwd / "lazy.py").write_text("class Gone(LookupError): pass")
     code = """if True:
         import sys, retake

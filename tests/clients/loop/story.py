@@ -21,6 +21,7 @@ def rule(request):
 def record(retake, model, client, *flags):
     """Records the wrong order, and returns the requests that the model got."""
     model.rule = rule
+    retake.observe()
     runtime = "node" if client.endswith(".mjs") else sys.executable
     retake.record(runtime, Path(__file__).parent / "programs" / client, *flags)
     assert answers(retake) == ["Looked up AAPL, filled AAPL."]

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -63,13 +64,14 @@ def test_tools_run_once_and_edits_reach_the_client_and_server(retake, model, wra
     assert program.ran() == []
     assert model.take() == []
 
-    forked = program.fork(tools[0], "--result", "AAPL.US")
+    allow = ["--allow", urlsplit(wrapped[3]).netloc] if "--url" in wrapped else []
+    forked = program.fork(tools[0], "--result", "AAPL.US", *allow)
     assert forked["answer"] == "Bought AAPL.US."
     assert forked["held"][0]["structuredContent"] == {"result": "AAPL.US"}
     assert program.ran() == [*TOOLS[1:3], "place_order AAPL.US"]
 
     # Over HTTP the server refuses an argument that differs from its header.
-    program.fork(tools[3], "--args", '{"ticker": "トヨタ"}')
+    program.fork(tools[3], "--args", '{"ticker": "トヨタ"}', *allow)
     assert program.ran() == ["place_order トヨタ"]
 
 

@@ -1,6 +1,7 @@
 import subprocess
 
 import pytest
+
 from network.servers import Authority, Payments
 
 

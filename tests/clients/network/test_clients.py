@@ -4,8 +4,8 @@ import json
 import subprocess
 
 import pytest
-from network.servers import Authority, Payments, command
 
+from network.servers import Authority, Payments, command
 from support import ROOT
 
 USUAL = {

@@ -6,8 +6,8 @@ import shutil
 import sys
 
 import pytest
-from network.servers import PROGRAMS, command, refund_once
 
+from network.servers import PROGRAMS, command, refund_once
 from support import MockModel
 
 # Each starts the command in its arguments with hardly any variables, as an MCP client does.

@@ -4,8 +4,8 @@ import json
 import os
 
 import pytest
-from network.servers import command, refund_once
 
+from network.servers import command, refund_once
 from protocols.server import Answer, Server
 
 pytestmark = pytest.mark.usefixtures("each_wall")

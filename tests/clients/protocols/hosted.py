@@ -2,6 +2,7 @@
 
 Importing a model client takes seconds, and the tests rerun their agent hundreds of times. So the
 command only hands its environment to the test, which runs the agent and sends back its output.
+A sandbox would hold that connection, so its reruns need `--no-sandbox`.
 """
 
 import contextlib

@@ -54,7 +54,7 @@ def check_recording(retake, exchanges):
             retake.record(*host.command, flags=["--upstream", upstream.url])
         sent = [(e["method"], e["path"], e["request"].encode()) for e in exchanges]
         assert [(r.method, r.path, r.body) for r in upstream.received] == sent
-        retake.run("replay", "run.retake", "--yes")
+        retake.run("replay", "run.retake", "--yes", "--no-sandbox")
         assert host.outcomes == [expected, expected]
 
 

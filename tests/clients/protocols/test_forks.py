@@ -35,9 +35,8 @@ class Story:
         """What the provider got."""
         self.host.outcomes.clear()
         self.branch = next(self.names)
-        self.retake.run(
-            "fork", "run.retake", step, "--mode", mode, "--yes", "--name", self.branch, *edit
-        )
+        flags = ["--mode", mode, "--yes", "--no-sandbox", "--name", self.branch]
+        self.retake.run("fork", "run.retake", step, *flags, *edit)
         assert not self.provider.failures, self.provider.failures[0]
         assert len(self.host.outcomes) == (mode == "agent"), "the client failed"
         return self.provider.take()
@@ -135,7 +134,8 @@ def test_thinking_stays_where_it_is_valid_and_its_loss_is_announced(story):
     sent = story.fork(story.step(kind="tool", name="lookup"), "agent", "--result", "AAPL.US")
     assert thinks(sent[-1]) == [True, True]
     assert thinks(story.fork(story.calls[1], "agent", "--system", "New")[-1]) == [False, True]
-    preview = story.retake.run("fork", "run.retake", story.calls[1], "--system", "New", "--yes")
+    flags = ["--system", "New", "--yes", "--no-sandbox"]
+    preview = story.retake.run("fork", "run.retake", story.calls[1], *flags)
     assert "thinking is dropped" in preview.stderr
 
 

@@ -61,6 +61,10 @@ class Retake:
         # These words go in front of the binary.
         self.wrapper = []
 
+    def observe(self):
+        """Makes a rerun's writes to `cwd` real, so that a test can read what its program saw."""
+        self.env["RETAKE_WRITABLE"] = str(self.cwd)
+
     def run(self, *args, **options):
         """Runs `retake ARGS`. Takes the options of `execute`."""
         return self.execute(*self.wrapper, BINARY, *args, **options)

@@ -60,7 +60,8 @@ def test_a_stranger_reads_a_forked_sealed_and_encrypted_trace(retake, model):
     agrees_with_the_binary(retake, path, plain)
 
     identity = pyrage.x25519.Identity.generate()
-    retake.run("encrypt", path, "--recipient", identity.to_public())
+    own = {"RETAKE_IDENTITY": str(identity)}
+    retake.run("encrypt", path, "--recipient", identity.to_public(), env=own)
     encrypted = Trace(path, lambda wrapped: pyrage.decrypt(wrapped, [identity]))
     assert (encrypted.steps, encrypted.seals) == (plain.steps, plain.seals)
 

@@ -93,7 +93,7 @@ fn input_output_and_the_exit_code_pass_through() {
         .run_with_input(&words, b"typed")
         .expect(7)
         .says("no model call was recorded")
-        .says("load_dotenv");
+        .says("HTTPS_PROXY");
     assert_eq!(ran.text(), "typed");
 }
 

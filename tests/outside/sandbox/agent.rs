@@ -1,30 +1,18 @@
 //! An agent whose tools run a shell, make a request through its proxy, and connect by themselves.
 
-use std::io::{BufReader, Read, Write};
+use std::io::Read;
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::support::agents::{Chat, setting};
-use crate::support::http::{self, Message};
+use crate::support::http;
 
 fn shell(script: &str) -> String {
     let output = Command::new("sh").args(["-c", script]).output().unwrap();
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
-}
-
-fn request(method: &str, url: &str, body: &str) -> String {
-    let proxy = setting("http_proxy").unwrap();
-    let (credentials, address) = proxy.trim_start_matches("http://").split_once('@').unwrap();
-    let mut stream = TcpStream::connect(address).unwrap();
-    let (credentials, length) = (BASE64_STANDARD.encode(credentials), body.len());
-    let head = format!("proxy-authorization: Basic {credentials}\r\ncontent-length: {length}");
-    write!(stream, "{method} {url} HTTP/1.1\r\nhost: shop\r\n{head}\r\n\r\n{body}").unwrap();
-    Message::read(&mut BufReader::new(stream)).map_or("no answer".into(), |it| it.text())
 }
 
 fn insert(address: &str) -> std::io::Result<String> {
@@ -42,7 +30,7 @@ fn run_tool(name: &str, arguments: &Value) -> String {
     match name {
         "sh" => shell(text("script")),
         "insert" => insert(text("address")).unwrap_or_else(|cause| cause.to_string()),
-        _ => request(text("method"), text("url"), text("body")),
+        _ => http::through_proxy(text("method"), text("url"), text("body")),
     }
 }
 

@@ -3,6 +3,9 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 #[derive(Debug, Clone, Default)]
 pub struct Message {
     /// The request line or the status line.
@@ -75,4 +78,15 @@ pub fn open(
 
 pub fn post(url: &str, headers: &[(&str, &str)], body: &[u8]) -> Message {
     Message::read(&mut open("POST", url, headers, body)).unwrap_or_default()
+}
+
+/// Asks as a client does that follows `http_proxy`, and returns the response's text.
+pub fn through_proxy(method: &str, url: &str, body: &str) -> String {
+    let proxy = std::env::var("http_proxy").unwrap();
+    let (credentials, address) = proxy.trim_start_matches("http://").split_once('@').unwrap();
+    let mut stream = TcpStream::connect(address).unwrap();
+    let (credentials, length) = (BASE64_STANDARD.encode(credentials), body.len());
+    let head = format!("proxy-authorization: Basic {credentials}\r\ncontent-length: {length}");
+    write!(stream, "{method} {url} HTTP/1.1\r\nhost: shop\r\n{head}\r\n\r\n{body}").unwrap();
+    Message::read(&mut BufReader::new(stream)).map_or("no answer".into(), |it| it.text())
 }

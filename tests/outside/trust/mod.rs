@@ -5,7 +5,9 @@ mod consent;
 mod doctor;
 mod encryption;
 mod faults;
+mod leaks;
 mod limits;
+mod losses;
 mod proxy;
 mod secrets;
 

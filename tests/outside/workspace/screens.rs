@@ -90,8 +90,9 @@ fn a_review_leads_to_a_lesson() {
 
 #[test]
 fn a_run_is_exported_and_a_trace_deleted() {
-    let Shop { sandbox, monday, .. } = shop();
-    sandbox.write("page.html", "old");
+    let Shop { sandbox, monday, tuesday, .. } = shop();
+    sandbox.run(&["export", &tuesday, "--format", "html", "-o", "page.html"]).expect(0);
+    assert!(!sandbox.read("page.html").contains("Where is order 1?"));
     let mut tui = Tui::start(&sandbox, &[&monday]);
     tui.press("ctrl-e").sees("preference pairs").type_text("html\r").sees("Export to:");
     tui.press("ctrl-u")
