@@ -99,9 +99,7 @@ def files(top: Path) -> None:
                         run(folder, BINARY, *rerun, *{"--yes", flag})
                         taken.append((time.perf_counter() - start) * 1000)
                 walled, bare = (statistics.median(taken) for taken in times.values())
-                print(
-                    f"{rerun[0]} in {folder.name}: {walled:.0f} ms, {bare:.0f} without"
-                )
+                print(f"{rerun[0]} in {folder.name}: {walled:.0f} ms, {bare:.0f} without")
     print(next(line for line in run(large, BINARY, "doctor").splitlines() if "sandbox" in line))
 
 

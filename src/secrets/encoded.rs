@@ -9,6 +9,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurposeConfig};
 use memchr::memmem;
 
 use super::placeholder::Span;
+use super::shapes::run_end;
 use crate::protocol::framing::splice;
 use crate::protocol::json::scan;
 
@@ -68,13 +69,13 @@ fn lines_from(bytes: &[u8], first: Range<usize>) -> Vec<Range<usize>> {
     lines
 }
 
-fn starts_as_text(run: &[u8]) -> bool {
+pub fn starts_as_text(run: &[u8]) -> bool {
     let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
-    let head = LENIENT.decode(&run[..SHORTEST_RUN - 4]).unwrap_or_default();
+    let head = LENIENT.decode(&run[..run.len().min(SHORTEST_RUN - 4)]).unwrap_or_default();
     head.iter().all(is_text) && head.iter().filter(|byte| byte.is_ascii()).count() >= 12
 }
 
-/// The secrets that `find` sees in the text of each run of base64. An image is never decoded.
+/// What `find` sees in the text of each run of base64. An image is never decoded.
 pub fn find(bytes: &[u8], find: impl Fn(&[u8]) -> Vec<Span>) -> Vec<Span> {
     let (mut spans, mut at) = (Vec::new(), 0);
     while let Some(run) = next_run(bytes, at) {
@@ -82,10 +83,19 @@ pub fn find(bytes: &[u8], find: impl Fn(&[u8]) -> Vec<Span>) -> Vec<Span> {
         if !starts_as_text(&bytes[run.clone()]) {
             continue;
         }
+        // The alphabet for URLs has two characters of its own, which text seldom needs.
+        let run = run.start..run_end(bytes, run.end, |it| in_base64(it) || b"-_".contains(&it));
         let lines = lines_from(bytes, run.clone());
         at = lines.last().map_or(run.end, |last| last.end);
         let mut joined: Vec<u8> =
             lines.iter().flat_map(|line| &bytes[line.clone()]).copied().collect();
+        for byte in &mut joined {
+            match byte {
+                b'-' => *byte = b'+',
+                b'_' => *byte = b'/',
+                _ => {}
+            }
+        }
         joined.truncate(joined.len() - usize::from(joined.len() % 4 == 1));
         let mut starts = vec![0];
         for line in &lines {
@@ -95,12 +105,11 @@ pub fn find(bytes: &[u8], find: impl Fn(&[u8]) -> Vec<Span>) -> Vec<Span> {
             let line = starts.partition_point(|start| *start <= character) - 1;
             lines[line].start + character - starts[line]
         };
-        for Span { range, .. } in find(&LENIENT.decode(&joined).unwrap_or_default()) {
+        for Span { range, label } in find(&LENIENT.decode(&joined).unwrap_or_default()) {
             let characters = characters_of(&range);
             if !characters.is_empty() {
-                spans.push(Span::secret(
-                    position(characters.start)..position(characters.end - 1) + 1,
-                ));
+                let range = position(characters.start)..position(characters.end - 1) + 1;
+                spans.push(Span { range, label });
             }
         }
     }

@@ -60,7 +60,7 @@ fn quoted_end(bytes: &[u8], start: usize, quote: u8, depth: usize) -> Option<usi
             b'\'' | b'"' if quote == b'\'' => return Some(at),
             b'"' if run % period == depth => return Some(at + run - depth),
             // Such a quote ends a string round this one.
-            b'"' if (run + 1) % period != 0 => return None,
+            b'"' if !(run + 1).is_multiple_of(period) => return None,
             _ => at += run + 1,
         }
     }

@@ -37,7 +37,7 @@ pub struct Redacted {
     pub encrypted: bool,
     pub steps: usize,
     pub replaced: Vec<Replaced>,
-    /// Images, audio and other base64, which were copied as they are.
+    /// Images, audio and other binary data, which were copied as they are.
     pub unsearched: usize,
     pub lost: Vec<Loss>,
     /// Each placeholder and what it stands for, secrets excepted.

@@ -6,8 +6,9 @@ use foldhash::HashSet;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::de::IgnoredAny;
 
-use super::phones;
+use super::placeholder::Span;
 use super::stream::string_end;
+use super::{encoded, phones};
 use crate::base::error::{Error, Result};
 
 const EMAIL: &str =
@@ -41,7 +42,7 @@ pub struct Search {
     finds_phones: bool,
     /// Whole strings that stay, because a provider pairs by them.
     pub call_ids: HashSet<Vec<u8>>,
-    /// How many strings were passed over as images, audio or other base64.
+    /// How many strings were passed over as images, audio or other binary data.
     pub encoded: usize,
 }
 
@@ -149,6 +150,15 @@ impl Search {
     }
 
     fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Hit> + 'a {
+        let in_base64 = encoded::find(text, |decoded| {
+            let hits = self.matches_as_written(decoded);
+            hits.map(|hit| Span { range: hit.range, label: Some(hit.label) }).collect()
+        });
+        let hit = |span: Span| Some(Hit::at(text, span.range, span.label?));
+        self.matches_as_written(text).chain(in_base64.into_iter().filter_map(hit))
+    }
+
+    fn matches_as_written<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Hit> + 'a {
         let matched = self.patterns.iter().flat_map(move |(label, regex)| {
             let found = regex.find_iter(text).filter(|found| !found.is_empty());
             found.map(move |found| Hit::at(text, found.range(), label))
@@ -184,12 +194,14 @@ fn in_base64(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/=_-\\".contains(&byte)
 }
 
+/// Whether it is a picture, a sound or the like, where a pattern could match only by chance.
 fn is_encoded(raw: &[u8]) -> bool {
     let comma = raw.starts_with(b"data:").then(|| memchr::memmem::find(raw, b";base64,")).flatten();
     let data = &raw[comma.filter(|&at| at < 80).map_or(0, |at| at + 8)..];
     // Words with escaped newlines between them are made of the same characters.
     data.len() >= SHORTEST_ENCODED
         && data.iter().copied().all(in_base64)
+        && !encoded::starts_as_text(data)
         && data.windows(2).all(|pair| pair[0] != b'\\' || pair[1] == b'/')
 }
 

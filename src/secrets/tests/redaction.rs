@@ -1,3 +1,5 @@
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use serde_json::{Value, json};
 
 use crate::secrets::redact::Redacted;
@@ -75,7 +77,7 @@ fn phone_numbers_go_and_other_numbers_stay() {
 
 #[test]
 fn a_pattern_leaves_json_valid_and_ids_signatures_and_images_alone() {
-    let image = format!("data:image/png;base64,{}", "Zm9v123456".repeat(80));
+    let image = format!("data:image/png;base64,{}", "iVBORw0KGgoAAAANSUhEUg/123456/".repeat(30));
     let request = |account: Value, word: &str| {
         let result = json!({"account": account}).to_string();
         json!({"messages": [{
@@ -104,4 +106,20 @@ fn secrets_always_go_and_never_reach_the_legend() {
     let copy = redacted(&json!({"text": format!("use {key}")}).to_string(), "", "", &["use .*"]);
     assert_eq!(copy.request, r#"{"text":"[redacted:secret:1]"}"#);
     assert_eq!(copy.report.legend, []);
+}
+
+#[test]
+fn an_address_in_a_base64_mail_is_redacted() {
+    let mail = format!(
+        "Subject: the order ???>>> {}\nTo: zoe.miller@example.com\n",
+        "is late ".repeat(70)
+    );
+    for engine in [STANDARD, URL_SAFE] {
+        let redacted = in_request(&json!({"raw": engine.encode(&mail)}), &[]);
+        let (before, after) =
+            redacted["raw"].as_str().unwrap().split_once("[redacted:email:1]").unwrap();
+        let before = engine.decode(&before[..before.len() / 4 * 4]).unwrap();
+        assert!(mail.as_bytes().starts_with(&before) && !before.contains(&b'z'));
+        assert!(after.len() <= 8, "{after}");
+    }
 }
