@@ -50,7 +50,8 @@ pub fn dotenv_variables(folder: &Path) -> Vec<(String, String)> {
     let files = folder.ancestors().flat_map(|folder| DOTENV_FILES.map(|name| folder.join(name)));
     let mut variables = Vec::new();
     for bytes in files.filter(|file| file.is_file()).filter_map(|file| std::fs::read(file).ok()) {
-        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+        let text = String::from_utf8_lossy(&bytes);
+        for line in text.trim_start_matches('\u{feff}').split(['\r', '\n']) {
             let Some((name, value)) = line.trim().trim_start_matches("export ").split_once('=')
             else {
                 continue;

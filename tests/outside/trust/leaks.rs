@@ -190,7 +190,7 @@ fn twenty_kinds_of_secret_in_every_place_reach_no_trace_case_catalog_or_export()
 #[test]
 fn the_values_in_a_dotenv_file_are_masked_where_no_name_gives_them_away() {
     let (sandbox, mock) = (Sandbox::new(), Mock::new(|_| Answer::text("Noted.")));
-    let lines = ["DB_PASSWORD='blue-horse-42' # old", "JIRA_PROJECT_KEY=PLATFORM", ""];
+    let lines = ["# local\rDB_PASSWORD='blue-horse-42' # old", "JIRA_PROJECT_KEY=PLATFORM", ""];
     sandbox.write(".env", format!("\u{feff}{}", lines.join("\r\n")));
     let recorder = Recorder::start(&sandbox, &["--upstream", &mock.url]);
     recorder.ask(&[], "Log in with blue-horse-42 and close PLATFORM-12.");
