@@ -361,7 +361,8 @@ def replay(folder: Path, upstream: str) -> None:
             Client(run.url).send_all(workload)
         direct = statistics.mean(Client(upstream).send_all(workload))
         started = time.perf_counter()
-        with retake(folder, "replay", trace, "--yes") as run:
+        # The client is this process, which a sandbox would keep out.
+        with retake(folder, "replay", trace, "--yes", "--no-sandbox") as run:
             times = Client(run.url).send_all(workload)
         each = (time.perf_counter() - started) * 1000 / count
         print(
