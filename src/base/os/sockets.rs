@@ -4,7 +4,6 @@ use std::path::Path;
 
 /// Who takes connections at a port of this machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux can tell"))]
 pub enum Listener {
     Inside,
     Outside,

@@ -1,7 +1,9 @@
 //! No command loses a run or a user's file, and none keeps quiet about a loss.
 
 use super::*;
-use crate::support::{Answer, BINARY};
+use crate::support::Answer;
+#[cfg(target_os = "linux")]
+use crate::support::BINARY;
 
 /// The path in "the whole run was saved in PATH".
 fn rescued(ran: &Ran) -> &str {

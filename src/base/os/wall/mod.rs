@@ -67,9 +67,9 @@ pub struct Network {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux can ask"))]
 pub enum Peer {
     Internet(SocketAddr),
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux can ask"))]
     Unix(PathBuf),
 }
 
