@@ -68,7 +68,8 @@ def test_tools_run_once_and_edits_reach_the_client_and_server(retake, model, wra
     forked = program.fork(tools[0], "--result", "AAPL.US", *allow)
     assert forked["answer"] == "Bought AAPL.US."
     assert forked["held"][0]["structuredContent"] == {"result": "AAPL.US"}
-    assert program.ran() == [*TOOLS[1:3], "place_order AAPL.US"]
+    # Over HTTP, the calls that did not change get their recorded responses.
+    assert program.ran() == [*([] if allow else TOOLS[1:3]), "place_order AAPL.US"]
 
     # Over HTTP the server refuses an argument that differs from its header.
     program.fork(tools[3], "--args", '{"ticker": "トヨタ"}', *allow)
