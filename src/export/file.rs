@@ -3,20 +3,20 @@
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
+use super::receipts::matches_receipt;
 use crate::base::error::{Error, Result};
 use crate::base::os;
 
-/// How each kind of export starts, and JUnit's report.
+/// How a JUnit report and each kind of export but training data starts.
 const OPENINGS: &str = concat!(
     r#"(?s-u)\A(\{\s*"format": ?"retake-json""#,
     r#"|\{"resourceSpans":\[\{"resource":.{0,400}"scope":\{"name":"retake""#,
-    r#"|\{"messages":\[\{"role":|\{"prompt":\[\{"role":"#,
     r#"|<!doctype html>\n.{0,100}content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">"#,
     r"|# `[^\n]*\n\n## Branch `",
     r#"|<\?xml [^\n]*\n<testsuites>\n  <testsuite name="retake" )"#,
 );
 
-fn is_export(path: &Path) -> bool {
+fn starts_as_an_export(path: &Path) -> bool {
     let mut head = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head));
     read.is_ok() && regex::bytes::Regex::new(OPENINGS).is_ok_and(|it| it.is_match(&head))
@@ -30,7 +30,11 @@ pub fn check_destination(path: &Path, sources: &[impl AsRef<Path>]) -> Result<()
         "the file being exported"
     } else if crate::store::is_trace(path) {
         "a trace"
-    } else if target.is_file() && target.len() > 0 && !is_export(path) {
+    } else if target.is_file()
+        && target.len() > 0
+        && !starts_as_an_export(path)
+        && !matches_receipt(path)
+    {
         "not an earlier export"
     } else {
         return Ok(());

@@ -7,6 +7,7 @@ mod html;
 mod json;
 pub mod markdown;
 mod otlp;
+mod receipts;
 mod training;
 mod transcript;
 
@@ -14,6 +15,7 @@ use std::io::Write;
 
 pub use branch::branch_as_trace;
 pub use file::{check_destination, replace_file};
+pub use receipts::write_receipt;
 
 use crate::base::error::{Error, Result};
 use crate::store::Trace;

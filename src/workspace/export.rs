@@ -115,9 +115,12 @@ impl Order {
                 })?;
             }
             TRACE => self.copy_branch(path, watch, &mut exported)?,
-            _ => export::replace_file(path, |out| {
-                self.to_stream(out, watch).map(|it| exported = it)
-            })?,
+            _ => {
+                export::replace_file(path, |out| {
+                    self.to_stream(out, watch).map(|it| exported = it)
+                })?;
+                export::write_receipt(path);
+            }
         }
         Ok(exported)
     }

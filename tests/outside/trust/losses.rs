@@ -90,6 +90,21 @@ fn an_export_or_a_report_replaces_an_earlier_one_and_no_other_file() {
 }
 
 #[test]
+fn training_data_of_the_users_own_or_that_the_user_has_added_to_is_not_replaced() {
+    let (sandbox, _mock) = recorded(&[]);
+    let export = |file| sandbox.run(&["export", TRACE, "--format", "messages", "-o", file]);
+    export("train.jsonl").expect(0);
+    let own = r#"{"messages":[{"role":"user","content":"Mine."}]}"#;
+    for (file, content) in
+        [("own.jsonl", own.into()), ("train.jsonl", sandbox.read("train.jsonl") + own)]
+    {
+        sandbox.write(file, &content);
+        export(file).expect(2).says("not an earlier export");
+        assert_eq!(sandbox.read(file), content);
+    }
+}
+
+#[test]
 fn pruning_spares_a_sealed_trace() {
     let sandbox = Sandbox::new();
     let traces = || {
