@@ -59,6 +59,9 @@ impl Effect {
             }
             (_, Some(path)) => format!("{path}: {}", step.summary),
             _ if step.is(attribute::CONNECTION) => format!("connection to {}, not read", step.name),
+            _ if step.is(attribute::LASTING_TOKEN) => {
+                format!("OAuth refresh at {}, not stored", step.name)
+            }
             _ if step.kind == Kind::State && step.file().is_none() => {
                 format!("{}: {}", step.name, step.summary)
             }

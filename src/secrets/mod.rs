@@ -7,6 +7,7 @@
 mod encoded;
 mod fields;
 mod named;
+mod own_key;
 mod phones;
 mod placeholder;
 mod redact;
@@ -28,6 +29,7 @@ use memchr::memmem::{self, Finder};
 use crate::base::config;
 use crate::trace::Protocol;
 use placeholder::{Placeholders, Span};
+pub use placeholder::{could_be_one_secret, masked_parts, short_digest};
 pub use redact::redact;
 pub use search::Patterns;
 pub use seen::Secrets;

@@ -1,6 +1,7 @@
 //! What stands in for a hidden value: `[masked:openai-key:0123456789abcdef]`.
 //!
-//! It has no character that JSON escapes, and it depends only on the salt and the value.
+//! It has no character that JSON escapes, and it depends on the salt and the value. The salt is in
+//! the trace, so for a value that could be guessed it depends on a key of the user's own too.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,10 +9,15 @@ use std::ops::Range;
 use foldhash::HashMap;
 use memchr::memmem;
 
-use super::shapes;
+use super::{encoded, own_key, shapes, words};
 use crate::protocol::framing::splice;
 
 const DIGEST_DIGITS: usize = 16;
+/// So many of a guessable value's digits tell whose key made the rest.
+const OWNER_DIGITS: usize = 4;
+/// The label of a value that could be guessed.
+const GUESSABLE: &str = "password";
+const SHORTEST_GENERATED: usize = 24;
 const LONGEST: usize = 80;
 
 /// Bytes to hide, and what they are. Without a label, their shape gives it.
@@ -41,6 +47,57 @@ fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
+fn could_be_guessed(value: &[u8]) -> bool {
+    let is_generated = value.len() >= SHORTEST_GENERATED
+        && words::looks_random(value)
+        && !value.iter().any(|byte| b"%\\ ".contains(byte))
+        && !encoded::starts_as_text(value);
+    !is_generated
+}
+
+fn find<'a>(opening: &'a str, bytes: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+    memmem::find_iter(bytes, opening).filter_map(move |start| {
+        let from = start + opening.len();
+        let rest = &bytes[from..bytes.len().min(start + LONGEST)];
+        let inside = &rest[..memchr::memchr(b']', rest)?];
+        let (label, digest) = inside.split_last_chunk::<DIGEST_DIGITS>()?;
+        let label = label.strip_suffix(b":")?;
+        let sound = digest.iter().all(u8::is_ascii_hexdigit)
+            && label.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'-');
+        sound.then_some(start..from + inside.len() + 1)
+    })
+}
+
+/// Tells a credential from the user's few others, and confirms no guess at a password.
+pub fn short_digest(credential: &str) -> String {
+    let text = format!("retake credential 1 {credential}");
+    let digest = match could_be_guessed(credential.as_bytes()) {
+        true => blake3::keyed_hash(own_key::get(), text.as_bytes()),
+        false => blake3::hash(text.as_bytes()),
+    };
+    digest.to_hex()[..8].into()
+}
+
+/// Where `text` has the placeholder of a secret.
+pub fn masked_parts(text: &str) -> impl Iterator<Item = Range<usize>> {
+    find("[masked:", text.as_bytes())
+}
+
+/// Whether two placeholders could stand for one value, because different users' keys made them.
+pub fn could_be_one_secret(one: &str, other: &str) -> bool {
+    let owner = |name: &'_ str| {
+        let digest = name.strip_prefix("[masked:")?.strip_prefix(GUESSABLE)?.strip_prefix(':')?;
+        digest.get(..OWNER_DIGITS).map(String::from)
+    };
+    let is_whole = |name: &str| masked_parts(name).next() == Some(0..name.len());
+    match (owner(one), owner(other)) {
+        (Some(one), Some(other)) => one != other,
+        // In a trace of Retake 0.1.0, a guessable value has the placeholder of any other secret.
+        (None, Some(_)) => is_whole(one) && one.starts_with("[masked:secret:"),
+        _ => false,
+    }
+}
+
 #[derive(Clone)]
 pub struct Placeholders {
     /// Such as `[masked:`.
@@ -61,6 +118,15 @@ impl Placeholders {
         let label = span.label.unwrap_or_else(|| shapes::label(value));
         let digest = blake3::keyed_hash(&self.key, value).to_hex();
         let name = format!("{}{label}:{}]", self.opening, &digest[..DIGEST_DIGITS]);
+        self.values.entry(name.clone()).or_insert_with(|| value.to_vec());
+        if label != "secret" || !could_be_guessed(value) {
+            return name;
+        }
+        // The first name stays known, because traces of Retake 0.1.0 hold it.
+        let own = |text: &[u8]| blake3::keyed_hash(own_key::get(), &[&self.key, text].concat());
+        let (owner, digest) = (own(b"").to_hex(), own(&[b"=", value].concat()).to_hex());
+        let (owner, digest) = (&owner[..OWNER_DIGITS], &digest[OWNER_DIGITS..DIGEST_DIGITS]);
+        let name = format!("{}{GUESSABLE}:{owner}{digest}]", self.opening);
         self.values.entry(name.clone()).or_insert_with(|| value.to_vec());
         name
     }
@@ -87,16 +153,7 @@ impl Placeholders {
     }
 
     pub fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
-        memmem::find_iter(bytes, &self.opening).filter_map(move |start| {
-            let from = start + self.opening.len();
-            let rest = &bytes[from..bytes.len().min(start + LONGEST)];
-            let inside = &rest[..memchr::memchr(b']', rest)?];
-            let (label, digest) = inside.split_last_chunk::<DIGEST_DIGITS>()?;
-            let label = label.strip_suffix(b":")?;
-            let sound = digest.iter().all(u8::is_ascii_hexdigit)
-                && label.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'-');
-            sound.then_some(start..from + inside.len() + 1)
-        })
+        find(&self.opening, bytes)
     }
 
     /// Puts back the values that were seen, and lists the other placeholders.

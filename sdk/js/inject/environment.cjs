@@ -36,10 +36,10 @@ function install() {
   // Every asynchronous way to start a child ends here.
   const prototype = /** @type {any} */ (children.ChildProcess.prototype);
   const { spawn } = prototype;
-  prototype.spawn = function (/** @type {{ envPairs?: string[] }} */ options) {
+  prototype.spawn = function (/** @type {{ file: string, envPairs?: string[] }} */ options) {
     if (!options?.envPairs) return spawn.call(this, options);
     const chosen = Object.fromEntries(options.envPairs.map((pair) => pair.split(/=(.*)/s, 2)));
-    const envPairs = Object.entries(forChild(chosen)).map((pair) => pair.join("="));
+    const envPairs = Object.entries(forChild(chosen, options.file)).map((pair) => pair.join("="));
     return spawn.call(this, { ...options, envPairs });
   };
 
@@ -51,7 +51,7 @@ function install() {
       const at = name !== "execSync" && (rest[0] == null || Array.isArray(rest[0])) ? 1 : 0;
       const options = rest[at] ?? {};
       if (typeof options === "object") {
-        rest[at] = { ...options, env: forChild(options.env || process.env) };
+        rest[at] = { ...options, env: forChild(options.env || process.env, String(command)) };
       }
       return original(command, ...rest);
     };
@@ -66,15 +66,19 @@ function spellings(name) {
 /**
  * The environment that the program chose for a child, with what Retake needs in it.
  * @param {Env} chosen
+ * @param {string} program
  */
-function forChild(chosen) {
+function forChild(chosen, program) {
+  // Claude Code sends other requests when it sees a base URL, and the proxy records it without.
+  const isClaude = path.parse(program).name === "claude";
+  const needed = implied.filter((name) => !(isClaude && name.startsWith("ANTHROPIC_")));
   /** @type {Env} */
   const env = {};
   // Node.js passes on inherited properties too.
   for (const name in chosen) env[name] = chosen[name];
   for (const [name, value] of Object.entries(given)) {
     const isOurs = name.startsWith("RETAKE_") && !name.includes("PASSPHRASE");
-    if (isOurs || BUNDLES.includes(name) || implied.includes(name)) env[name] ??= value;
+    if (isOurs || BUNDLES.includes(name) || needed.includes(name)) env[name] ??= value;
   }
   for (const names of PROXIES.map(spellings)) {
     if (names.some((name) => (env[name] ?? proxy) !== proxy)) continue;

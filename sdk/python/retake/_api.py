@@ -47,6 +47,7 @@ def _hooked(function: F, name: str | None) -> F:
             _wrap.by_name(bound),
             lambda edited: _wrap.rebind(bound, edited),
             shared=shared,
+            tool=function,
         )
 
     return _wrap.as_tool(function, describe)

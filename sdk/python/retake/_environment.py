@@ -43,12 +43,15 @@ def install() -> None:
         os.putenv(name, given[name])
 
 
-def for_child(chosen: Mapping[str, str] | Mapping[bytes, bytes]) -> dict[str, str]:
+def for_child(chosen: Mapping[str, str] | Mapping[bytes, bytes], program: str) -> dict[str, str]:
     """The environment that the program chose for a child, with what Retake needs in it."""
     env = {os.fsdecode(name): os.fsdecode(value) for name, value in chosen.items()}
+    # Claude Code sends other requests when it sees a base URL, and the proxy records it without.
+    is_claude = os.path.splitext(os.path.basename(program))[0] == "claude"
+    implied = [name for name in _implied if not (is_claude and name.startswith("ANTHROPIC_"))]
     for name, value in given.items():
         is_ours = name.startswith("RETAKE_") and "PASSPHRASE" not in name
-        if is_ours or name in BUNDLES or name in _implied:
+        if is_ours or name in BUNDLES or name in implied:
             env.setdefault(name, value)
     proxy = given["RETAKE_PROXY"]
     for name in PROXIES:

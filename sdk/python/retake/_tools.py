@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable
 
 from . import _client, _errors, _offload, _scope, _values
-from ._writes import ledger
+from ._writes import ledger, reach
 
 # State that every tool can reach from here without being handed it, such as a CrewAI flow's.
 surrounding_state: ContextVar[dict[str, Any] | None] = ContextVar("retake-state", default=None)
@@ -28,6 +28,8 @@ class ToolCall:
     when_frozen: Callable[[], object] = lambda: None
     # The objects that the tool shares with the program, by name. A frozen call changes them too.
     shared: dict[str, Any] = field(default_factory=dict)
+    # The function or the framework's object that the call runs. What its code names is shared too.
+    tool: Any = None
 
     def run(self, function: Callable[[], Any]) -> Any:
         if self._is_reported():
@@ -94,7 +96,7 @@ class ToolCall:
             raise
 
     def _states(self) -> dict[str, Any]:
-        return {**(surrounding_state.get() or {}), **self.shared}
+        return {**(surrounding_state.get() or {}), **self.shared, **reach.states_of(self.tool)}
 
     def _repeat_writes(self, answer: dict[str, Any]) -> None:
         if answer.get("writes") is not None:

@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use crate::base::config::variable;
 use crate::base::os::sockets::environment_with;
 use crate::base::os::{self, process};
-use crate::run::net::client::{CA_VARIABLES, PROXY_VARIABLE};
+use crate::run::net::client::PROXY_VARIABLE;
+use crate::run::net::settings::CA_VARIABLES;
 use crate::run::proxy::URL_VARIABLE;
 
 /// A run whose child is about to start. The child may look for the address before its id is known

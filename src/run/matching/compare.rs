@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::noise::{Hole, NoiseRule};
 use crate::analysis::volatile::{Candidate, Clocks, IdKind, find_candidates};
 use crate::protocol::json::{Fields, pointer};
+use crate::secrets::{could_be_one_secret, masked_parts};
 
 /// No report needs more, and two unrelated requests could have millions.
 const MOST_DIFFERENCES: usize = 4096;
@@ -66,12 +67,13 @@ fn tool_name(tool: &Value) -> &str {
     if name.is_empty() { tool.str_at("type") } else { name }
 }
 
-/// The parts of a text that could vary, in order: the holes of `rules`, and times and ids.
+/// The parts of a text that could vary, in order: the holes of `rules`, times, ids and secrets.
 pub fn variable_parts(text: &str, rules: &[&NoiseRule]) -> Vec<Range<usize>> {
     let holes: Vec<_> = rules.iter().flat_map(|rule| rule.holes_in(text)).collect();
     let mut parts: Vec<_> = find_candidates(text).iter().map(Candidate::range).collect();
     parts.retain(|part| !holes.iter().any(|hole| hole.start < part.end && part.start < hole.end));
     parts.extend(holes);
+    parts.extend(masked_parts(text));
     parts.sort_by_key(|part| (part.start, std::cmp::Reverse(part.end)));
     parts.dedup_by(|next, kept| next.start < kept.end || next == kept);
     parts
@@ -177,7 +179,8 @@ impl Comparer<'_> {
         let (mut parts, mut id_changes) = (Vec::new(), Vec::new());
         for (old_part, new_part) in old_parts.into_iter().zip(new_parts) {
             let (then, now) = (&old[old_part.clone()], &new[new_part.clone()]);
-            if then == now {
+            // A secret is not set back, because this user could not restore the recorded placeholder.
+            if then == now || could_be_one_secret(then, now) {
                 continue;
             }
             let hole =

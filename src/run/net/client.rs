@@ -1,6 +1,5 @@
 //! One HTTP call to an upstream, read chunk by chunk and kept.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -9,10 +8,9 @@ use bytes::Bytes;
 use http::{HeaderMap, Method};
 use reqwest::{Certificate, Client, ClientBuilder};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 
 use super::coding::Decoder;
+use super::settings::NetworkSettings;
 use super::urls::{is_loopback, origin};
 use super::{Received, headers};
 use crate::base::config::variable;
@@ -20,15 +18,6 @@ use crate::protocol::{Response, stream_has_ended};
 use crate::trace::Protocol;
 
 const UNKNOWN_CA: &str = " (to trust a private CA, set SSL_CERT_FILE to its PEM file)";
-/// Where client libraries look for a private CA.
-pub const CA_VARIABLES: [&str; 6] = [
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "AWS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-];
 /// Inside a run, it holds the address of that run's forward proxy.
 pub const PROXY_VARIABLE: &str = "RETAKE_PROXY";
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(100);
@@ -60,6 +49,7 @@ pub struct Outgoing {
 /// Each is built when first needed: reading the system's certificates takes a while.
 #[derive(Default)]
 pub struct Clients {
+    settings: NetworkSettings,
     local: OnceLock<Result<Client, String>>,
     remote: OnceLock<Result<Client, String>>,
 }
@@ -77,16 +67,6 @@ fn builder() -> ClientBuilder {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(30))
         .tcp_nodelay(true)
-}
-
-pub(super) fn private_authorities() -> Vec<CertificateDer<'static>> {
-    let files: BTreeSet<_> = CA_VARIABLES.into_iter().filter_map(variable).collect();
-    files
-        .iter()
-        .filter_map(|file| CertificateDer::pem_file_iter(file).ok())
-        .flatten()
-        .flatten()
-        .collect()
 }
 
 /// Retake itself can be a part of a recorded program, as `mcp-wrap` is.
@@ -114,6 +94,10 @@ fn cause(error: reqwest::Error) -> String {
 }
 
 impl Clients {
+    pub fn new(settings: NetworkSettings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
     /// Waits for the response's head. An error is a reason, in words for the user.
     pub async fn send(&self, mut outgoing: Outgoing, started: Instant) -> Result<Download, String> {
         outgoing.url = located(&outgoing.url).unwrap_or(outgoing.url);
@@ -123,10 +107,14 @@ impl Clients {
                 through_enclosing_run(builder).build().map_err(cause)
             }),
             false => self.remote.get_or_init(|| {
-                let authorities = private_authorities();
+                let authorities = self.settings.authorities();
                 let authorities =
                     authorities.iter().filter_map(|it| Certificate::from_der(it).ok());
-                through_enclosing_run(builder().tls_certs_merge(authorities)).build().map_err(cause)
+                let mut builder = through_enclosing_run(builder().tls_certs_merge(authorities));
+                for proxy in self.settings.proxies() {
+                    builder = builder.proxy(proxy);
+                }
+                builder.build().map_err(cause)
             }),
         };
         let Outgoing { method, url, headers, body } = outgoing;

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http_body_util::Empty;
-use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use rustls::client::ResolvesClientCert;
 use rustls::pki_types::ServerName;
@@ -17,7 +16,8 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::client::{cryptography, private_authorities};
+use super::client::cryptography;
+use super::settings::NetworkSettings;
 use super::urls::Address;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
@@ -53,17 +53,17 @@ impl ResolvesClientCert for NoCertificate {
     }
 }
 
-#[derive(Default)]
 pub struct Dialer {
+    settings: NetworkSettings,
     /// It is built when first needed, because reading the system's certificates takes a while.
     tls: OnceLock<Result<ClientConfig, rustls::Error>>,
 }
 
-fn tls_settings() -> Result<ClientConfig, rustls::Error> {
+fn tls_settings(settings: &NetworkSettings) -> Result<ClientConfig, rustls::Error> {
     let provider = Arc::new(cryptography());
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()?;
-    let verifier = Arc::new(Verifier::new_with_extra_roots(private_authorities(), provider)?);
+    let verifier = Arc::new(Verifier::new_with_extra_roots(settings.authorities(), provider)?);
     Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
 
@@ -75,12 +75,16 @@ async fn connect_directly(address: &Address) -> io::Result<Connection> {
 }
 
 impl Dialer {
+    pub fn new(settings: NetworkSettings) -> Self {
+        Self { settings, tls: OnceLock::new() }
+    }
+
     /// The user's settings can name one proxy for connections that carry TLS, and another for the rest.
     pub async fn connect(&self, address: &Address, carries_tls: bool) -> io::Result<Connection> {
         let scheme = if carries_tls { "https" } else { "http" };
         let url = format!("{scheme}://{address}").parse().map_err(io::Error::other)?;
         let is_local = address.is_loopback() && !carries_tls;
-        let Some(proxy) = Matcher::from_env().intercept(&url).filter(|_| !is_local) else {
+        let Some(proxy) = self.settings.matcher().intercept(&url).filter(|_| !is_local) else {
             return connect_directly(address).await;
         };
         let at = Address::of(&proxy.uri().to_string()).ok_or(io::ErrorKind::Unsupported)?;
@@ -127,7 +131,8 @@ impl Dialer {
         stream: Connection,
         certificate: Arc<NoCertificate>,
     ) -> io::Result<Connection> {
-        let mut settings = self.tls.get_or_init(tls_settings).clone().map_err(io::Error::other)?;
+        let settings = self.tls.get_or_init(|| tls_settings(&self.settings));
+        let mut settings = settings.clone().map_err(io::Error::other)?;
         settings.client_auth_cert_resolver = certificate;
         let name =
             ServerName::try_from(address.bare_host().to_owned()).map_err(io::Error::other)?;

@@ -120,7 +120,7 @@ pub fn credential_name(headers: &HeaderMap) -> Option<String> {
 /// It is too short to stand for the key anywhere but among a user's own few.
 pub fn digest_of(key: &str) -> String {
     let key = key.trim().rsplit(' ').next().unwrap_or_default();
-    blake3::hash(format!("retake credential 1 {key}").as_bytes()).to_hex()[..8].into()
+    crate::secrets::short_digest(key)
 }
 
 pub fn credential_digest(headers: &HeaderMap) -> Option<String> {

@@ -8,6 +8,7 @@ pub mod headers;
 pub mod live;
 pub mod providers;
 pub mod routes;
+pub mod settings;
 mod signing;
 pub mod traffic;
 pub mod urls;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use reqwest::Url;
 
+use super::settings::PROXY_VARIABLES;
 use super::urls::{self, adapted, base_url, origin};
 use crate::base::config::{dotenv_variables, variable};
 use crate::base::error::{Error, Result};
@@ -95,7 +96,6 @@ const RESERVED_VARIABLES: [&str; 12] = [
 ];
 const RESERVED_PREFIXES: [&str; 8] =
     ["LD_", "DYLD_", "PYTHON", "PERL5", "RUBY", "GIT_", "XDG_", "RETAKE_"];
-const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 fn check_variable(name: &str) -> Result<()> {
     let upper = name.to_ascii_uppercase();
@@ -243,12 +243,24 @@ impl Routes {
         })
     }
 
+    /// Whether `program` must not get this variable. Claude Code cannot be made to overlook a base
+    /// URL, and sends other requests when it sees one. It is recorded through the forward proxy.
+    pub fn is_kept_from(&self, program: &str, name: &str) -> bool {
+        Path::new(program).file_stem().is_some_and(|stem| stem == "claude")
+            && name.starts_with("ANTHROPIC_")
+            && self.implied.iter().any(|implied| implied == name)
+    }
+
     /// The same as `resolve`, for a request to the server that a hidden variable stands for.
     pub fn resolve_implied<'a>(&self, url: &'a str) -> Option<(Route, String, &'a str)> {
         FAMILIES.iter().find_map(|family| {
             let name =
                 family.variables.iter().find(|name| self.implied.iter().any(|it| it == *name))?;
             let path = url.strip_prefix(family.default?).filter(|path| path.starts_with('/'))?;
+            // Claude Code polls for its settings there, as often as its timing has it.
+            if family.default == Some(urls::ANTHROPIC) && path.starts_with("/api/") {
+                return None;
+            }
             Some((Route::Base(name.to_string()), self.upstreams.get(*name)?.clone(), path))
         })
     }

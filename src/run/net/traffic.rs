@@ -100,6 +100,8 @@ pub enum Purpose {
     Telemetry,
     /// It fetches a token or a package. It is not stored, and a rerun sends it.
     Live,
+    /// It trades a refresh token, which the server may replace. It is not stored.
+    Refresh,
 }
 
 /// What sending a request would do.
@@ -166,6 +168,25 @@ fn asks_for_token(request: &Outline) -> bool {
     is_token_host(request.address) || (request.method == "POST" && is_oauth)
 }
 
+fn may_spend_token(request: &Outline) -> bool {
+    let grant = "refresh_token";
+    let refreshes =
+        memmem::find(request.body, grant.as_bytes()).is_some() || request.path.contains(grant);
+    // Google and Microsoft keep a refresh token valid after its use.
+    refreshes
+        && !is_token_host(request.address)
+        && request.address.host != "login.microsoftonline.com"
+}
+
+/// Whether the `response` to a refresh shows that the token in the `request` is still the one to use.
+pub fn keeps_refresh_token(request: &[u8], response: &[u8]) -> bool {
+    let Ok(given) = serde_json::from_slice::<serde_json::Value>(response) else { return false };
+    let sent = String::from_utf8_lossy(request);
+    let was_sent =
+        |token: &str| sent.contains(token) || urls::percent_decoded(&sent).contains(token);
+    given["access_token"].is_string() && given["refresh_token"].as_str().is_none_or(was_sent)
+}
+
 fn is_telemetry(request: &Outline) -> bool {
     let (endpoint, agent) = (urls::endpoint(request.path), request.user_agent);
     let is_read = Nature::of(request.method, endpoint, false) == Nature::Read;
@@ -206,8 +227,10 @@ impl TrafficRules {
             only_reads && (is_package_manager || is_at_any(&DOWNLOADS, address, path));
         if is_at_any(&self.telemetry, address, path) || is_telemetry(request) {
             Purpose::Telemetry
-        } else if is_at_any(&self.live, address, path) || is_download || asks_for_token(request) {
+        } else if is_at_any(&self.live, address, path) || is_download {
             Purpose::Live
+        } else if asks_for_token(request) {
+            if may_spend_token(request) { Purpose::Refresh } else { Purpose::Live }
         } else {
             Purpose::Ordinary
         }

@@ -13,12 +13,15 @@ use crate::run::edits::EditSet;
 use crate::run::files::{FileHistory, Files, Restorer, Site, Tracker};
 use crate::run::matching::Servers;
 use crate::run::net::providers::{keys_in_environment, usual_key_variable};
+use crate::run::net::settings::NetworkSettings;
 use crate::run::net::traffic::TrafficRules;
 use crate::run::outcome::Outcome;
 use crate::run::output::BranchWriter;
 use crate::run::proxy::Forwarding;
 use crate::run::recorded::RecordedBranch;
-use crate::run::session::{Host, Rerun, RerunSetup, RunState, replayed_servers, unread_servers};
+use crate::run::session::{
+    Host, Rerun, RerunSetup, RunState, lasting_tokens, replayed_servers, unread_servers,
+};
 use crate::secrets::Masker;
 use crate::trace::Ending;
 
@@ -126,6 +129,8 @@ pub fn run(
     run.edits = EditSet::new(restart.edits.clone());
     let forwarding = Forwarding {
         rules: TrafficRules::load()?,
+        network: NetworkSettings::of_program(&restart.folder),
+        lasting_tokens: lasting_tokens(&effects),
         is_rerun: true,
         replayed: replayed_servers(recording, &effects),
         unread: unread_servers(&effects),

@@ -19,6 +19,7 @@ use crate::base::os::sockets::{Insiders, Listener};
 use crate::base::os::wall::Keeper;
 use crate::run::net::allowed::Peer;
 use crate::run::net::dial::{Connection, Dialer};
+use crate::run::net::settings::NetworkSettings;
 use crate::run::net::traffic::{Purpose, TrafficRules};
 use crate::run::net::urls::Address;
 
@@ -26,11 +27,14 @@ use crate::run::net::urls::Address;
 #[derive(Default)]
 pub struct Forwarding {
     pub rules: TrafficRules,
+    pub network: NetworkSettings,
     pub is_rerun: bool,
     /// The servers to which the recording only has connections that were not read.
     pub unread: HashSet<Address>,
     /// The servers whose requests can be replayed, whether or not they are running.
     pub replayed: HashSet<Address>,
+    /// The servers that left their refresh token valid when the recording used it.
+    pub lasting_tokens: HashSet<Address>,
     /// The keeper of the program's network, if that is its own.
     pub keeper: Option<Arc<Keeper>>,
 }
@@ -56,7 +60,7 @@ impl Forwarder {
             Some(keeper) => Insiders::Network(keeper.pid()),
             None => Insiders::Marked(mark.0, mark.1),
         };
-        let (dialer, outside_ports) = Default::default();
+        let (dialer, outside_ports) = (Dialer::new(settings.network.clone()), Mutex::default());
         Ok(Self {
             settings,
             authority: Authority::new()?,
@@ -107,7 +111,7 @@ impl Forwarder {
 
     async fn may_connect(&self, address: &Address) -> bool {
         match self.settings.rules.purpose_of_connection(address) {
-            Purpose::Live => true,
+            Purpose::Live | Purpose::Refresh => true,
             Purpose::Telemetry => !self.settings.is_rerun,
             Purpose::Ordinary => {
                 let (peer, (answer, answered)) =
@@ -116,6 +120,16 @@ impl Forwarder {
                 answered.await.unwrap_or(false)
             }
         }
+    }
+
+    /// A rerun's files are private, so a new refresh token would be lost and the old one spent.
+    pub async fn may_refresh(&self, address: &Address) -> bool {
+        if !self.settings.is_rerun || self.settings.lasting_tokens.contains(address) {
+            return true;
+        }
+        let (answer, answered) = oneshot::channel();
+        let _ = self.notices.send(Notice::Refresh { address: address.clone(), answer }).await;
+        answered.await.unwrap_or(false)
     }
 
     /// Passes a request on as it comes, and with it the WebSocket that it may open.

@@ -99,6 +99,13 @@ pub enum Notice {
         program: Option<String>,
         answer: oneshot::Sender<bool>,
     },
+    /// A rerun wants to use a refresh token that the server may replace.
+    Refresh {
+        address: urls::Address,
+        answer: oneshot::Sender<bool>,
+    },
+    /// The server gave an access token, and left the refresh token as it was.
+    TokenLasts(urls::Address),
     /// The call's connection is done with.
     Closed {
         call: u64,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
 use tokio::sync::oneshot;
 
@@ -15,7 +15,7 @@ use crate::base::os::sockets::Listener;
 use crate::base::{clock, limits, log, text};
 use crate::protocol::detect;
 use crate::run::net::routes::{Route, Routes};
-use crate::run::net::traffic::{Outline, Purpose, model_protocol};
+use crate::run::net::traffic::{Outline, Purpose, keeps_refresh_token, model_protocol};
 use crate::run::net::urls::{self, Address};
 use crate::run::net::{Served, coding, headers};
 
@@ -156,6 +156,10 @@ impl Requests {
                     false => Served::new(200, "application/json", "{}".into()),
                 }))
             }
+            Purpose::Refresh if forwarder.may_refresh(address).await => {
+                self.pass_refresh(&incoming, address).await
+            }
+            Purpose::Refresh => Err(Served::no_answer()),
             Purpose::Telemetry | Purpose::Live => self.pass_unrecorded(&incoming).await,
         }
     }
@@ -180,6 +184,16 @@ impl Requests {
         // It has a task of its own, so that it can still report when the client hangs up.
         tokio::spawn(relay::relay(self.shared.clone(), incoming, answer));
         answered.await.map_err(|_| relay::ended())
+    }
+
+    async fn pass_refresh(&self, incoming: &Incoming, address: &Address) -> Result<Answer, Served> {
+        let (head, body) = self.pass_unrecorded(incoming).await?.into_parts();
+        let body = body.collect().await.map_err(|_| Served::no_answer())?.to_bytes();
+        let plain = coding::decode(&head.headers, &body).unwrap_or(body.clone());
+        if keeps_refresh_token(&[incoming.path.as_bytes(), &incoming.body].concat(), &plain) {
+            let _ = self.shared.notices.send(Notice::TokenLasts(address.clone())).await;
+        }
+        Ok(Answer::from_parts(head, Full::new(body).map_err(|never| match never {}).boxed()))
     }
 
     async fn pass_unrecorded(&self, incoming: &Incoming) -> Result<Answer, Served> {

@@ -21,7 +21,8 @@ use super::{Backlog, Notices, URL_VARIABLE, variables};
 use crate::base::error::{Error, Result, describe};
 use crate::base::log;
 use crate::base::os::sockets::Insiders;
-use crate::run::control::Control;
+use crate::run::control::{Control, Warning};
+use crate::run::net::client::Clients;
 use crate::run::net::dial::Connection;
 use crate::run::net::routes::Routes;
 use crate::run::net::urls::Address;
@@ -85,13 +86,21 @@ impl Proxy {
             .map_err(|cause| Error::new(format!("the system gave no random bytes: {cause}")))?;
         let token = format!("{:032x}", u128::from_be_bytes(secret));
         let (url, port) = (format!("http://{address}/{token}"), address.port);
+        let network = forwarding.as_ref().map(|it| it.network.clone()).unwrap_or_default();
+        let from_dotenv = network.names_from_dotenv().join(", ");
+        if !from_dotenv.is_empty() {
+            control.warn(Warning::Problem(
+                Error::new(format!("using {from_dotenv} from .env"))
+                    .hint("to use another value, set it in the environment"),
+            ));
+        }
         let forwarder = forwarding
             .map(|it| {
                 Forwarder::new(it, (URL_VARIABLE, url.clone()), notices.clone()).map(Arc::new)
             })
             .transpose()?;
         let (stop, stopped) = watch::channel(false);
-        let (clients, backlog) = (Default::default(), Backlog::default());
+        let (clients, backlog) = (Clients::new(network), Backlog::default());
         let shared = Arc::new(Shared {
             notices,
             backlog: backlog.clone(),
@@ -122,7 +131,7 @@ impl Proxy {
     pub fn forward_variables(&self, folder: &Path) -> Result<Vec<(String, String)>> {
         let Some(forwarder) = &self.forwarder else { return Ok(Vec::new()) };
         let url = format!("http://{USER}:{}@127.0.0.1:{}", self.token, self.port);
-        variables::variables(&url, &forwarder.authority.pem(), folder)
+        variables::variables(&url, &forwarder.authority.pem(), &forwarder.settings.network, folder)
     }
 
     pub fn insiders(&self) -> Option<Insiders> {

@@ -15,7 +15,7 @@ use crate::base::os::sockets::{Listener, command_at};
 use crate::base::{lock, log};
 use crate::run::net::dial::{Connection, Probe};
 use crate::run::net::headers;
-use crate::run::net::urls::Address;
+use crate::run::net::urls::{self, Address};
 
 /// Injected code offers this beside the real protocols when its client will accept the run's CA.
 const MARKER_PROTOCOL: &[u8] = b"retake";
@@ -37,6 +37,14 @@ pub struct Tunnel {
     pub address: Address,
     pub headers: HeaderMap,
     pub client_port: u16,
+}
+
+/// Claude Code takes its roots from a variable that Retake sets. Its CONNECT does not name it, but
+/// no other known client sends this header without a user agent.
+fn is_claude_code(tunnel: &Tunnel) -> bool {
+    Address::of(urls::ANTHROPIC).as_ref() == Some(&tunnel.address)
+        && tunnel.headers.contains_key("proxy-connection")
+        && !tunnel.headers.contains_key("user-agent")
 }
 
 enum Opening {
@@ -119,7 +127,8 @@ impl Tunnels {
         let offers = |protocol: &[u8]| protocols.iter().any(|offered| offered == protocol);
         let user_agent = headers::text(&tunnel.headers, "user-agent").unwrap_or_default();
         let is_marked = offers(MARKER_PROTOCOL) || tunnel.headers.contains_key(headers::ACCEPTS_CA);
-        let is_known = KNOWN_CLIENTS.iter().any(|name| user_agent.starts_with(name));
+        let is_known =
+            KNOWN_CLIENTS.iter().any(|name| user_agent.starts_with(name)) || is_claude_code(tunnel);
         if !(is_marked || is_known)
             || !(protocols.is_empty() || offers(b"http/1.1"))
             || self.forwarder.listener_at(&tunnel.address) == Listener::Inside

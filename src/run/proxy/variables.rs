@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::base::config::variable;
 use crate::base::error::{Error, Result};
-use crate::run::net::client::{CA_VARIABLES, PROXY_VARIABLE};
+use crate::run::net::client::PROXY_VARIABLE;
+use crate::run::net::settings::{CA_VARIABLES, NetworkSettings};
 
 const PROXY_VARIABLES: [&str; 5] =
     [PROXY_VARIABLE, "HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
@@ -33,7 +34,17 @@ fn roots_for(name: &str) -> Option<String> {
 }
 
 /// Writes the bundles of certificates into `folder`.
-pub fn variables(proxy: &str, authority: &str, folder: &Path) -> Result<Vec<(String, String)>> {
+pub fn variables(
+    proxy: &str,
+    authority: &str,
+    settings: &NetworkSettings,
+    folder: &Path,
+) -> Result<Vec<(String, String)>> {
+    let mut from_dotenv = Vec::new();
+    for bundle in settings.bundles_from_dotenv() {
+        from_dotenv.extend(fs::read(bundle).unwrap_or_default());
+        from_dotenv.push(b'\n');
+    }
     let write = |name: &str, roots: &[u8]| -> Result<String> {
         let file = folder.join(format!("{name}.pem"));
         let bundle = [roots, b"\n", authority.as_bytes()].concat();
@@ -41,6 +52,7 @@ pub fn variables(proxy: &str, authority: &str, folder: &Path) -> Result<Vec<(Str
         Ok(file.to_string_lossy().into_owned())
     };
     let alone = write("ca", b"")?;
+    let additional = write("additional", &from_dotenv)?;
     let mut variables: Vec<_> = PROXY_VARIABLES.map(|name| (name.into(), proxy.into())).into();
     let mut written = foldhash::HashMap::<String, String>::default();
     for name in CA_VARIABLES {
@@ -48,10 +60,10 @@ pub fn variables(proxy: &str, authority: &str, folder: &Path) -> Result<Vec<(Str
         if !written.contains_key(&roots)
             && let Ok(bytes) = fs::read(&roots)
         {
-            written.insert(roots.clone(), write(name, &bytes)?);
+            written.insert(roots.clone(), write(name, &[&from_dotenv[..], &bytes].concat())?);
         }
         // A bundle with nothing but the run's CA would take a client's own roots away.
-        let bundle = written.get(&roots).or((name == ADDITIONAL).then_some(&alone));
+        let bundle = written.get(&roots).or((name == ADDITIONAL).then_some(&additional));
         variables.extend(bundle.map(|bundle| (name.into(), bundle.clone())));
     }
     variables.push(("RETAKE_CA".into(), alone));

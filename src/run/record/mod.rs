@@ -13,6 +13,7 @@ use crate::run::child::{self, Launch};
 use crate::run::control::{Console, Control};
 use crate::run::files::{Files, Project, Site, Tracker};
 use crate::run::net::routes::Routes;
+use crate::run::net::settings::NetworkSettings;
 use crate::run::net::traffic::TrafficRules;
 use crate::run::output::BranchWriter;
 use crate::run::proxy::Forwarding;
@@ -97,7 +98,11 @@ impl Recording {
             let tracker = all_http.then(|| Tracker::begin(&site, &mut writer)).flatten();
             let mut run = RunState::new(writer, files);
             run.tracker = tracker;
-            let forwarding = Forwarding { rules: TrafficRules::load()?, ..Forwarding::default() };
+            let forwarding = Forwarding {
+                rules: TrafficRules::load()?,
+                network: NetworkSettings::of_program(&folder),
+                ..Forwarding::default()
+            };
             run.gate = options.breakpoints.map(|it| Gate::new(it, control)).transpose()?;
             let host =
                 Host::start(run, routes, options.port, all_http.then_some(forwarding), control)?;

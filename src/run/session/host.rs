@@ -90,7 +90,12 @@ impl Host {
                 .and_then(|folder| self.proxy.forward_variables(temporary.insert(folder).path())),
         };
         match forward {
-            Ok(forward) => launch.environment.extend([self.base_urls(), forward].concat()),
+            Ok(forward) => {
+                let program = launch.argv.first().map_or("", String::as_str);
+                let mut base_urls = self.base_urls();
+                base_urls.retain(|(name, _)| !self.routes.is_kept_from(program, name));
+                launch.environment.extend([base_urls, forward].concat());
+            }
             // A full disk must not keep an agent from running, when it runs for real.
             Err(error) if self.is_recording => {
                 let error = Error::new(format!("only calls to a base URL are recorded: {error}"));

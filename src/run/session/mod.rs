@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use gate::{Breakpoints, Gate};
 pub use host::Host;
-pub use outside::{replayed_servers, unread_servers};
+pub use outside::{lasting_tokens, replayed_servers, unread_servers};
 pub use rerun::{ForkPoint, LiveLimits, Rerun, RerunSetup};
 pub use state::RunState;
 use tokio::sync::mpsc::Receiver;
@@ -97,6 +97,11 @@ impl Session {
                 let given = self.answer(|run| handlers::connection(run, &peer, program.as_deref()));
                 let _ = answer.send(given.unwrap_or(false));
             }
+            Notice::Refresh { address, answer } => {
+                let given = self.answer(|run| handlers::refresh(run, address));
+                let _ = answer.send(given.unwrap_or(false));
+            }
+            Notice::TokenLasts(address) => handlers::note_lasting_token(&mut self.run, &address),
             Notice::CatchUp(waiting) => drop(waiting),
             Notice::Stdin(bytes) => self.run.writer.add_input(&bytes),
             Notice::Save(waiting) => self.unsaved_calls.push(waiting),

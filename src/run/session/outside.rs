@@ -146,6 +146,12 @@ pub fn unread_servers(effects: &Effects) -> HashSet<urls::Address> {
     servers
 }
 
+/// The servers that left their refresh token valid when the recording used it.
+pub fn lasting_tokens(effects: &Effects) -> HashSet<urls::Address> {
+    let refreshes = effects.all().iter().filter(|it| it.step.is(attribute::LASTING_TOKEN));
+    refreshes.filter_map(|it| urls::Address::of(&format!("https://{}", it.step.name))).collect()
+}
+
 /// What may really be reached, and what has been.
 #[derive(Default)]
 pub struct Leave {

@@ -66,6 +66,17 @@ def test_a_live_tool_sees_what_frozen_tools_wrote(retake, model, program, name, 
     assert program.ran() == ["checkout"]
 
 
+@pytest.mark.parametrize("framework", ["langchain", "openai_agents", "pydantic_ai", "anthropic"])
+def test_a_frozen_tool_changes_globals_and_closures_again(retake, model, program, framework):
+    model.rule = script([ADD_TEA], [ADD_FIGS], [CHECKOUT])
+    answer = "tea+figs for 7, 2 visits, 7 letters"
+    assert program.record("cart_in_globals.py", framework)["answer"] == answer
+    program.ran()
+    third_call = retake.steps(kind="model")[2]["step"]
+    assert rerun_quietly(retake, "fork", third_call)["answer"] == answer
+    assert program.ran() == ["checkout"]
+
+
 @pytest.mark.parametrize("is_older", [False, True])
 def test_injected_state_is_written(retake, model, program, is_older):
     model.rule = script([ADD_TEA], [CHECKOUT])

@@ -3,8 +3,12 @@
 import datetime
 import ipaddress
 import json
+import select
+import socket
+import socketserver
 import ssl
 import sys
+import threading
 from pathlib import Path
 
 from cryptography import x509
@@ -36,7 +40,8 @@ class Authority:
         self._name = folder.name
         self._key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
         self.root.write_bytes(self._sign(self._name, self._key, x509.BasicConstraints(True, 0)))
-        names = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
+        names = [x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        names += map(x509.DNSName, ["localhost", "shop.invalid", "api.anthropic.com"])
         private = key.private_bytes(
             PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
@@ -77,3 +82,32 @@ class Payments(Server):
     @property
     def orders(self):
         return [json.loads(received.body)["order"] for received in self.received]
+
+
+class CompanyProxy(socketserver.ThreadingTCPServer):
+    """Leads every CONNECT to one loopback port, so that only it can reach a made-up host."""
+
+    daemon_threads = True
+
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", 0), _Tunnel)
+        self.port = port
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+
+class _Tunnel(socketserver.BaseRequestHandler):
+    def handle(self):
+        client = self.request
+        assert client.recv(4096).startswith(b"CONNECT ")
+        with socket.create_connection(("127.0.0.1", self.server.port)) as server:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(65536)):
+                    return
+                (server if source is client else client).sendall(data)

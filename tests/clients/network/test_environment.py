@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from network.servers import PROGRAMS, command, refund_once
+from network.servers import PROGRAMS, Authority, CompanyProxy, Payments, command, refund_once
 from support import MockModel
 
 # Each starts the command in its arguments with hardly any variables, as an MCP client does.
@@ -44,6 +44,35 @@ def test_a_gateway_in_a_dotenv_file_gets_the_call_and_its_key(retake):
         assert len(retake.steps(kind="model")) == 1
         retake.run("replay", "run.retake", "--yes")
         assert gateway.take() == []
+
+
+@pytest.mark.parametrize("client", ["requests", "httpx", "curl"])
+def test_a_proxy_and_a_ca_that_only_a_dotenv_file_names_still_apply(retake, client):
+    authority = Authority(retake.cwd / "company")
+    bundles = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    for name in bundles:
+        retake.env.pop(name, None)
+    call = command("clients.py", "https://shop.invalid", client)
+    program = [sys.executable, "-m", "dotenv", "run", "--no-override", *call]
+    with Payments(authority.server()) as payments, CompanyProxy(payments.port) as proxy:
+        settings = [f"HTTPS_PROXY={proxy.url}", *(f"{name}=company/root.pem" for name in bundles)]
+        (retake.cwd / ".env").write_text("\n".join(settings))
+        assert "re_1" in retake.execute(*program).stdout
+        recorded = retake.record(*program)
+        assert "re_2" in recorded.stdout
+        assert "HTTPS_PROXY" in recorded.stderr
+        assert "re_2" in retake.run("replay", "run.retake", "--yes").stdout
+    assert payments.orders == [client] * 2
+
+
+@pytest.mark.parametrize("parent", [None, *STRIPPING])
+def test_claude_code_gets_no_base_url_that_the_user_did_not_set(retake, parent):
+    for name, sees_one in ("claude", False), ("other", True):
+        program = retake.cwd / name
+        program.write_text("#!/bin/sh\nenv\n")
+        program.chmod(0o755)
+        seen = retake.record(*STRIPPING.get(parent, []), program, trace=f"{name}.retake").stdout
+        assert ("ANTHROPIC_BASE_URL=" in seen, "HTTPS_PROXY=" in seen) == (sees_one, True)
 
 
 def test_langchain_still_asks_for_usage_in_streams(retake):

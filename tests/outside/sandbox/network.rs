@@ -275,3 +275,36 @@ fn a_time_limit_a_closed_port_and_a_range_are_what_they_were() {
     machine.sh("echo 8-9 > range");
     machine.retake("replay run.retake -y --strict").expect(1).says("bytes=8-9");
 }
+
+#[test]
+fn a_refresh_token_is_used_again_only_where_the_server_left_it_valid() {
+    for is_replaced in [true, false] {
+        let login = Mock::new(move |_| {
+            let token = if is_replaced { "new" } else { "old/1" };
+            let body = json!({"access_token": "short-lived", "refresh_token": token}).to_string();
+            let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n", body.len());
+            Answer::Raw(Box::new(move |stream| {
+                drop(write!(stream, "{head}connection: close\r\n\r\n{body}"))
+            }))
+        });
+        let (url, body) =
+            (format!("{}/token", login.url), "grant_type=refresh_token&refresh_token=old%2F1");
+        let machine = Machine::new(Wall::Landlock);
+        machine.record(
+            &model(vec![("http", json!({"method": "POST", "url": url, "body": body}))]),
+            &[],
+        );
+        assert_eq!(login.take().len(), 1);
+
+        let (replay, allow) =
+            (machine.retake("replay run.retake -y"), format!("--allow {}", address(&login)));
+        if is_replaced {
+            replay.expect(1).says("could end your saved sign-in").says(&allow);
+            assert_eq!(login.take().len(), 0);
+            machine.retake(&format!("replay run.retake -y {allow}")).expect(0);
+        } else {
+            replay.expect(0);
+        }
+        assert_eq!(login.take().len(), 1);
+    }
+}

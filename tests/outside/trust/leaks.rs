@@ -343,3 +343,29 @@ fn a_model_fork_sends_the_kind_of_key_that_the_run_used_or_none() {
     let gateway = ("OPENAI_BASE_URL", "/chat/completions");
     assert_eq!(fork_sends(gateway, ("authorization", "Bearer gateway-key-0003"), &[]), [""; 0]);
 }
+
+#[test]
+fn a_stranger_cannot_confirm_a_guess_at_a_password_and_can_still_replay() {
+    let (name, value) =
+        ("TASK", &format!("Buy Apple with DB_PASSWORD=hunter2 and ghp_{}", &LETTERS[20..56]));
+    let (mut sandbox, mock) = (Sandbox::new(), Mock::broker());
+    sandbox.set(name, value);
+    sandbox.record(TRACE, &mock, &agent(&[]));
+    // A note is masked as the run was, so its placeholders tell whether a guess was right.
+    let confirmed = |sandbox: &Sandbox| {
+        std::fs::copy(sandbox.path(TRACE), sandbox.path("copy.retake")).unwrap();
+        sandbox.run(&["note", "copy.retake", "1", value]).expect(0);
+        let note = sandbox.json(&["show", "copy.retake", "1"]).to_string();
+        let run = readings(&sandbox.path(TRACE));
+        let placeholders = note.split("[masked:").skip(1).filter_map(|it| it.split(']').next());
+        placeholders.map(|it| run.contains(it)).collect::<Vec<_>>()
+    };
+    assert_eq!(confirmed(&sandbox), [true, true]);
+    sandbox.set(name, &value.replace("hunter2", "hunter3"));
+    sandbox.run(&["replay", TRACE, "--strict", "--yes"]).expect(1);
+
+    std::fs::remove_file(sandbox.path("../home/placeholder-key")).unwrap();
+    assert_eq!(confirmed(&sandbox), [false, true]);
+    sandbox.set(name, value);
+    sandbox.run(&["replay", TRACE, "--strict", "--yes"]).expect(0);
+}

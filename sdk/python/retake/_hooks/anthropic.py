@@ -50,7 +50,7 @@ def _substituting_all(initialise: Any, hooked: type[_Tool]) -> Any:
 class _Tool:
     def __init__(self, tool: Any, name: str, call_id: str | None) -> None:
         self._tool = tool
-        self._call = ToolCall(name, None, self._use, call_id)
+        self._call = ToolCall(name, None, self._use, call_id, tool=tool)
         self._input: object = None
 
     def __getattr__(self, name: str) -> Any:

@@ -18,11 +18,14 @@ _ENV = 10
 def processes(module: Any) -> None:
     original = module.Popen.__init__
 
-    def completed(env: Any) -> dict[str, str]:
-        return _environment.for_child(os.environ if env is None else env)
-
     @functools.wraps(original)
     def start(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        command = args[0] if args else kwargs.get("args")
+        program = command[0] if isinstance(command, (list, tuple)) and command else command
+
+        def completed(env: Any) -> dict[str, str]:
+            return _environment.for_child(os.environ if env is None else env, str(program))
+
         if len(args) > _ENV:
             args = (*args[:_ENV], completed(args[_ENV]), *args[_ENV + 1 :])
         else:

@@ -28,6 +28,7 @@ def tools(module: Any) -> None:
             by_name(bound),
             lambda edited: rebind(bound, edited),
             when_frozen=tool._claim_usage,
+            tool=tool,
         )
 
     # The subclass first, so that it does not inherit a wrapper and wrap it again.
@@ -47,6 +48,7 @@ def structured_tools(module: Any) -> None:
             arguments,
             lambda edited: bound.arguments.update(input=edited),
             when_frozen=tool._increment_usage_count,
+            tool=tool,
         )
 
     patch(module.CrewStructuredTool, "invoke ainvoke", as_tool, describe)

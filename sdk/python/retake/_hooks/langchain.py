@@ -77,7 +77,7 @@ def _describe(bound: Bound) -> ToolCall | None:
             for name, value in by_name(bound).items()
             if name in given and name not in arguments
         }
-    return ToolCall(tool.name, arguments, use, call_id, shared=_shared(injected))
+    return ToolCall(tool.name, arguments, use, call_id, shared=_shared(injected), tool=tool)
 
 
 def _without_injected(tool: Any, given: dict[str, Any]) -> dict[str, Any]:

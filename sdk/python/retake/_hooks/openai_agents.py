@@ -32,7 +32,7 @@ def _hook_instance(created: Bound, _: object) -> None:
         name = getattr(context, "tool_name", tool.name)
         call_id = getattr(context, "tool_call_id", None)
         shared = {"context": getattr(context, "context", None)}
-        return ToolCall(name, arguments, use, call_id, shared=shared)
+        return ToolCall(name, arguments, use, call_id, shared=shared, tool=invoker)
 
     invoker = tool.on_invoke_tool
     if hasattr(invoker, "_invoke_tool_impl"):

@@ -21,7 +21,9 @@ def tools(module: Any) -> None:
 
         name = context.tool_name or given["name"]
         shared = {"deps": context.deps}
-        return ToolCall(name, given["tool_args"], use, context.tool_call_id, shared=shared)
+        tool = getattr(given["self"], "tools", {}).get(given["name"])
+        call_id = context.tool_call_id
+        return ToolCall(name, given["tool_args"], use, call_id, shared=shared, tool=tool)
 
     def report(bound: Bound, _: object) -> None:
         _state.exchange_fields("deps", bound.arguments["ctx"].deps)

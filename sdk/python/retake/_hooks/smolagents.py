@@ -29,7 +29,7 @@ def tools(module: Any) -> None:
             bound.arguments.update(args=(), kwargs=edited)
 
         # A `CodeAgent` passes its own variables, and `additional_args` are the program's objects.
-        return ToolCall(tool.name, arguments, use, shared=arguments)
+        return ToolCall(tool.name, arguments, use, shared=arguments, tool=tool)
 
     patch(module.Tool, "__call__", as_tool, describe)
 

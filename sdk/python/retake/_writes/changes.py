@@ -40,7 +40,9 @@ def is_same(one: Any, other: Any) -> bool:
 
 
 class Difference:
-    def __init__(self, name: str, before: Snapshot, after: Snapshot) -> None:
+    """It leaves out the objects in `covered`, whose changes another state has given already."""
+
+    def __init__(self, name: str, before: Snapshot, after: Snapshot, covered: set[int]) -> None:
         self.name = name
         self.before = before
         self.after = after
@@ -53,7 +55,8 @@ class Difference:
             self.lost.append(f"{name} (it has over {MAX_OBJECTS:,} objects)")
             return
         for key, old in before.nodes.items():
-            if key in after.nodes:
+            if key in after.nodes and key not in covered:
+                covered.add(key)
                 self._compare(old, after.nodes[key])
 
     def _compare(self, old: Node, new: Node) -> None:

@@ -55,9 +55,10 @@ class Watch:
         with _lock:
             # Its own number, and those of the calls inside it.
             self.calls = [_tick()]
+            covered: set[int] = set()
             for name, root in _mutable(shared).items():
                 ledger = _ledger_of(root)
-                ledger.catch_up(name, None)
+                ledger.catch_up(name, None, covered)
                 for outer in ledger.around(scope):
                     outer.calls += self.calls
                 ledger.running.append(self)
@@ -66,8 +67,9 @@ class Watch:
     def finish(self) -> dict[str, Any] | None:
         """The `writes` of `tool/end`, if there are any."""
         with _lock:
+            covered: set[int] = set()
             for ledger, name in self.names.items():
-                ledger.catch_up(name, self)
+                ledger.catch_up(name, self, covered)
                 ledger.running.remove(self)
                 if not ledger.running:
                     del _ledgers[id(ledger.root)]
@@ -101,14 +103,14 @@ class _Ledger:
             scope = scope.outer
         return found
 
-    def catch_up(self, name: str, ending: Watch | None) -> None:
+    def catch_up(self, name: str, ending: Watch | None, covered: set[int]) -> None:
         """Gives what has changed since the last look to the tool that is ending, or to another."""
         before, self.seen = self.seen, None
         try:
             self.seen = Snapshot(self.root)
             if before is None:
                 return
-            difference = Difference(name, before, self.seen)
+            difference = Difference(name, before, self.seen, covered)
             changes, lost = difference.changes, difference.lost
         except Exception as error:
             # A `__hash__` or `__iter__` of the program's own failed. That must not fail the tool.
@@ -133,7 +135,7 @@ class _Ledger:
 
     def restore(self, tool: str, batch: dict[str, Any], calls: list[int]) -> None:
         name = batch["state"]
-        self.catch_up(name, None)
+        self.catch_up(name, None, set())
         later = []
         while self.restored and self.restored[-1].batch["order"] > batch["order"]:
             later.append(self.restored.pop())

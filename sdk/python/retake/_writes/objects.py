@@ -7,12 +7,13 @@ import dataclasses
 import enum
 import functools
 import logging
+import os
 import sys
-import sysconfig
 import types
 from typing import Any, NamedTuple
 
 from .. import _classes, _values
+from .variable import Variable
 
 
 class Kind(enum.Enum):
@@ -61,15 +62,16 @@ _PLAIN = {
 }
 _CONNECTION_METHODS = ("close", "aclose", "connect", "request", "__exit__", "__aexit__", "__del__")
 _HEAP_TYPE = 1 << 9
-_STANDARD_LIBRARY = sysconfig.__file__.rpartition("sysconfig")[0]
+_STANDARD_LIBRARY = os.path.dirname(functools.__file__) + os.sep
+_SDK = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def home_of(root: object) -> str:
     """The package that defines the state. It is the program's own, even if it is installed."""
     cls = type(root)
-    if _file_of(cls).startswith(_STANDARD_LIBRARY) and not _is_installed(cls):
+    if file_of(cls).startswith(_STANDARD_LIBRARY) and not _is_installed(file_of(cls)):
         return ""
-    return "" if not _file_of(cls) or is_connection(cls) else _package_of(cls)
+    return "" if not file_of(cls) or is_connection(cls) else _package_of(cls)
 
 
 def kind_of(value: Any, home: str = "") -> Kind:
@@ -82,7 +84,7 @@ def kind_of_class(cls: type, home: str) -> Kind:
     for bases, kind in _KINDS:
         if issubclass(cls, bases):
             return kind
-    if dataclasses.is_dataclass(cls) or _values.is_model(cls):
+    if cls is Variable or dataclasses.is_dataclass(cls) or _values.is_model(cls):
         return Kind.RECORD
     if all(_is_plain(base, home) for base in cls.__mro__):
         return Kind.RECORD
@@ -97,8 +99,13 @@ def _is_plain(cls: type, home: str) -> bool:
         return False
     if _package_of(cls) == home:
         return True
-    file = _file_of(cls)
-    return file.endswith(".py") and not (_is_installed(cls) or file.startswith(_STANDARD_LIBRARY))
+    return is_own_file(file_of(cls))
+
+
+def is_own_file(file: str) -> bool:
+    """Whether it is the program's own source, and no library's."""
+    is_library = _is_installed(file) or file.startswith((_STANDARD_LIBRARY, _SDK))
+    return file.endswith(".py") and not is_library
 
 
 def allocates(cls: type) -> bool:
@@ -110,12 +117,12 @@ def _package_of(cls: type) -> str:
     return cls.__module__.partition(".")[0]
 
 
-def _file_of(cls: type) -> str:
+def file_of(cls: type) -> str:
     return str(getattr(sys.modules.get(cls.__module__), "__dict__", {}).get("__file__") or "")
 
 
-def _is_installed(cls: type) -> bool:
-    return "site-packages" in _file_of(cls) or "dist-packages" in _file_of(cls)
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
 
 
 def is_connection(cls: type) -> bool:
@@ -171,6 +178,8 @@ def _is_field_name(name: object) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _slots_of(cls: type) -> dict[str, Any]:
+    if cls is Variable:
+        return {"value": vars(cls)["value"]}
     slots = {}
     for base in reversed(cls.__mro__):
         if "__slots__" in vars(base):

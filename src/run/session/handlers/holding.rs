@@ -7,6 +7,7 @@ use crate::base::text::one_line;
 use crate::run::child::take_keyboard;
 use crate::run::control::{Closest, Event, Held, Release};
 use crate::run::net::allowed::Peer;
+use crate::run::net::urls::Address;
 use crate::run::session::halt::Halt;
 use crate::run::session::state::RunState;
 use crate::trace::*;
@@ -98,4 +99,24 @@ pub fn connection(run: &mut RunState, peer: &Peer, program: Option<&str>) -> Res
         run.writer.add_effect(&mut effect);
     }
     Ok(true)
+}
+
+/// Says whether a rerun may use a refresh token that the server may replace.
+pub fn refresh(run: &mut RunState, address: Address) -> Result<bool, Halt> {
+    let peer = Peer::Server(address);
+    let (_, is_live) = super::tool_request::running_tool(run, None, b"");
+    let what = format!("an OAuth refresh at {peer} that could end your saved sign-in");
+    let is_allowed = is_live || run.rerun.as_ref().is_some_and(|it| it.leave.allowed.covers(&peer));
+    if !is_allowed && !matches!(ask(run, what, &peer, None, None)?, Release::Send) {
+        return Ok(false);
+    }
+    run.tally.requests.note_sent(format!("an OAuth refresh at {peer}"), true);
+    Ok(true)
+}
+
+pub fn note_lasting_token(run: &mut RunState, address: &Address) {
+    let (tool, _) = super::tool_request::running_tool(run, None, b"");
+    let mut effect = super::tool_request::effect_under(run, tool, &address.to_string());
+    effect.mark(attribute::LASTING_TOKEN, true);
+    run.writer.add_effect(&mut effect);
 }

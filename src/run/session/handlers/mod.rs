@@ -16,7 +16,7 @@ mod sending;
 mod tool_request;
 mod tool_results;
 
-pub use holding::connection;
+pub use holding::{connection, note_lasting_token, refresh};
 pub use responses::response;
 
 use self::call::MaskedRequest;

@@ -1,0 +1,47 @@
+"""A global or a closure's variable, as an object whose one field can be compared and set."""
+
+from __future__ import annotations
+
+import types
+import weakref
+from typing import Any
+
+
+class Variable:
+    __slots__ = ("__weakref__", "_holder", "_name")
+
+    def __init__(self, holder: dict[str, Any] | types.CellType, name: str) -> None:
+        self._holder = holder
+        self._name = name
+
+    @property
+    def value(self) -> Any:
+        """Raises `AttributeError` if the variable is unset, as an empty slot does."""
+        try:
+            if isinstance(self._holder, dict):
+                return self._holder[self._name]
+            return self._holder.cell_contents
+        except (KeyError, ValueError):
+            raise AttributeError(self._name) from None
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if isinstance(self._holder, dict):
+            self._holder[self._name] = value
+        else:
+            self._holder.cell_contents = value
+
+    @value.deleter
+    def value(self) -> None:
+        if isinstance(self._holder, dict):
+            del self._holder[self._name]
+        else:
+            del self._holder.cell_contents
+
+
+_in_use: weakref.WeakValueDictionary[tuple[int, str], Variable] = weakref.WeakValueDictionary()
+
+
+def variable(holder: dict[str, Any] | types.CellType, name: str) -> Variable:
+    """Tools that share a variable get the same object, so that their changes are kept in order."""
+    return _in_use.setdefault((id(holder), name), Variable(holder, name))
