@@ -17,7 +17,11 @@ use crate::trace::{Branch, Change, Mode};
 /// Bounds what one call can spend.
 const MOST_CALLS: usize = 200;
 const EDITS: &str = "Edits at the step, one key each. Tool step: {\"result\": TEXT}, {\"args\": \
-    JSON_TEXT}, {\"response\": {\"number\": N, \"text\": TEXT}}. User step: {\"text\": TEXT}. Model step: {\"system\": TEXT}, {\"reply\": TEXT}, \
+    JSON_TEXT}, {\"response\": {\"number\": N, \"text\": TEXT}}. User step: {\"text\": TEXT}. \
+    Retrieval: {\"document\": {\"number\": N, \"text\": TEXT}}. \
+    Model step: {\"system\": TEXT}, {\"system-append\": TEXT}, {\"reply\": TEXT}, \
+    {\"insert\": {\"number\": N, \"role\": \"user\", \"text\": TEXT}} (before message N), \
+    {\"add-tool\": JSON_TEXT}, {\"tool-schema\": {\"name\": NAME, \"json\": JSON_TEXT}}, \
     {\"model\": NAME}, {\"message\": {\"number\": N, \"text\": TEXT}}, {\"drop\": {\"number\": N}}, \
     {\"tool-description\": {\"name\": NAME, \"text\": TEXT}}, {\"set\": {\"pointer\": P, \"json\": J}}";
 

@@ -244,6 +244,8 @@ pub struct Damage {
     pub fates: Vec<Fate>,
     /// The system prompt or the tools changed.
     pub preamble: bool,
+    /// The first message that follows an inserted one.
+    pub after_insertion: Option<usize>,
     /// The model that the request now goes to.
     pub model: String,
     /// That model did not write the history.
@@ -263,6 +265,7 @@ impl Damage {
     /// The first message that the model no longer reaches by the same way.
     pub fn first_changed(&self) -> usize {
         let first = self.fates.iter().position(|fate| *fate != Fate::Kept);
+        let first = first.into_iter().chain(self.after_insertion).min();
         if self.preamble { 0 } else { first.unwrap_or(usize::MAX) }
     }
 }

@@ -8,13 +8,14 @@ use super::api::Api;
 use super::json::{Node, into_text};
 use super::loss::{LossKind, Losses};
 use super::pairing::{Pair, pairs};
+use super::parts::written;
 use super::translate::fit_media;
 use super::{Exchange, Request, Response, Rewritten, api, reply};
 use crate::base::error::Result;
 use crate::trace::{Context, HeldHistory, Message, Part, Role, Stop};
 
 /// A request's messages as a list, though it may hold a bare string.
-fn messages_of(api: &dyn Api, body: &Node) -> Vec<Node> {
+pub(super) fn messages_of(api: &dyn Api, body: &Node) -> Vec<Node> {
     let pointer = format!("/{}", api.list_key());
     match body.get(&pointer) {
         Some(list) if list.is_array() => list.items(""),
@@ -25,10 +26,6 @@ fn messages_of(api: &dyn Api, body: &Node) -> Vec<Node> {
             _ => body.items("/items"),
         },
     }
-}
-
-fn written(api: &dyn Api, messages: &[Message]) -> Vec<Node> {
-    messages.iter().flat_map(|message| api.write_message(message)).map(Node::from).collect()
 }
 
 fn echo(api: &dyn Api, request: &Request, body: &Node, response: &Response) -> Vec<Node> {

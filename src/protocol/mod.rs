@@ -32,13 +32,14 @@ use serde_json::Value;
 use self::api::Api;
 pub use self::decoder::Decoder;
 use self::edit::Editor;
+pub use self::edit::{read_schema, read_tool};
 use self::framing::Framing;
 use self::json::Fields;
 pub use self::loss::{Loss, LossKind};
 use self::paths::endpoint;
 pub use self::settings::{ToolChoice, tool_choice};
 use crate::base::error::{Error, Result};
-use crate::trace::{Context, Message, Protocol, Reply};
+use crate::trace::{Context, Message, Protocol, Reply, Role};
 
 fn api(protocol: Protocol) -> &'static dyn Api {
     match protocol {
@@ -96,6 +97,25 @@ pub enum RequestEdit {
     },
     /// What `Context::system_text` gives. Adds a system prompt if there is none.
     System(String),
+    /// A paragraph after the system prompt, as the other edits leave that.
+    SystemAppend(String),
+    /// Replaces a passage of the system prompt.
+    SystemPassage {
+        old: String,
+        new: String,
+    },
+    /// A new message before the one at `before`, or at the next place that can take one.
+    Insert {
+        before: usize,
+        role: Role,
+        text: String,
+    },
+    /// A definition in the form of any API.
+    AddTool(String),
+    ToolSchema {
+        name: String,
+        json: String,
+    },
     ToolDescription {
         name: String,
         text: String,

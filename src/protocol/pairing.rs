@@ -60,6 +60,20 @@ fn answered(open: &[Unanswered], turn: usize, result: &ToolResult) -> Option<usi
     ranked.max().map(|(_, index)| index)
 }
 
+/// The first index from `index` on before which a message may stand: not between a call and its
+/// result, nor between reasoning and the rest of its reply.
+pub fn next_gap(messages: &[Message], index: usize) -> usize {
+    let is_reply = |message: &&Message| message.role == Role::Assistant;
+    let only_thinks = |message: &Message| matches!(message.parts[..], [Part::Thinking { .. }]);
+    let pairs = pairs(messages);
+    let is_taken = |gap: usize| {
+        let mut reply_so_far = messages[..gap].iter().rev().take_while(is_reply);
+        pairs.iter().any(|pair| pair.call.0 < gap && gap <= pair.result.0)
+            || is_reply(&&messages[gap]) && reply_so_far.any(only_thinks)
+    };
+    (index..messages.len()).find(|gap| !is_taken(*gap)).unwrap_or(messages.len())
+}
+
 /// Extends `dropped` with the messages that cannot stay without those, and gives the parts that
 /// must leave the messages that do stay.
 pub(super) fn close_drops(messages: &[Message], dropped: &mut BTreeSet<usize>) -> BTreeSet<At> {

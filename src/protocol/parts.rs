@@ -218,6 +218,11 @@ pub fn write_content(api: &dyn Writes, role: Role, part: &Part) -> Option<Value>
     }
 }
 
+/// The elements of a message list that stand for `messages`.
+pub(super) fn written(api: &dyn Writes, messages: &[Message]) -> Vec<Node> {
+    messages.iter().flat_map(|message| api.write_message(message)).map(Node::from).collect()
+}
+
 /// A result's content: its text, or a list of parts if it has media.
 pub fn write_result_content(api: &dyn Writes, result: &ToolResult) -> Value {
     if result.media.is_empty() {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, StepId};
+use super::{Kind, Role, StepId};
 use crate::base::text::one_line;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,14 @@ pub enum Change {
     State(String),
     /// The model's whole reply, in place of its text and tool calls.
     Reply(String),
+    /// The text of one of a retrieval's documents, numbered from 1.
+    Document {
+        number: usize,
+        text: String,
+    },
     System(String),
+    /// A paragraph after whatever system prompt the agent sends.
+    SystemAppend(String),
     /// The text of a message, numbered from 1 in the context that the model saw.
     Message {
         number: usize,
@@ -37,6 +44,18 @@ pub enum Change {
     },
     Drop {
         number: usize,
+    },
+    /// A new message before the one with this number, or after the last.
+    Insert {
+        number: usize,
+        role: Role,
+        text: String,
+    },
+    /// A tool's definition, as JSON.
+    AddTool(String),
+    ToolSchema {
+        name: String,
+        json: String,
     },
     ToolDescription {
         name: String,
@@ -61,6 +80,7 @@ impl Change {
             Self::Result(_) | Self::Args(_) | Self::Response { .. } => Kind::Tool,
             Self::Text(_) => Kind::User,
             Self::State(_) => Kind::State,
+            Self::Document { .. } => Kind::Event,
             _ => Kind::Model,
         }
     }
@@ -74,7 +94,12 @@ impl Change {
             | Self::State(text)
             | Self::Reply(text)
             | Self::System(text)
+            | Self::SystemAppend(text)
+            | Self::AddTool(text)
             | Self::Model(text)
+            | Self::Document { text, .. }
+            | Self::Insert { text, .. }
+            | Self::ToolSchema { json: text, .. }
             | Self::Response { text, .. }
             | Self::Message { text, .. }
             | Self::ToolDescription { text, .. }
@@ -92,6 +117,11 @@ impl Change {
             Self::State(_) => "--state",
             Self::Reply(_) => "--reply",
             Self::System(_) => "--system",
+            Self::SystemAppend(_) => "--system-append",
+            Self::Document { .. } => "--document",
+            Self::Insert { .. } => "--insert",
+            Self::AddTool(_) => "--add-tool",
+            Self::ToolSchema { .. } => "--tool-schema",
             Self::Message { .. } => "--message",
             Self::Drop { .. } => "--drop",
             Self::ToolDescription { .. } => "--tool-description",
@@ -113,6 +143,17 @@ impl Change {
             Self::System(text) => ("system prompt".into(), text),
             Self::Message { number, text } => (format!("message {number}"), text),
             Self::ToolDescription { name, text } => (format!("description of {name}"), text),
+            Self::SystemAppend(text) => ("addition to the system prompt".into(), text),
+            Self::Document { number, text } => (format!("document {number}"), text),
+            Self::Insert { number, role, text } => {
+                (format!("new {} message {number}", role.as_str()), text)
+            }
+            Self::AddTool(json) => {
+                let tool: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+                let name = tool.get("function").unwrap_or(&tool)["name"].as_str();
+                (format!("new tool {}", name.unwrap_or_default()).trim_end().into(), json)
+            }
+            Self::ToolSchema { name, json } => (format!("schema of {name}"), json),
             Self::Model(name) => ("model".into(), name),
             Self::Set { pointer, json } => (pointer.clone(), json),
             Self::Drop { number } => return format!("drop message {number}"),

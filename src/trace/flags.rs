@@ -2,7 +2,7 @@
 
 use clap::Parser;
 
-use super::Change;
+use super::{Change, Role};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Edits")]
@@ -22,18 +22,33 @@ pub struct EditFlags {
     /// Replace a state's value
     #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
     state: Option<String>,
+    /// Replace the text of a retrieval's document N; an empty text takes it out of the prompt
+    #[arg(long, value_name = "N=TEXT", value_parser = numbered)]
+    document: Vec<(usize, String)>,
     /// Replace the model's reply, tool calls included
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reply: Option<String>,
     /// Replace this agent's system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Option<String>,
+    /// Add a paragraph to this agent's system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system_append: Vec<String>,
     /// Replace the text of message N, numbered as `retake show` prints it
     #[arg(long, value_name = "N=TEXT", value_parser = numbered)]
     message: Vec<(usize, String)>,
     /// Remove message N, with the calls or results that pair with it
     #[arg(long, value_name = "N")]
     drop: Vec<usize>,
+    /// Insert a user, assistant or system message before message N; one past the last appends it
+    #[arg(long, value_name = "N=ROLE:TEXT", value_parser = insertion)]
+    insert: Vec<Change>,
+    /// Offer one more tool: {"name": …, "description": …, "parameters": {…}}
+    #[arg(long, value_name = "JSON")]
+    add_tool: Vec<String>,
+    /// Replace the JSON Schema of a tool's arguments
+    #[arg(long, value_name = "NAME=JSON", value_parser = assignment)]
+    tool_schema: Vec<(String, String)>,
     /// Replace a tool's description
     #[arg(long, value_name = "NAME=TEXT", value_parser = assignment)]
     tool_description: Vec<(String, String)>,
@@ -79,14 +94,23 @@ impl EditFlags {
             .chain(
                 self.response.into_iter().map(|(number, text)| Change::Response { number, text }),
             )
+            .chain(
+                self.document.into_iter().map(|(number, text)| Change::Document { number, text }),
+            )
+            .chain(self.system_append.into_iter().map(Change::SystemAppend))
             .chain(self.message.into_iter().map(|(number, text)| Change::Message { number, text }))
             .chain(self.drop.into_iter().map(|number| Change::Drop { number }))
+            .chain(self.insert)
+            .chain(
+                self.tool_schema.into_iter().map(|(name, json)| Change::ToolSchema { name, json }),
+            )
             .chain(
                 self.tool_description
                     .into_iter()
                     .map(|(name, text)| Change::ToolDescription { name, text }),
             )
             .chain(self.drop_tool.into_iter().map(|name| Change::DropTool { name }))
+            .chain(self.add_tool.into_iter().map(Change::AddTool))
             .chain(self.set.into_iter().map(|(pointer, json)| Change::Set { pointer, json }))
             .collect()
     }
@@ -102,4 +126,16 @@ pub fn assignment(text: &str) -> Result<(String, String), String> {
 fn numbered(text: &str) -> Result<(usize, String), String> {
     let (number, text) = assignment(text)?;
     Ok((number.parse().map_err(|_| format!("`{number}` is not a number"))?, text))
+}
+
+/// From `N=ROLE:TEXT`.
+pub fn insertion(text: &str) -> Result<Change, String> {
+    let (number, message) = numbered(text)?;
+    let (role, text) = match message.split_once(':') {
+        Some(("user", text)) => (Role::User, text),
+        Some(("assistant", text)) => (Role::Assistant, text),
+        Some(("system" | "developer", text)) => (Role::System, text),
+        _ => return Err("start the text with `user:`, `assistant:` or `system:`".into()),
+    };
+    Ok(Change::Insert { number, role, text: text.into() })
 }

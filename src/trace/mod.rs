@@ -5,6 +5,7 @@ mod branch;
 mod edit;
 mod flags;
 mod message;
+mod retrieval;
 mod step;
 mod thinking;
 
@@ -13,6 +14,7 @@ pub use branch::*;
 pub use edit::*;
 pub use flags::*;
 pub use message::*;
+pub use retrieval::*;
 pub use step::*;
 
 /// Lets serde leave out fields that hold their default.

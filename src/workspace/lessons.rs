@@ -123,6 +123,7 @@ fn advice(trace: &Trace, step: &Step, change: &Change) -> String {
                 words => format!("Follow this instruction:\n\n{}", quoted(&words)),
             }
         }
+        Change::SystemAppend(text) => format!("Follow this instruction:\n\n{}", quoted(text)),
         Change::ToolDescription { name, text } => {
             format!("Know this of the tool {}:\n\n{}", span(name), quoted(text))
         }
@@ -132,7 +133,9 @@ fn advice(trace: &Trace, step: &Step, change: &Change) -> String {
         }
         Change::Text(text) => in_place("Put the request this way:".into(), text, step.output),
         Change::Reply(text) => format!("Answer this way:\n\n{}", quoted(text)),
-        Change::Message { text, .. } => format!("Have this in the context:\n\n{}", quoted(text)),
+        Change::Message { text, .. }
+        | Change::Insert { text, .. }
+        | Change::Document { text, .. } => format!("Have this in the context:\n\n{}", quoted(text)),
         Change::DropTool { name } => format!("Do not use the tool {}.", span(name)),
         other => format!("Make this change: {}.", span(&other.describe())),
     }

@@ -179,6 +179,18 @@ impl Node {
         self.first_byte() == Some(b'{')
     }
 
+    pub fn is_string(&self) -> bool {
+        self.first_byte() == Some(b'"')
+    }
+
+    /// Adds to the end of a string, whose own escapes stay as they are spelled.
+    pub fn push_str(&mut self, text: &str) {
+        let (old, added) = (self.bytes(), Value::from(text).to_string());
+        if let Some(open) = old.strip_suffix(b"\"") {
+            *self = Self::new([open, &added.as_bytes()[1..]].concat());
+        }
+    }
+
     /// Sets a value, creating missing objects on the way; `-` adds to an array. False if the way
     /// leads through a scalar or past an array's end.
     pub fn set(&mut self, pointer: &str, value: impl Into<Node>) -> bool {

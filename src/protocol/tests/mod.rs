@@ -1,5 +1,6 @@
 //! One small story, told in every API, and the cases where an API has rules of its own.
 
+mod additions;
 mod edits;
 mod history;
 mod replies;

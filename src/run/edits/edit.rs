@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::insertions::Numbered;
 use crate::protocol::{ReplyEdit, RequestEdit};
-use crate::run::conversation::items::{self, Item, Key, Sort};
+use crate::run::conversation::items::Item;
 use crate::run::net::providers::Choice;
-use crate::trace::{Change, Context, Step, StepId};
+use crate::trace::{Change, Context, Role, Step, StepId};
 
 /// A tool call by the origin of the model call whose reply holds it, and its position there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +33,19 @@ pub struct EditSite<'a> {
     pub in_reply: Option<CallInReply>,
     /// The origin of the effect whose response is edited.
     pub request: Option<StepId>,
+    /// A retrieved document as it is before the edit.
+    pub document: String,
+    /// The origins of the recorded calls that may quote that document.
+    pub readers: Vec<StepId>,
+    /// The step was waiting at a breakpoint, so `context` is only the agent's side of it.
+    pub at_breakpoint: bool,
+}
+
+impl EditSite<'_> {
+    fn numbered(&self, number: usize) -> Option<Numbered> {
+        let (context, items) = self.context.filter(|_| !self.at_breakpoint)?;
+        Some(Numbered::new(number, context, items))
+    }
 }
 
 /// What an edit changes.
@@ -60,12 +74,27 @@ pub(super) enum Target {
     Reply {
         text: String,
     },
-    /// The item at `index` among those that the model had `seen`. Without `text`, it is dropped.
+    Document {
+        number: usize,
+        old: String,
+        text: String,
+        readers: Vec<StepId>,
+    },
+    /// Without `seen`, the number counts in the request that it is bound to. Without `text`, the
+    /// message is dropped.
     Message {
         turn: usize,
-        seen: Vec<Key>,
-        index: Option<usize>,
+        number: usize,
+        seen: Option<Numbered>,
         text: Option<String>,
+    },
+    /// A new message before the one with this number.
+    Insertion {
+        turn: usize,
+        number: usize,
+        seen: Option<Numbered>,
+        role: Role,
+        text: String,
     },
     /// A part of each later request of the agent.
     Setting {
@@ -87,28 +116,25 @@ pub struct ActiveEdit {
     pub own: bool,
     /// Its step may be reached off the recording, and is then recognised by its content or turn.
     pub by_content: bool,
+    at_breakpoint: bool,
     pub(super) target: Target,
 }
 
 /// The target of an edit of the message with this number.
 fn message_target(number: usize, text: Option<String>, site: &EditSite) -> Target {
     let turn = site.turn;
-    let Some((context, items)) = site.context else {
-        return Target::Message { turn, seen: Vec::new(), index: None, text };
-    };
-    if number == 1 && context.system.is_none() && context.leading_system().len() == 1 {
+    if let Some((context, _)) = site.context
+        && (number == 1 && context.system.is_none() && context.leading_system().len() == 1)
+    {
         // Other protocols keep it apart from the messages, and it is the agent's in any case.
         return Target::Setting { turn, edit: RequestEdit::System(text.unwrap_or_default()) };
     }
-    let of_message = items.iter().enumerate().filter(|(_, item)| item.at.0 + 1 == number);
-    let meant = of_message
-        .min_by_key(|(_, item)| (item.key.sort != Sort::Result, item.text(context).is_none()));
-    Target::Message { turn, seen: items::keys(items), index: meant.map(|(index, _)| index), text }
+    Target::Message { turn, number, seen: site.numbered(number), text }
 }
 
 impl ActiveEdit {
     pub fn new(change: Change, step: Arc<Step>, own: bool, site: EditSite) -> Self {
-        let turn = site.turn;
+        let (turn, at_breakpoint) = (site.turn, site.at_breakpoint);
         let setting = |edit| Target::Setting { turn, edit };
         let target = match change.clone() {
             Change::Text(text) => Target::Words { said: site.words, text },
@@ -120,6 +146,15 @@ impl ActiveEdit {
             Change::Message { number, text } => message_target(number, Some(text), &site),
             Change::Drop { number } => message_target(number, None, &site),
             Change::System(text) => setting(RequestEdit::System(text)),
+            Change::Insert { number, role, text } => {
+                Target::Insertion { turn, number, seen: site.numbered(number), role, text }
+            }
+            Change::Document { number, text } => {
+                Target::Document { number, old: site.document, text, readers: site.readers }
+            }
+            Change::SystemAppend(text) => setting(RequestEdit::SystemAppend(text)),
+            Change::AddTool(json) => setting(RequestEdit::AddTool(json)),
+            Change::ToolSchema { name, json } => setting(RequestEdit::ToolSchema { name, json }),
             Change::ToolDescription { name, text } => {
                 setting(RequestEdit::ToolDescription { name, text })
             }
@@ -127,7 +162,28 @@ impl ActiveEdit {
             Change::Set { pointer, json } => setting(RequestEdit::Set { pointer, json }),
             Change::Model(_) => Target::Model { turn, choice: site.choice },
         };
-        Self { change, step, own, by_content: false, target }
+        Self { change, step, own, by_content: false, at_breakpoint, target }
+    }
+
+    /// Whether the two were made together, so that neither counts a message that the other inserts.
+    pub(super) fn was_made_with(&self, other: &Self) -> bool {
+        (self.step.id, self.at_breakpoint) == (other.step.id, other.at_breakpoint)
+    }
+
+    /// If both edit one document, takes the place of `earlier`: the agent still has the text that
+    /// it replaced.
+    pub fn takes_over_document(&mut self, earlier: &Self) -> bool {
+        let is_same_step = self.is_at(earlier.step.origin());
+        match (&mut self.target, &earlier.target) {
+            (
+                Target::Document { number, old, .. },
+                Target::Document { number: other, old: first, .. },
+            ) if is_same_step && number == other => {
+                old.clone_from(first);
+                true
+            }
+            _ => false,
+        }
     }
 
     pub fn is_at(&self, origin: StepId) -> bool {
@@ -165,6 +221,7 @@ impl ActiveEdit {
     pub(super) fn turn(&self) -> Option<usize> {
         match self.target {
             Target::Message { turn, .. }
+            | Target::Insertion { turn, .. }
             | Target::Setting { turn, .. }
             | Target::Model { turn, .. } => Some(turn),
             _ => None,

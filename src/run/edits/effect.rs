@@ -1,6 +1,7 @@
 //! What a run's edits do to one request.
 
 use crate::protocol::RequestEdit;
+use crate::protocol::pairing::At;
 use crate::run::net::providers::{Choice, Destination};
 
 #[derive(Debug, Clone, Default)]
@@ -28,6 +29,15 @@ impl Effect {
         self.moved = moved.or(self.moved.take());
     }
 
+    /// The text that an earlier edit gives the part at this place.
+    pub(super) fn text_at(&mut self, at: At) -> Option<&mut String> {
+        self.request_edits.iter_mut().rev().find_map(|edit| match edit {
+            RequestEdit::PartText { message, part, text } if (*message, *part) == at => Some(text),
+            RequestEdit::MessageText { message, text } if *message == at.0 => Some(text),
+            _ => None,
+        })
+    }
+
     /// A later edit of the same thing wins.
     pub(super) fn add(&mut self, edit: RequestEdit) {
         self.request_edits.retain(|earlier| !supersedes(&edit, earlier));
@@ -47,7 +57,9 @@ fn supersedes(later: &RequestEdit, earlier: &RequestEdit) -> bool {
         )
         | (MessageText { message, .. }, PartText { message: m, .. }) => message == m,
         (ToolDescription { name, .. }, ToolDescription { name: other, .. }) => name == other,
-        (System(_), System(_)) => true,
+        (ToolSchema { name, .. }, ToolSchema { name: other, .. }) => name == other,
+        // Whoever writes a whole prompt has seen the earlier changes in it.
+        (System(_), System(_) | SystemAppend(_) | SystemPassage { .. }) => true,
         _ => false,
     }
 }

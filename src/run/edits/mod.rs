@@ -3,13 +3,16 @@
 //! Each edit is bound once, to an item of a conversation or to an agent. From then on it applies
 //! to every request that carries that item or comes from that agent.
 
+mod documents;
 mod edit;
 mod effect;
+mod insertions;
 mod locate;
 mod rewrite;
 mod set;
 mod values;
 
+pub use documents::find_holder;
 pub use edit::{ActiveEdit, CallInReply, EditSite};
 pub use effect::Effect;
 pub use locate::{NotFound, Output, Place, find_output};

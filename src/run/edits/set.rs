@@ -5,11 +5,14 @@ use std::ops::Range;
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::documents::{Holder, find_holder, replace_document};
 use super::edit::{ActiveEdit, Target};
 use super::effect::Effect;
+use super::insertions::{Insertions, Layout, Slot, Spot};
 use crate::analysis::volatile::without_candidates;
+use crate::protocol::json::Node;
 use crate::protocol::{ReplyEdit, RequestEdit};
-use crate::run::conversation::items::{self, Item, Sort, align};
+use crate::run::conversation::items::{Item, Sort};
 use crate::run::conversation::tracker::{ItemId, Link};
 use crate::trace::{Context, Kind, Step, StepId};
 
@@ -29,6 +32,12 @@ enum Binding {
         id: ItemId,
         span: Range<usize>,
     },
+    /// Where a message is inserted.
+    At(Spot<Slot>),
+    /// The message that another edit inserts.
+    Inserted(EditId),
+    /// Each part of a request that quotes a document.
+    Quoted(Vec<Holder<ItemId>>),
     Agent(String),
     /// The agent was handed the edit, and carries it on by itself.
     Delivered,
@@ -161,6 +170,7 @@ impl EditSet {
         context: &Context,
         link: &Link,
     ) -> Option<StepId> {
+        self.bind_documents(call, context, link);
         let mut origin = None;
         for index in 0..self.entries.len() {
             let Entry { edit, binding: None, .. } = &self.entries[index] else { continue };
@@ -178,18 +188,88 @@ impl EditSet {
 
     /// Binds an edit of a model step to the request that is that step.
     pub fn bind_to_request(&mut self, id: EditId, agent: &str, context: &Context, link: &Link) {
-        match &self.get(id).target {
-            Target::Message { seen, index: Some(meant), .. } => {
-                let places = align(seen, &items::keys(&link.items));
-                if let Some(place) = places.iter().position(|from| *from == Some(*meant)) {
-                    self.bind_item(id, (link.ids[place], &link.items[place]), context);
-                }
+        let edit = self.get(id);
+        let (number, seen) = match &edit.target {
+            Target::Message { number, seen, .. } | Target::Insertion { number, seen, .. } => {
+                (*number, seen)
             }
             Target::Setting { .. } | Target::Model { .. } => {
                 self.entries[id.0].binding = Some(Binding::Agent(agent.into()));
+                return;
             }
-            _ => {}
+            _ => return,
+        };
+        let insertions = self.insertions(link, |other| !other.was_made_with(edit));
+        let layout = Layout::new(context, link, &insertions);
+        let spot = match seen {
+            Some(seen) => layout.find(seen),
+            None => layout.find(&layout.numbered(number)),
+        };
+        match (&edit.target, spot.message) {
+            (Target::Insertion { .. }, _) => self.entries[id.0].binding = Some(Binding::At(spot)),
+            (_, Some(Slot::Inserted(by))) => {
+                self.entries[id.0].binding = Some(Binding::Inserted(by))
+            }
+            (_, Some(Slot::Item(wanted))) => {
+                if let Some(item) = link.all().find(|(item_id, _)| *item_id == wanted) {
+                    self.bind_item(id, item, context);
+                }
+            }
+            (_, None) => {}
         }
+    }
+
+    /// Binds each edit of a document to the part of this request that quotes it.
+    fn bind_documents(&mut self, call: &CallPlace, context: &Context, link: &Link) {
+        for Entry { edit, binding, .. } in &mut self.entries {
+            let Target::Document { old, readers, .. } = &edit.target else { continue };
+            // A call that the recording lacks may be a reader whose request the edit has changed.
+            let may_read = match call.origin {
+                Some(origin) => readers.contains(&origin),
+                None => binding.is_some() || self.off_recording,
+            };
+            let holder = match may_read.then(|| find_holder(old, context, &link.items)) {
+                Some(Ok(Holder::Item(at))) => Holder::Item(link.ids[at]),
+                Some(Ok(Holder::SystemWith(at))) => Holder::SystemWith(link.ids[at]),
+                _ => continue,
+            };
+            if let Binding::Quoted(holders) = binding.get_or_insert(Binding::Quoted(Vec::new()))
+                && !holders.contains(&holder)
+            {
+                holders.push(holder);
+            }
+        }
+    }
+
+    /// The JSON of the retrieval with this origin after the run's own edits, if it has any.
+    pub fn edited_retrieval(&self, origin: StepId, json: &str) -> Option<String> {
+        let mut edited = None;
+        for (_, edit) in self.own().filter(|(_, edit)| edit.is_at(origin)) {
+            if let Target::Document { number, text, .. } = &edit.target {
+                let value = edited.get_or_insert_with(|| Node::new(json.to_owned()));
+                value.set(&format!("/documents/{}/text", number - 1), text.as_str());
+            }
+        }
+        edited.map(|value| String::from_utf8_lossy(&value.bytes()).into_owned())
+    }
+
+    /// The messages that the edits which `count` insert into a request.
+    fn insertions(&self, link: &Link, counts: impl Fn(&ActiveEdit) -> bool) -> Insertions {
+        let (mut insertions, mut items) = (Insertions::default(), None);
+        for (index, Entry { edit, binding, .. }) in self.entries.iter().enumerate() {
+            match (binding, &edit.target) {
+                _ if !counts(edit) => {}
+                (Some(Binding::At(spot)), Target::Insertion { role, text, .. }) => {
+                    let items = items.get_or_insert_with(|| link.all().collect());
+                    insertions.add(EditId(index), (*role, text), spot, items);
+                }
+                (Some(Binding::Inserted(by)), Target::Message { text, .. }) => {
+                    insertions.replace(*by, text.as_deref());
+                }
+                _ => {}
+            }
+        }
+        insertions
     }
 
     /// Binds the edits of the recorded user step with this origin. Returns the first own one, with
@@ -284,6 +364,7 @@ impl EditSet {
         }
         let items: HashMap<ItemId, &Item> = link.all().collect();
         let mut spans: HashMap<ItemId, Vec<(Range<usize>, &str)>> = HashMap::default();
+        let insertions = self.insertions(link, |_| true);
         for (index, Entry { edit, binding, applied }) in self.entries.iter().enumerate() {
             match (binding, &edit.target) {
                 (Some(Binding::Item { id, was }), _) if let Some(item) = items.get(id) => {
@@ -302,6 +383,13 @@ impl EditSet {
                 {
                     effect.choose(choice.clone());
                 }
+                (Some(Binding::At(_)), _) if insertions.holds(EditId(index)) => {}
+                (Some(Binding::Inserted(by)), _) if insertions.holds(*by) => {}
+                (Some(Binding::Quoted(holders)), Target::Document { old, text, .. }) => {
+                    if !replace_document(&mut effect, holders, (old, text), &items, context) {
+                        continue;
+                    }
+                }
                 (Some(Binding::InHistory), _) => {}
                 _ => continue,
             }
@@ -309,6 +397,7 @@ impl EditSet {
             effect.has_own |= edit.own;
             effect.starts_own_edit |= edit.own && *applied == 0 && edit.step.kind == Kind::Model;
         }
+        effect.request_edits.extend(insertions.into_edits());
         effect
     }
 

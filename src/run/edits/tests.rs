@@ -4,7 +4,7 @@ use super::*;
 use crate::protocol::Request;
 use crate::run::conversation::items;
 use crate::run::conversation::tracker::Link;
-use crate::trace::{Change, Kind, Protocol, Step};
+use crate::trace::{Change, Kind, Protocol, Role, Step, StepId};
 
 fn request(texts: &[&str]) -> Request {
     let roles = ["user", "assistant"].into_iter().cycle();
@@ -76,4 +76,84 @@ fn a_result_inside_a_text_is_replaced_in_its_own_span() {
     edits.bind_span(id, 0, 13..14);
     let sent = send(&mut edits, "main", &request(&["Observation: 1 (page 1 of 10)"]));
     assert_eq!(sent, ["Observation: 5 (page 1 of 10)"]);
+}
+
+fn insertion(number: usize, text: &str) -> Change {
+    Change::Insert { number, role: Role::User, text: text.into() }
+}
+
+/// Adds an edit of a later fork, whose user saw `shown` where the agent sends `first`.
+fn fork_again(edits: &mut EditSet, change: Change, shown: &Request, first: &Request) {
+    let (seen, context) = (shown.decode().unwrap(), first.decode().unwrap());
+    let items = items::items(&seen);
+    let site = EditSite { context: Some((&seen, &items)), ..EditSite::default() };
+    let id = StepId { writer: 1, seq: edits.own().count() as u32 };
+    let step = Step { id, ..Step::new(Kind::Model, "m", "main") }.into();
+    let id = edits.add(ActiveEdit::new(change, step, true, site));
+    edits.bind_to_request(id, "main", &context, &Link::alone(&context));
+}
+
+fn users(texts: &[&str]) -> Request {
+    let request = request(texts);
+    let body = String::from_utf8_lossy(&request.body).replace("assistant", "user");
+    Request { body: body.into(), ..request }
+}
+
+#[test]
+fn an_inserted_message_stays_in_its_place_as_the_history_grows() {
+    let changes = [insertion(2, "x"), insertion(1, "w"), insertion(2, "y")];
+    let mut edits = bound(&changes, &request(&["a"]));
+    assert_eq!(send(&mut edits, "main", &request(&["a"])), ["w", "a", "x", "y"]);
+    assert_eq!(
+        send(&mut edits, "main", &request(&["a", "B", "c"])),
+        ["w", "a", "x", "y", "B", "c"]
+    );
+}
+
+#[test]
+fn an_inserted_message_outlives_a_last_message_that_the_agent_takes_back() {
+    let mut edits = bound(&[insertion(4, "x")], &request(&["a", "B", "state"]));
+    assert_eq!(send(&mut edits, "main", &request(&["a", "B"])), ["a", "B", "x"]);
+}
+
+#[test]
+fn a_later_fork_counts_edits_and_drops_an_inserted_message() {
+    let first = users(&["a", "b"]);
+    let mut edits = bound(&[insertion(2, "x")], &first);
+    for (change, expected) in [
+        (Change::Message { number: 3, text: "B".into() }, &["a", "x", "B"][..]),
+        (Change::Message { number: 2, text: "X".into() }, &["a", "X", "B"]),
+        (insertion(2, "w"), &["a", "w", "X", "B"]),
+        (Change::Drop { number: 3 }, &["a", "w", "B"]),
+    ] {
+        let shown = send(&mut edits, "main", &first);
+        let shown = users(&shown.iter().map(String::as_str).collect::<Vec<_>>());
+        fork_again(&mut edits, change, &shown, &first);
+        assert_eq!(send(&mut edits, "main", &first), expected);
+    }
+}
+
+#[test]
+fn at_a_breakpoint_the_numbers_count_earlier_insertions() {
+    let first = users(&["a", "b"]);
+    let mut edits = bound(&[insertion(1, "x")], &first);
+    let context = first.decode().unwrap();
+    let link = Link::alone(&context);
+    let site = EditSite {
+        context: Some((&context, &link.items)),
+        at_breakpoint: true,
+        ..EditSite::default()
+    };
+    let change = Change::Message { number: 2, text: "A".into() };
+    let id = edits.add(ActiveEdit::new(change, Step::default().into(), true, site));
+    edits.bind_to_request(id, "main", &context, &link);
+    assert_eq!(send(&mut edits, "main", &first), ["x", "A", "b"]);
+}
+
+#[test]
+fn a_new_system_prompt_takes_the_place_of_earlier_additions_only() {
+    let first = request(&["a"]);
+    let append = |text: &str| Change::SystemAppend(text.into());
+    let changes = [append("Old."), Change::System("New.".into()), append("More.")];
+    assert_eq!(send(&mut bound(&changes, &first), "main", &first), ["New.\n\nMore.", "a"]);
 }

@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::protocol::{ReplyEdit, Response};
 use crate::run::control::Warning;
-use crate::run::edits::edit_reply;
+use crate::run::edits::{EditSet, edit_reply};
 use crate::run::net::{Received, Served, headers, urls};
 use crate::run::recorded::RecordedBranch;
 use crate::secrets::Masker;
@@ -54,6 +54,28 @@ pub fn set_edited_output(writer: &mut BranchWriter, step: &mut Step, text: &str)
         step.summary = one_line(text, SUMMARY_COLUMNS);
     }
     step.add(Label::Edited);
+}
+
+/// What stands for a recorded retrieval, if the run edits its documents.
+pub fn edited_retrieval(
+    writer: &mut BranchWriter,
+    edits: &EditSet,
+    trace: &Trace,
+    recorded: &Step,
+) -> Result<Option<Step>> {
+    if !recorded.is_retrieval() {
+        return Ok(None);
+    }
+    let Some(json) = edits.edited_retrieval(recorded.origin(), &trace.text(recorded.output)?)
+    else {
+        return Ok(None);
+    };
+    let mut step = recorded.stand_in();
+    step.output = writer.put_bytes(json.as_bytes());
+    step.agent_side.output = recorded.agent_output();
+    step.summary = one_line(&json, SUMMARY_COLUMNS);
+    step.add(Label::Edited);
+    Ok(Some(step))
 }
 
 fn masked_header(masker: &mut Masker, name: &str, value: &str) -> String {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::edit_checks::{ContextCache, check_edit, request_at};
+use super::retrievals::{document_at, first_reader, possible_readers};
 use crate::base::error::{Error, Result};
+use crate::protocol::{list_key, read_message};
 use crate::run::conversation::items::items;
 use crate::run::edits::{ActiveEdit, BREAKPOINT_EDIT_TOPIC, CallInReply, EditSite};
 use crate::run::net::providers::{Choice, Destination};
@@ -17,6 +19,8 @@ pub struct ForkEdits {
     pub first_step: usize,
     /// The model call that is made again, unless what is edited comes before any.
     pub asked_again: Option<usize>,
+    /// The first model call that quotes an edited document.
+    pub first_reader: Option<usize>,
     pub own: Vec<ActiveEdit>,
 }
 
@@ -39,23 +43,46 @@ fn site_at<'a>(
             site.in_reply =
                 caller.map(|(call, position)| CallInReply { reply: call.step.origin(), position });
         }
+        Change::Document { number, .. } => {
+            site.document = document_at(recording, at, *number)?;
+            site.readers = possible_readers(recording, at.number, &site.document);
+        }
         _ => site.turn = recording.turns_before(&step.agent, at.number),
     }
     Ok(site)
 }
 
 fn names_a_message(change: &Change) -> bool {
-    matches!(change, Change::Message { .. } | Change::Drop { .. })
+    matches!(change, Change::Message { .. } | Change::Drop { .. } | Change::Insert { .. })
 }
 
-/// Beside the edit of a result or a user's words, a model or a system prompt is meant for the call
-/// that goes on from there.
+/// A plain message that `--set` adds to the end of the list is an insertion. As a setting, it would
+/// move to the end of each later request.
+fn as_insertion(
+    step: &Step,
+    change: &Change,
+    count: impl FnOnce() -> Option<usize>,
+) -> Option<Change> {
+    let (Change::Set { pointer, json }, Some(protocol)) = (change, step.protocol) else {
+        return None;
+    };
+    let value: serde_json::Value = serde_json::from_str(json).ok()?;
+    if *pointer != format!("/{}/-", list_key(protocol)) || value.as_object()?.len() != 2 {
+        return None;
+    }
+    let message = read_message(protocol, value);
+    let [Part::Text { text }] = &message.parts[..] else { return None };
+    Some(Change::Insert { number: count()? + 1, role: message.role, text: text.clone() })
+}
+
+/// Beside the edit of a result, a document or a user's words, a model, a system prompt or a new tool
+/// is meant for the call that goes on from there.
 fn move_settings_to_their_call(
     recording: &RecordedBranch,
     at: &RecordedStep,
     changes: &mut [(usize, Change)],
 ) -> Result<()> {
-    if !matches!(at.step.kind, Kind::Tool | Kind::User) {
+    if !matches!(at.step.kind, Kind::Tool | Kind::User) && !at.step.is_retrieval() {
         return Ok(());
     }
     let caller = recording.caller_of(at)?.map(|(caller, _)| caller);
@@ -65,7 +92,10 @@ fn move_settings_to_their_call(
     let call = continued.or_else(|| recording.next_call(at)).or(caller);
     let call = call.or_else(|| recording.answered_in_words(at));
     for (number, change) in changes.iter_mut().filter(|(number, _)| *number == at.number) {
-        if matches!(change, Change::Model(_) | Change::System(_)) {
+        if matches!(
+            change,
+            Change::Model(_) | Change::System(_) | Change::SystemAppend(_) | Change::AddTool(_)
+        ) {
             let unseen = || {
                 Error::new(format!("{} makes no model call after step {number}", at.step.agent))
                     .hint("fork at an earlier step, or edit another agent's copy with --message")
@@ -96,9 +126,15 @@ impl ForkEdits {
         let mut own = Vec::new();
         // The earliest step that an edit changes. New arguments change the reply that holds them.
         let mut earliest = None;
+        let mut readers = Vec::new();
         for (number, change) in changes.iter().cloned() {
             let edited = step_at(number)?;
+            let count = || Some(contexts.at(recording, &edited.step).ok()?.0.messages.len());
+            let change = as_insertion(&edited.step, &change, count).unwrap_or(change);
             check_edit(recording, &edited, &change, &mut contexts)?;
+            if let Change::Document { number: document, .. } = change {
+                readers.push(first_reader(recording, &edited, document)?);
+            }
             let mut site = site_at(recording, &edited, &change)?;
             if let Change::Model(name) = &change {
                 site.choice = Some(Choice::new(name, Some(&edited.step), upstream)?);
@@ -139,7 +175,8 @@ impl ForkEdits {
             start = next.ok_or_else(nothing)?.number;
             asked_again = Some(start);
         }
-        Ok(Self { first_step: start.min(earliest.unwrap_or(start)), asked_again, own })
+        let first_step = start.min(earliest.unwrap_or(start));
+        Ok(Self { first_step, asked_again, first_reader: readers.into_iter().min(), own })
     }
 
     pub fn point(&self) -> ForkPoint {
@@ -156,11 +193,12 @@ pub fn with_inherited(recording: &RecordedBranch, own: &[ActiveEdit]) -> Result<
         }
     }
     let mut edits: Vec<ActiveEdit> = Vec::new();
-    for edit in inherited.into_iter().chain(own.iter().cloned()) {
+    for mut edit in inherited.into_iter().chain(own.iter().cloned()) {
         // New arguments make another call, of which the edits of earlier forks say nothing.
         if matches!(edit.change, Change::Args(_)) {
             edits.retain(|earlier| earlier.own || !earlier.is_at(edit.step.origin()));
         }
+        edits.retain(|earlier| !edit.takes_over_document(earlier));
         edits.push(edit);
     }
     Ok(edits)
@@ -183,10 +221,11 @@ fn inherit(recording: &RecordedBranch, edit: Edit, standing: &RecordedStep) -> R
         return Ok(ActiveEdit::new(edit.change, step, false, site));
     }
     let mut forks = trace.ancestry(recording.branch.id).flat_map(|branch| &branch.fork);
-    // An edit at a breakpoint has changed its own step, so its numbers are those of the agent's side.
-    let context = match forks.any(|fork| fork.edits.contains(&edit)) {
-        true => trace.context(&step)?,
-        false => trace.whole_agent_request(&step)?.1,
+    site.at_breakpoint = !forks.any(|fork| fork.edits.contains(&edit));
+    // An edit at a breakpoint has changed its own step, so only the agent's side is as it found it.
+    let context = match site.at_breakpoint {
+        true => trace.whole_agent_request(&step)?.1,
+        false => trace.context(&step)?,
     };
     let items = items(&context);
     site.context = Some((&context, &items));

@@ -7,6 +7,7 @@ mod model_mode;
 mod opening;
 mod preview;
 mod restart;
+mod retrievals;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use super::session::ForkPoint;
 use super::setup::Setup;
 use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
+use crate::protocol::read_tool;
 use crate::store::Trace;
 use crate::trace::*;
 
@@ -169,6 +171,14 @@ impl Plan {
             // The recording tells what the first live call loses, unless only the agent can make it.
             if let Ok(Some(first)) = opening::FirstCall::of(&recording, &fork) {
                 preview.losses = first.losses()?;
+            }
+            for edit in &fork.own {
+                if let Change::AddTool(json) = &edit.change {
+                    let name = read_tool(json)?.name;
+                    preview.warn(format!(
+                        "only the model is told of {name}: if it calls it, the program must have it"
+                    ));
+                }
             }
             draft.command.clone_from(&restart.changed_command);
             Runner::Agent(Arc::new(restart))

@@ -64,6 +64,7 @@ impl FirstCall {
         let Some(first) = recording.get(fork.first_step) else { return Ok(None) };
         let call = match first.step.kind {
             Kind::Model => Some(first).filter(|first| fork.asked_again == Some(first.number)),
+            Kind::Event if let Some(reader) = fork.first_reader => recording.get(reader),
             _ => recording.next_call(&first),
         };
         call.map(|call| Self::at(recording, fork, call)).transpose()

@@ -7,6 +7,7 @@ mod effects;
 mod message;
 mod model;
 mod raw;
+mod retrieval;
 mod state;
 
 use std::sync::Arc;
@@ -42,6 +43,7 @@ fn messages(at: &Selection) -> Result<Vec<Item>> {
             vec![section(strong("user", theme().user), &text).link(edit(Change::Text(text)))]
         }
         Kind::State => state::change(at)?,
+        Kind::Event if step.is_retrieval() => retrieval::items(at)?,
         Kind::Event => event(at)?,
     });
     items.extend(effects::items(at)?);

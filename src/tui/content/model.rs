@@ -121,7 +121,10 @@ fn tool(tool: &ToolDef, before: Option<&Context>) -> Item {
         _ => "".into(),
     };
     let (name, text) = (tool.name.clone(), tool.description.clone());
-    let schema = (!tool.schema.is_null()).then(|| Item::text(tool.schema.to_string()));
+    let schema = (!tool.schema.is_null()).then(|| {
+        let json = tool.schema.to_string();
+        Item::text(&json).link(edit(Change::ToolSchema { name: name.clone(), json }))
+    });
     Item::heading(vec![span(&name, theme().tool), dim(format!("  {}", one_line(&text, 100)))])
         .aside(note)
         .children((!text.is_empty()).then(|| body(&text)).into_iter().chain(schema))

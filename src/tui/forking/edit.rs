@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::preview;
+use super::{additions, preview};
 use crate::base::text::one_line;
 use crate::store::Trace;
-use crate::trace::{Change, Kind, Step};
+use crate::trace::{Change, Kind, Step, document_texts};
 use crate::tui::kit::*;
 use crate::tui::live;
 use crate::tui::panes::Focus;
@@ -102,6 +102,10 @@ fn choices(trace: &Trace, step: &Step) -> Result<Vec<Change>> {
             let json = step.output.map(|body| trace.body(body)).transpose()?.unwrap_or_default();
             vec![Change::State(String::from_utf8_lossy(&json).into_owned())]
         }
+        Kind::Event if step.is_retrieval() => {
+            let texts = document_texts(&text(step.output)?).into_iter().zip(1..);
+            texts.map(|(text, number)| Change::Document { number, text }).collect()
+        }
         Kind::Event => Vec::new(),
         Kind::Model => {
             let context = trace.context(step)?;
@@ -112,6 +116,7 @@ fn choices(trace: &Trace, step: &Step) -> Result<Vec<Change>> {
             let messages =
                 messages.map(|(one, number)| Change::Message { number, text: one.editable_text() });
             all.extend(messages.collect::<Vec<_>>().into_iter().rev());
+            let additions = additions::choices(&context);
             let tools = context.tools.into_iter();
             all.extend(
                 tools.map(|tool| Change::ToolDescription {
@@ -119,6 +124,7 @@ fn choices(trace: &Trace, step: &Step) -> Result<Vec<Change>> {
                     text: tool.description,
                 }),
             );
+            all.extend(additions);
             all.extend(context.params.iter().map(|(name, value)| parameter(name, value)));
             all
         }
@@ -156,7 +162,7 @@ pub fn open(app: &mut App, what: &str, outside: bool) -> Result<()> {
                 "a tool has a result and args; a model call has a reply, a system prompt and more",
             ));
     }
-    if step.kind != Kind::Model || all.len() == 1 {
+    if !matches!(step.kind, Kind::Model | Kind::Event) || all.len() == 1 {
         return open_editor(app, number, all.swap_remove(0), outside);
     }
     let row = |change: &Change| {
@@ -173,7 +179,7 @@ pub fn open(app: &mut App, what: &str, outside: bool) -> Result<()> {
     Ok(())
 }
 
-fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bool) -> Result<()> {
+pub fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bool) -> Result<()> {
     let session = app.session()?;
     let step = session.step_at(number).unwrap_or_default();
     if matches!(change, Change::Model(_)) {
@@ -191,8 +197,15 @@ fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bool) 
     let content = serde_json::from_str::<String>(&text).ok();
     let content = content.filter(|_| step.file().is_some());
     let is_file = content.is_some();
-    let is_json =
-        !is_file && matches!(change, Change::Args(_) | Change::State(_) | Change::Set { .. });
+    let is_json = !is_file
+        && matches!(
+            change,
+            Change::Args(_)
+                | Change::State(_)
+                | Change::Set { .. }
+                | Change::AddTool(_)
+                | Change::ToolSchema { .. }
+        );
     text = content.unwrap_or(text);
     let of = match step.kind {
         Kind::Tool | Kind::State => format!("{}, ", step.name),

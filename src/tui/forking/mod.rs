@@ -1,5 +1,6 @@
 //! From an edit to a new branch: the editor, the preview, and the run as it happens.
 
+mod additions;
 mod console;
 mod edit;
 mod held;
@@ -25,6 +26,15 @@ pub const FEATURE: Feature = Feature {
             edit::open(app, what, true)
         })
         .argument("[result|args|reply|system]"),
+        Action::new("add", &["="], "Add a message, an instruction or a tool", additions::add),
+        Action::new("insert", &[], "Insert a message before message N", additions::insert)
+            .argument("[N=ROLE:TEXT]"),
+        Action::new("system-append", &[], "Add to the system prompt", additions::append_to_system)
+            .argument("[TEXT]"),
+        Action::new("add-tool", &[], "Offer the model one more tool", additions::add_tool)
+            .argument("[JSON]"),
+        Action::new("tool-schema", &[], "Edit a tool's schema", additions::edit_schema)
+            .argument("[NAME[=JSON]]"),
         Action::new("drop", &["D"], "Drop the message or tool under the cursor", edit::drop_item),
         Action::new("model", &["M"], "Swap the model from here on", edit::swap_model)
             .argument("[NAME]"),

@@ -1,5 +1,6 @@
 //! The TUI, through a pseudo-terminal.
 
+mod additions;
 mod browsing;
 pub mod driver;
 mod forking;

@@ -91,7 +91,16 @@ impl RecordedAnswers {
         for between in recording.after(self.first_step - 1).take_while(|it| it.number < call.number)
         {
             let is_heard = between.step.kind == Kind::User && between.number == self.first_step;
-            if is_heard || between.step.agent == call.step.agent {
+            if let Some(mut step) = steps::edited_retrieval(
+                &mut fork.writer,
+                &fork.edits,
+                &recording.trace,
+                &between.step,
+            )? {
+                step.add(Label::Driven);
+                step.agent_side.output = None;
+                fork.writer.add(&mut step);
+            } else if is_heard || between.step.agent == call.step.agent {
                 self.write(fork, &between, None)?;
             }
         }

@@ -303,7 +303,7 @@ fn freeze(run: &mut RunState, tool: &RecordedStep) -> Result<Decision> {
             skipped.insert(inner.number);
             rerun.calls.mark_used(inner.number);
             rerun.hooks.mark_used(inner.number);
-            run.writer.reuse(&inner);
+            reports::reuse_edited(&mut run.writer, &run.edits, &recording.trace, &inner)?;
             if let Some(files) = &mut run.files {
                 files.restore(&recording, &inner, &mut run.writer)?;
             }

@@ -61,7 +61,7 @@ pub fn hook(run: &mut RunState, path: &str, body: &[u8]) -> Result<Served, Halt>
         Hook::ToolEnd(end) => Answer::Replacement(tool_results::end(run, &end)?),
         Hook::State(state) => Answer::Replacement(reports::state(run, &state, &origin)),
         Hook::Event(event) => {
-            reports::event(run, &event, &origin);
+            reports::event(run, &event, &origin)?;
             Answer::Replacement(Replacement::default())
         }
         Hook::FileRead(file) => {

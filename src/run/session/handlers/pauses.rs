@@ -60,7 +60,11 @@ fn with_request_edits(
 ) -> Result<EditSet> {
     let (context, link) = (&call.request.context, &call.link);
     for (step, change) in changes {
-        let mut site = EditSite { context: Some((context, &link.items)), ..EditSite::default() };
+        let mut site = EditSite {
+            context: Some((context, &link.items)),
+            at_breakpoint: true,
+            ..EditSite::default()
+        };
         if let Change::Model(name) = change {
             site.choice = Some(Choice::new(name, Some(step), None)?);
         }

@@ -3,12 +3,16 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::run::control::Warning;
+use crate::run::edits::EditSet;
 use crate::run::matching::HookValue;
+use crate::run::output::{BranchWriter, steps};
 use crate::run::recorded::RecordedStep;
 use crate::run::session::hook_api::{FileRead, Origin, Replacement, Report, json_text};
 use crate::run::session::state::RunState;
+use crate::store::Trace;
 use crate::trace::*;
 
 /// A step for a hook, placed under the tool or the agent that it names, or else the newest.
@@ -80,17 +84,38 @@ pub fn state(run: &mut RunState, report: &Report, origin: &Origin) -> Replacemen
     Replacement { value, ..Replacement::default() }
 }
 
-pub fn event(run: &mut RunState, report: &Report, origin: &Origin) {
+pub fn event(run: &mut RunState, report: &Report, origin: &Origin) -> Result<()> {
     let given = json_text(report.value.as_ref());
     if report.name == "warning" {
         let value: Value = serde_json::from_str(given).unwrap_or_default();
         let message = value_text(value.get("message").unwrap_or(&value));
         run.writer.warnings.warn(Warning::FromProgram(message));
     }
-    match take_recorded(run, Kind::Event, report, origin) {
-        Some((recorded, true)) => run.writer.reuse(&recorded),
-        _ => write(run, hooked_step(run, Kind::Event, &report.name, origin), given),
+    let recorded = take_recorded(run, Kind::Event, report, origin);
+    if let Some(((recorded, true), rerun)) = recorded.zip(run.rerun.as_ref()) {
+        return reuse_edited(&mut run.writer, &run.edits, &rerun.recording.trace, &recorded);
     }
+    write(run, hooked_step(run, Kind::Event, &report.name, origin), given);
+    Ok(())
+}
+
+/// Puts a recorded step on the branch, with any edits of its documents. The program keeps its own
+/// documents, so it stays on the recording until a model call quotes them.
+pub fn reuse_edited(
+    writer: &mut BranchWriter,
+    edits: &EditSet,
+    trace: &Trace,
+    recorded: &RecordedStep,
+) -> Result<()> {
+    match steps::edited_retrieval(writer, edits, trace, &recorded.step)? {
+        Some(mut step) => {
+            step.add(Label::WireOnly);
+            writer.open();
+            writer.add(&mut step);
+        }
+        None => writer.reuse(recorded),
+    }
+    Ok(())
 }
 
 pub fn file_read(run: &mut RunState, file: &FileRead, origin: &Origin) {

@@ -1,22 +1,30 @@
 //! Applies edits to a request of any API.
 
+mod insertions;
+mod system;
+mod tools;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use self::insertions::Insertion;
+pub use self::tools::{read_schema, read_tool};
 use super::api::{Api, Damage, Fate, Place};
-use super::json::{Node, into_list};
+use super::json::Node;
 use super::loss::{LossKind, Losses};
-use super::pairing::{At, close_drops};
+use super::pairing::{At, close_drops, next_gap};
 use super::parts::FILLER;
 use super::{Request, RequestEdit, Rewritten, api, models, settings};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
-use crate::trace::{Context, Message, Part, Role, ToolDef};
+use crate::trace::{Context, Message, Part, Role};
 
-/// Fields that a provider rejects in a request without tools.
-const NEED_TOOLS: [&str; 4] =
-    ["/tool_choice", "/toolConfig", "/tool_config", "/parallel_tool_calls"];
+/// A change to a part of the system prompt.
+enum SystemChange {
+    Append(String),
+    Passage { old: String, new: String },
+}
 
 /// Changes that keep every index valid are made at once; removals and insertions wait for the end.
 pub struct Editor<'a> {
@@ -34,6 +42,8 @@ pub struct Editor<'a> {
     dropped_tools: Vec<String>,
     added_texts: Vec<(usize, String)>,
     added_system: Option<String>,
+    system_changes: Vec<SystemChange>,
+    insertions: Vec<Insertion>,
 }
 
 impl<'a> Editor<'a> {
@@ -55,6 +65,8 @@ impl<'a> Editor<'a> {
             dropped_tools: Vec::new(),
             added_texts: Vec::new(),
             added_system: None,
+            system_changes: Vec::new(),
+            insertions: Vec::new(),
         })
     }
 
@@ -82,7 +94,23 @@ impl<'a> Editor<'a> {
                 self.dropped.insert(*message);
             }
             RequestEdit::System(text) => self.system(text)?,
-            RequestEdit::ToolDescription { name, text } => self.describe_tool(name, text)?,
+            RequestEdit::SystemAppend(text) => {
+                self.damage.preamble = true;
+                self.system_changes.push(SystemChange::Append(text.clone()));
+            }
+            RequestEdit::SystemPassage { old, new } => {
+                self.damage.preamble = true;
+                self.system_changes
+                    .push(SystemChange::Passage { old: old.clone(), new: new.clone() });
+            }
+            RequestEdit::Insert { before, role, text } => self.insert(*before, *role, text)?,
+            RequestEdit::AddTool(json) => self.add_tool(json)?,
+            RequestEdit::ToolSchema { name, json } => {
+                self.damage.preamble |= tools::set_schema(self.api, &mut self.body, name, json)?;
+            }
+            RequestEdit::ToolDescription { name, text } => {
+                self.damage.preamble |= tools::describe(self.api, &mut self.body, name, text)?;
+            }
             RequestEdit::DropTool { name } => self.dropped_tools.push(name.clone()),
             RequestEdit::Model(model) if *model == self.damage.model => {}
             RequestEdit::Model(model) => self.set_model(model),
@@ -203,49 +231,19 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// The pointer to a tool's definition, the pointer that removes it, and the tool.
-    fn find_tool(&self, name: &str) -> Option<(String, String, ToolDef)> {
-        ["/tools", "/functions"].into_iter().find_map(|list| {
-            into_list(self.body.read(list)).into_iter().enumerate().find_map(|(index, entry)| {
-                let tools = self.api.tools(entry);
-                let alone = tools.len() == 1;
-                let (inner, tool) = tools.into_iter().find(|(_, tool)| tool.name == name)?;
-                let definition = format!("{list}/{index}{inner}");
-                let removal = if alone { format!("{list}/{index}") } else { definition.clone() };
-                Some((definition, removal, tool))
-            })
-        })
-    }
-
-    fn describe_tool(&mut self, name: &str, text: &str) -> Result<()> {
-        let Some((definition, _, tool)) = self.find_tool(name) else { return Ok(()) };
-        if tool.server {
-            return Err(Error::new(format!(
-                "the provider defines {name}, so it has no description"
-            ))
-            .hint("change its options with --set, or remove it with --drop-tool"));
-        }
-        if tool.description != text {
-            self.damage.preamble |= self.body.set(&format!("{definition}/description"), text);
-        }
+    fn insert(&mut self, before: usize, role: Role, text: &str) -> Result<()> {
+        insertions::check(self.api, role, text)?;
+        let before = next_gap(&self.context.messages, before);
+        self.damage.after_insertion = self.damage.after_insertion.into_iter().chain([before]).min();
+        self.insertions.push(Insertion { before, message: Message::plain(role, text) });
         Ok(())
     }
 
-    fn drop_tool(&mut self, name: &str) {
-        let Some((_, removal, _)) = self.find_tool(name) else { return };
-        self.damage.preamble |= self.body.remove(&removal);
-        let none_left = self.body.items("/tools").is_empty();
-        if none_left {
-            self.body.remove("/tools");
-        }
-        let quoted = Value::from(name).to_string();
-        for pointer in NEED_TOOLS {
-            let names_it = self.body.read(pointer).to_string().contains(&quoted);
-            if (none_left || names_it) && self.body.remove(pointer) {
-                let text = format!("{} needs {name}, and is dropped too", &pointer[1..]);
-                self.losses.note_as(LossKind::KnockOn, text);
-            }
-        }
+    fn add_tool(&mut self, json: &str) -> Result<()> {
+        let name = read_tool(json)?.name;
+        self.dropped_tools.retain(|dropped| *dropped != name);
+        self.damage.preamble = true;
+        tools::add(self.api, &mut self.body, json)
     }
 
     fn set(&mut self, pointer: &str, json: &str) -> Result<()> {
@@ -313,6 +311,21 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
+    /// Runs once the dropped messages are gone, so it counts only those that stay.
+    fn make_insertions(&mut self) {
+        let mut added = std::mem::take(&mut self.insertions);
+        if added.is_empty() {
+            return;
+        }
+        let stays = |index: &usize| self.damage.fates[*index] != Fate::Dropped;
+        for insertion in &mut added {
+            insertion.before = (0..insertion.before).filter(stays).count();
+        }
+        let messages = &self.context.messages;
+        let roles: Vec<_> = (0..messages.len()).filter(stays).map(|at| messages[at].role).collect();
+        insertions::insert(self.api, &mut self.body, &roles, added, &mut self.losses);
+    }
+
     pub fn finish(mut self) -> Result<Rewritten<Request>> {
         self.settle_drops()?;
         for (message, part) in std::mem::take(&mut self.dropped_parts).into_iter().rev() {
@@ -326,7 +339,8 @@ impl<'a> Editor<'a> {
             self.add_text(index, &text)?;
         }
         for name in std::mem::take(&mut self.dropped_tools) {
-            self.drop_tool(&name);
+            self.damage.preamble |=
+                tools::remove(self.api, &mut self.body, &name, &mut self.losses);
         }
         self.dropped.iter().for_each(|index| self.damage.fates[*index] = Fate::Dropped);
         self.damage.other_model = self.damage.other_provider
@@ -341,12 +355,16 @@ impl<'a> Editor<'a> {
                 }
             }
         }
-        if let Some(text) = self.added_system {
-            if !self.body.has(&list) {
-                self.body.set(&list, json!([]));
-            }
-            for message in self.api.write_message(&Message::plain(Role::System, text)) {
-                self.body.insert(&list, 0, message);
+        self.make_insertions();
+        if let Some(text) = &self.added_system {
+            system::add_as_message(self.api, &mut self.body, text);
+        }
+        for edit in &self.system_changes {
+            match edit {
+                SystemChange::Append(text) => system::append(self.api, &mut self.body, text),
+                SystemChange::Passage { old, new } => {
+                    system::replace_passage(self.api, &mut self.body, old, new)
+                }
             }
         }
         let protocol = self.request.protocol;

@@ -1,0 +1,80 @@
+//! Changes to a part of the system prompt, which leave the rest of it as the agent wrote it.
+
+use serde_json::json;
+
+use crate::protocol::api::Api;
+use crate::protocol::json::Node;
+use crate::protocol::parts::written;
+use crate::trace::{Message, Part, Role};
+
+/// Where the APIs keep a system prompt apart from the messages.
+const FIELDS: [&str; 4] = ["/system", "/instructions", "/systemInstruction", "/system_instruction"];
+
+/// Collects the pointers to the strings of text at or under `pointer`.
+fn collect_texts(body: &Node, pointer: String, found: &mut Vec<String>) {
+    let Some(node) = body.get(&pointer) else { return };
+    if node.is_string() {
+        found.push(pointer);
+    } else if node.is_array() {
+        for index in 0..node.items("").len() {
+            collect_texts(body, format!("{pointer}/{index}"), found);
+        }
+    } else if node.get("/text").is_some_and(|text| text.is_string()) {
+        found.push(format!("{pointer}/text"));
+    } else if node.has("/parts") {
+        collect_texts(body, format!("{pointer}/parts"), found);
+    }
+}
+
+/// The pointers to the strings that make up the system prompt, in order.
+fn texts(api: &dyn Api, body: &Node) -> Vec<String> {
+    let mut found = Vec::new();
+    for field in FIELDS {
+        collect_texts(body, field.into(), &mut found);
+    }
+    let list = format!("/{}", api.list_key());
+    for (index, node) in body.items(&list).iter().enumerate() {
+        let placed = api.message(node.read(""));
+        if placed.message.role != Role::System {
+            break;
+        }
+        for (part, place) in placed.message.parts.iter().zip(placed.places) {
+            if matches!(part, Part::Text { .. }) {
+                collect_texts(body, format!("{list}/{index}{}", place.pointer()), &mut found);
+            }
+        }
+    }
+    found
+}
+
+/// Gives a request that has no system prompt one, as its first message.
+pub fn add_as_message(api: &dyn Api, body: &mut Node, text: &str) {
+    let list = format!("/{}", api.list_key());
+    if !body.has(&list) {
+        body.set(&list, json!([]));
+    }
+    for message in written(api, &[Message::plain(Role::System, text)]) {
+        body.insert(&list, 0, message);
+    }
+}
+
+/// Adds a paragraph. A `text` that starts with a space or a line break has its own separator.
+pub fn append(api: &dyn Api, body: &mut Node, text: &str) {
+    let last = texts(api, body).pop().filter(|pointer| body.read(pointer) != "");
+    if let Some(last) = last.and_then(|pointer| body.at(&pointer)) {
+        let separator = if text.starts_with(char::is_whitespace) { "" } else { "\n\n" };
+        last.push_str(&format!("{separator}{text}"));
+    } else if !api.set_system(body, text) {
+        add_as_message(api, body, text);
+    }
+}
+
+/// Replaces the first `old` in the system prompt.
+pub fn replace_passage(api: &dyn Api, body: &mut Node, old: &str, new: &str) {
+    for pointer in texts(api, body) {
+        if let Some(text) = body.read(&pointer).as_str().filter(|text| text.contains(old)) {
+            body.set(&pointer, text.replacen(old, new, 1).as_str());
+            return;
+        }
+    }
+}
