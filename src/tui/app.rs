@@ -168,7 +168,7 @@ impl App {
     }
 
     /// Shows another trace, at `step` of the branch with this name. With neither, it opens where
-    /// the user left it.
+    /// the user left it, or else on the overview or the table of its episodes.
     pub fn open(&mut self, trace: Trace, branch: Option<&str>, step: Option<usize>) -> Result<()> {
         let named = trace.pick_branch(branch)?;
         self.check_can_close()?;
@@ -177,6 +177,7 @@ impl App {
         let place = places::recall(&trace);
         let left = place.as_ref().filter(|_| branch.is_none() && step.is_none());
         let left = left.and_then(|place| Some((trace.branch(place.branch)?, place.step)));
+        let is_new = left.is_none() && branch.is_none();
         let (picked, first) = left.unwrap_or((named, 1));
         let picked = picked.clone();
         if let Some(damage) = trace.damage_within(CHECKED_AT_ONCE) {
@@ -185,10 +186,24 @@ impl App {
         let mut session = Session::new(trace, picked);
         session.following = step.is_none() && session.state == BranchState::Recording;
         session.select(step.unwrap_or(if session.following { usize::MAX } else { first }));
+        let is_at_start = step.is_none() && first <= 1 && !session.following;
         session.marked = place.map(|place| place.marks).unwrap_or_default();
         self.session = Some(session);
         self.changed();
+        if is_at_start {
+            self.show_overview();
+        }
+        if is_at_start && is_new && self.panes.has_episodes() {
+            self.run("episodes", "")?;
+        }
         Ok(())
+    }
+
+    /// Shows the overview in place of the selected step, until the user turns to a step.
+    pub fn show_overview(&mut self) {
+        if let Some(session) = &self.session {
+            self.panes.overview.show(session);
+        }
     }
 
     /// Closing the trace would lose the edits that wait, and free an agent from its breakpoints.
@@ -230,6 +245,7 @@ impl App {
         if self.session()?.trace.branch(branch).is_none() {
             self.refresh();
         }
+        self.panes.overview.hide();
         let session = self.session_mut()?;
         session.following = false;
         if session.branch.id == branch {

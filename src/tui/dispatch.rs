@@ -9,7 +9,7 @@ use super::panes;
 use crate::base::error::Result;
 
 /// The actions that work above any layer that has no use for their key.
-const EVERYWHERE: [&str; 4] = ["help", "suspend", "redraw", "cancel"];
+pub const EVERYWHERE: [&str; 4] = ["help", "suspend", "redraw", "cancel"];
 
 impl App {
     pub(super) fn handle(&mut self, event: Event) {
@@ -23,6 +23,7 @@ impl App {
         if self.quitting {
             return;
         }
+        panes::settle(self);
         (self.notice, self.saved_as) = (None, None);
         let action = key.and_then(|key| self.keymap.bound_to(&[key])).map(|action| action.name);
         let in_views = key.map(|key| self.keymap.in_views(key)).unwrap_or_default();

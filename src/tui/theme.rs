@@ -169,16 +169,22 @@ mod tests {
     #[test]
     fn the_default_theme_reads_on_black_and_on_white() {
         let light = |channel: u8| ((f64::from(channel) / 255.0 + 0.055) / 1.055).powf(2.4);
+        let reads = |colour: [u8; 3]| {
+            // Contrast as WCAG defines it.
+            let [red, green, blue] = colour.map(light);
+            let level = 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+            level / 0.05 >= 3.0 && 1.05 / level >= 3.0
+        };
         let mut theme = Theme::load("terminal").unwrap();
         for role in Theme::ROLES {
             match *theme.role(role).unwrap() {
-                Style { bg: Some(_), .. }
-                | Style { fg: None | Some(Color::Red | Color::Magenta), .. } => {}
+                Style { fg: Some(_), bg: Some(_), .. } | Style { fg: None, bg: None, .. } => {}
                 Style { fg: Some(Color::Indexed(index @ 16..)), .. } => {
-                    // Contrast as WCAG defines it.
-                    let [red, green, blue] = channels(index).map(light);
-                    let level = 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
-                    assert!(level / 0.05 >= 3.0 && 1.05 / level >= 3.0, "{role}");
+                    assert!(reads(channels(index)), "{role}");
+                }
+                Style { fg: Some(Color::Rgb(red, green, blue)), .. } => {
+                    let exact = [red, green, blue];
+                    assert!(reads(exact) && reads(channels(nearest(exact))), "{role}");
                 }
                 style => panic!("{role} depends on the background: {style:?}"),
             }

@@ -4,7 +4,9 @@ mod context;
 mod diff;
 mod findings;
 mod notes;
+mod overview;
 mod search;
+mod waterfall;
 mod why;
 
 use std::process::ExitCode;
@@ -14,6 +16,10 @@ use crate::base::error::Result;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// Sum a run up: what was asked, how it ended, what it changed and what it cost
+    Overview(overview::Arguments),
+    /// Draw a run on a time axis, to see what ran in parallel
+    Waterfall(waterfall::Arguments),
     /// Find the steps that hold a phrase or match a query
     Search(search::Arguments),
     /// Follow a value back to where it first entered the run
@@ -36,6 +42,8 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
         Command::Search(arguments) => return search::run(&arguments, global),
         Command::Why(arguments) => return why::run(&arguments, global),
+        Command::Overview(arguments) => overview::run(&arguments, global),
+        Command::Waterfall(arguments) => waterfall::run(&arguments, global),
         Command::Diff(arguments) => diff::run(&arguments, global),
         Command::Context(arguments) => context::run(&arguments, global),
         Command::Findings(arguments) => findings::run(&arguments, global),

@@ -5,7 +5,6 @@ use crate::base::text::{count, one_line};
 use crate::tui::kit::*;
 
 const AXIS: usize = 7;
-const WIDEST_COLUMN: usize = 8;
 /// Each part has a texture as well as a colour, for terminals that show none.
 const GLYPHS: [&str; 5] = ["█", "▓", "▒", "░", "·"];
 
@@ -19,8 +18,8 @@ struct Chart {
     shown: Vec<Fill>,
     agent: Option<String>,
     selected: usize,
-    /// Where the columns were last drawn, and how many there were of what width.
-    columns: (Rect, usize, usize),
+    /// Where the columns were last drawn, and how many there were. Each is one cell wide.
+    columns: (Rect, usize),
 }
 
 pub fn open(app: &mut App, _: &str) -> Result<()> {
@@ -62,11 +61,11 @@ impl Chart {
     /// The calls that a column stands for.
     fn calls(&self, column: usize) -> std::ops::Range<usize> {
         let start = |column: usize| column * self.shown.len() / self.columns.1.max(1);
-        start(column)..start(column + 1)
+        start(column)..start(column + 1).max(start(column) + 1).min(self.shown.len())
     }
 
     fn plot(&self, height: usize) -> Vec<Line<'static>> {
-        let (_, columns, width) = self.columns;
+        let (_, columns) = self.columns;
         let scale = scale(&self.shown);
         let tallest = |column| self.shown[self.calls(column)].iter().max_by_key(|fill| fill.tokens);
         let stacks: Vec<_> = (0..columns)
@@ -89,23 +88,23 @@ impl Chart {
                     level < top
                 });
                 line.push_span(match part {
-                    Some(part) => span(GLYPHS[part].repeat(width), styles()[part]),
-                    None if at_limit && level + 1 == height => {
-                        span("╌".repeat(width), theme().error)
-                    }
-                    None => Span::raw(" ".repeat(width)),
+                    Some(part) => span(GLYPHS[part], styles()[part]),
+                    None if at_limit && level + 1 == height => span("╌", theme().error),
+                    None => Span::raw(" "),
                 });
             }
             line
         };
         let mut axis = Line::from(dim(format!("{:>5} └", 0)));
-        axis.extend((0..columns).map(|column| match self.calls(column).contains(&self.selected) {
-            true => span(format!("{:─^width$}", '▲'), theme().accent),
-            false => dim("─".repeat(width)),
+        let own =
+            Vec::from_iter((0..columns).filter(|at| self.calls(*at).contains(&self.selected)));
+        axis.extend((0..columns).map(|column| match own.get(own.len() / 2) == Some(&column) {
+            true => span("▲", theme().accent),
+            false => dim("─"),
         }));
         let ends = [self.shown.first(), self.shown.last()]
             .map(|fill| dim(format!("step {}", fill.map_or(0, |fill| fill.step))));
-        let mut steps = spread(ends[0].clone(), ends[1].clone(), (columns * width).max(20));
+        let mut steps = spread(ends[0].clone(), ends[1].clone(), columns.max(20));
         steps.spans.insert(0, Span::raw(" ".repeat(AXIS)));
         (0..height).rev().map(row).chain([axis, steps]).collect()
     }
@@ -140,11 +139,7 @@ impl Layer for Chart {
         let inside =
             panel(frame, area, &format!("Context{whose} over the run (~ marks an estimate)"));
         let room = usize::from(inside.width).saturating_sub(AXIS).max(1);
-        self.columns = (
-            inside,
-            self.shown.len().min(room),
-            (room / self.shown.len().max(1)).clamp(1, WIDEST_COLUMN),
-        );
+        self.columns = (inside, room);
         let plot = self.plot(usize::from(inside.height).saturating_sub(5).max(1));
         let legend = self.shown.get(self.selected).into_iter().flat_map(Self::legend);
         draw_lines(frame, inside, plot.into_iter().chain([Line::default()]).chain(legend));
@@ -154,7 +149,7 @@ impl Layer for Chart {
         let Some(fill) = self.shown.get(self.selected) else { return Ok(Flow::Close) };
         let sideways =
             [("left", -1), ("right", 1)].into_iter().find(|(action, _)| input.means(action));
-        let (area, columns, width) = self.columns;
+        let (area, columns) = self.columns;
         if input.means("enter") {
             return app.go(fill.step).map(|()| Flow::Close);
         } else if input.means("agent") {
@@ -162,8 +157,7 @@ impl Layer for Chart {
         } else if let Some(calls) = sideways.map(|(_, calls)| calls).or(input.motion(area.height)) {
             self.selected = self.selected.saturating_add_signed(calls).min(self.shown.len() - 1);
         } else if let Some(at) = input.click().or(input.drag()) {
-            let column =
-                usize::from(at.x.saturating_sub(area.x)).saturating_sub(AXIS) / width.max(1);
+            let column = usize::from(at.x.saturating_sub(area.x)).saturating_sub(AXIS);
             self.selected = self.calls(column.min(columns.saturating_sub(1))).start;
         } else {
             return Ok(Flow::Ignored);

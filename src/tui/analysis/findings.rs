@@ -16,7 +16,7 @@ struct Found {
     all: Vec<Finding>,
 }
 
-fn known(app: &App) -> &[Finding] {
+pub fn known(app: &App) -> &[Finding] {
     let branch = app.session().ok().map(|session| session.branch.id);
     let found = app.peek::<Found>().filter(|found| found.covers.map(|covers| covers.0) == branch);
     found.map_or(&[], |found| &found.all)
@@ -26,7 +26,7 @@ pub fn exist(app: &App) -> bool {
     !known(app).is_empty()
 }
 
-fn style(finding: &Finding) -> Style {
+pub fn style(finding: &Finding) -> Style {
     if finding.severity == Severity::Error { theme().error } else { theme().warning }
 }
 

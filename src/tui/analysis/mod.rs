@@ -1,15 +1,18 @@
-//! Why, diffs, the context chart, findings, breakpoints and notes.
+//! Why, diffs, charts, episodes, findings, breakpoints and notes.
 
 mod breakpoints;
 mod chart;
 mod context;
+mod episodes;
 mod findings;
 mod notes;
 mod runs;
+mod waterfall;
 mod why;
 mod words;
 
 pub use self::breakpoints::set as set_breakpoints;
+pub use self::findings::{known as known_findings, style as finding_style};
 use super::kit::*;
 
 pub const FEATURE: Feature = Feature {
@@ -26,6 +29,12 @@ pub const FEATURE: Feature = Feature {
         Action::new("diff", &["d"], "Compare this run with another", runs::choose)
             .argument("[BRANCH or FILE]")
             .footer("diff", 50),
+        Action::new("waterfall", &["5"], "Draw the run on a time axis", waterfall::open)
+            .footer("waterfall", 62)
+            .when(|app| app.panes.overview.is_shown()),
+        Action::new("episodes", &["7"], "List this file's episodes", episodes::open)
+            .footer("episodes", 80)
+            .when(|app| app.panes.has_episodes()),
         Action::new("chart", &["I"], "Chart what fills the context", chart::open),
         Action::new("findings", &["!"], "List the findings", |app, _| {
             findings::with(app, findings::list)
@@ -75,7 +84,7 @@ pub const FEATURE: Feature = Feature {
         }),
         Action::new("notes", &["p l"], "List the notes and tags", notes::list),
     ],
-    views: &[runs::KEYS],
+    views: &[runs::KEYS, waterfall::KEYS],
     tabs: &[Tab { name: "Diff", build: context::tab }],
     on_change: |app| {
         app.attempt(notes::reload);

@@ -10,6 +10,8 @@ use crate::tui::kit::*;
 
 /// A narrower screen shows the two sides of a change one above the other.
 const SIDE_BY_SIDE: u16 = 100;
+/// The cells between the two sides of a row, for a word on how they differ.
+const VERDICT: usize = 9;
 
 pub const KEYS: ViewKeys = ViewKeys {
     title: "In the diff of two runs",
@@ -17,7 +19,7 @@ pub const KEYS: ViewKeys = ViewKeys {
         ("diff-next-input", &["i"], "Next changed input"),
         ("diff-previous-input", &["I"], "Previous changed input"),
         ("diff-other", &["o"], "Go to this step in the other run"),
-        ("diff-exact", &["="], "Count clocks and request ids, or ignore them"),
+        ("diff-exact", &["="], "Compare clocks and request ids too, or ignore them"),
     ],
 };
 
@@ -150,12 +152,14 @@ fn row_line(diff: &RunDiff, sides: &[Side; 2], row: usize, width: usize) -> Line
         let moved = if side == 1 && diff.rows[row].moved { "(moved) " } else { "" };
         Line::from(vec![dim(format!("{number:>3} {moved}")), span(brief(&step), style)])
     };
-    let sign = match diff.sign(row) {
-        "=" => dim("="),
-        _ if changes.iter().any(|change| change.kind.is_input()) => span("!", theme().warning),
-        sign => span(sign, theme().accent),
+    let (word, style) = match (diff.rows[row].a, diff.rows[row].b) {
+        (_, None) => ("only in A", theme().removed),
+        (None, _) => ("only in B", theme().added),
+        _ if changes.is_empty() => ("same", theme().dim),
+        _ if changes.iter().any(|change| change.kind.is_input()) => ("new input", theme().warning),
+        _ => ("differs", theme().accent),
     };
-    columns(cell(0), sign, cell(1), width)
+    columns(cell(0), span(format!("{word:^VERDICT$}"), style), cell(1), width)
 }
 
 impl View {
@@ -242,7 +246,7 @@ impl Layer for View {
                 theme().accent,
             ))
         });
-        let names = columns(a, Span::raw(" "), b, head.width.into());
+        let names = columns(a, Span::raw(" ".repeat(VERDICT)), b, head.width.into());
         draw_lines(frame, head, [span(&self.diff.summary, theme().title).into(), names]);
         let (diff, sides) = (&self.diff, &self.sides);
         self.list
@@ -289,10 +293,10 @@ impl Layer for View {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        let exact = if self.exact { "ignore ids" } else { "count ids" };
+        let exact = if self.exact { "ignore clocks and ids" } else { "compare clocks and ids" };
         vec![
-            ("next-match/previous-match", "change"),
-            ("diff-next-input/diff-previous-input", "input"),
+            ("next-match/previous-match", "next change"),
+            ("diff-next-input/diff-previous-input", "changed input"),
             ("enter", "go there"),
             ("back", "close"),
             ("scroll-down/scroll-up", "scroll"),

@@ -67,7 +67,7 @@ pub fn columns(
     right: Line<'static>,
     width: usize,
 ) -> Line<'static> {
-    let half = width.saturating_sub(3) / 2;
+    let half = width.saturating_sub(middle.width() + 2) / 2;
     let mut line = spread(left, "", half);
     line.extend([Span::raw(" "), middle, Span::raw(" ")]);
     line.extend(fit(right, half).spans);

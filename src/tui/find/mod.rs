@@ -169,6 +169,7 @@ fn ask(app: &mut App, purpose: Purpose, text: &str) -> Result<()> {
 }
 
 fn select(app: &mut App, number: usize) {
+    app.panes.leave_overview();
     if let Some(session) = &mut app.session {
         session.following = false;
         session.select(number);

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use foldhash::{HashMap, HashSet};
 
 use super::{Focus, Pane};
+use crate::analysis::overview::episode_count;
 use crate::base::text::{dollars, plural};
 use crate::store::{BranchUpdate, Trace};
 use crate::trace::{Branch, BranchId, BranchState, Ending, check_branch_name};
@@ -54,6 +55,7 @@ pub struct Tree {
     open: HashSet<Group>,
     with_hidden: bool,
     hidden: usize,
+    pub episodes: usize,
     /// The branch that the cursor was last put on.
     current: Option<BranchId>,
     /// Where other branches leave this one, by step.
@@ -120,6 +122,7 @@ fn rebuild(app: &mut App) {
     let is_listed = |branch: &&Branch| !branch.hidden || tree.with_hidden || branch.id == current;
     let listed: Vec<_> = trace.branches().iter().filter(is_listed).collect();
     tree.hidden = trace.branches().len() - listed.len();
+    tree.episodes = episode_count(trace);
     let moved = tree.current.replace(current) != Some(current);
     for branch in trace.ancestry(current).filter(|_| moved) {
         tree.open.extend(branch.fork.as_ref().map(|f| f.parent).zip(branch.experiment.clone()));
@@ -146,7 +149,12 @@ fn switch(app: &mut App, branch: BranchId) -> Result<()> {
     let session = app.session()?;
     let root = |id| session.trace.ancestry(id).last().map(|root| root.id);
     let number = if root(branch) == root(session.branch.id) { session.number } else { 1 };
-    app.show(branch, number)
+    let was_on_overview = app.panes.overview.is_shown();
+    app.show(branch, number)?;
+    if was_on_overview {
+        app.show_overview();
+    }
+    Ok(())
 }
 
 /// Shows the branch that the cursor has moved to.

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use super::Pane;
-use crate::trace::{BranchId, BranchState, Change, Step};
+use crate::trace::{BranchId, BranchState, Change, Kind, Step};
 use crate::tui::jobs::{Mailbox, Message, guarded};
 use crate::tui::kit::*;
 use crate::tui::{FEATURES, content, forking};
@@ -143,8 +143,12 @@ pub fn draw(frame: &mut Frame, pane: Pane, app: &mut App) {
         view.draw_end(frame, pane.padded());
     } else if let Ok(at) = app.session().and_then(|session| session.selection()) {
         let detail = &mut app.panes.detail;
+        let ends_in_a_reply = at.step.kind == Kind::Model && detail.tab == 0;
         detail.load(at, &app.mailbox, PATIENCE);
-        detail.view.draw(frame, pane.padded(), pane.focused);
+        match ends_in_a_reply && !pane.focused {
+            true => detail.view.draw_with_reply_in_sight(frame, pane.padded()),
+            false => detail.view.draw(frame, pane.padded(), pane.focused),
+        }
         aside.extend(detail.view.progress().map(|percent| format!("{percent}%")));
         if detail.shown != detail.wanted {
             frame.buffer_mut().set_style(pane.inside(), theme().dim);

@@ -5,6 +5,8 @@ mod detail;
 mod header;
 mod moves;
 mod outline;
+mod overview;
+mod results;
 mod step;
 mod timeline;
 
@@ -14,6 +16,7 @@ use ratatui::widgets::{Block, BorderType, Borders};
 pub use self::branches::FEATURE as BRANCHES;
 pub use self::detail::Detail;
 pub use self::moves::{FEATURE as MOVES, VIEW, mouse};
+pub use self::overview::settle;
 pub use self::timeline::describe;
 use super::kit::*;
 
@@ -27,6 +30,7 @@ pub enum Focus {
     #[default]
     Timeline,
     Detail,
+    Overview,
     Branches,
 }
 
@@ -34,10 +38,14 @@ pub enum Focus {
 pub struct Panes {
     pub focus: Focus,
     pub detail: Detail,
+    pub overview: overview::Overview,
     zoomed: bool,
     outline: outline::Outline,
     timeline: timeline::Timeline,
+    results: results::Results,
     branches: branches::Tree,
+    /// The most rows that a step's figures have needed, so that scrubbing moves no border.
+    step_rows: u16,
     areas: Areas,
     /// Whether the mouse went down on the run map, so that a drag scrubs.
     scrubbing: bool,
@@ -50,10 +58,23 @@ struct Areas {
     map: Rect,
     timeline: Rect,
     detail: Rect,
+    overview: Rect,
     branches: Rect,
     output: Rect,
     step: Rect,
     boxed: bool,
+}
+
+/// How many rows the panes have something for.
+#[derive(Clone, Copy)]
+struct Needs {
+    timeline: u16,
+    output: u16,
+    step: u16,
+}
+
+fn timeline_width(area: Rect) -> u16 {
+    (area.width / 5 * 2).min(80)
 }
 
 impl Panes {
@@ -62,16 +83,35 @@ impl Panes {
     }
 
     pub fn detail_area(&self) -> Option<Rect> {
-        Some(self.areas.detail).filter(|area| !area.is_empty())
+        [self.areas.detail, self.areas.overview].into_iter().find(|area| !area.is_empty())
     }
 
-    /// Leaves a zoom or another pane for the timeline. False if that is where the user is.
+    pub fn has_episodes(&self) -> bool {
+        self.branches.episodes > 1
+    }
+
+    /// Shows the selected step in the overview's place. False if it was there already.
+    pub fn leave_overview(&mut self) -> bool {
+        if self.focus == Focus::Overview {
+            self.focus = Focus::Timeline;
+        }
+        let was_shown = self.overview.is_shown();
+        self.overview.hide();
+        was_shown
+    }
+
+    /// Leaves a zoom, the overview or another pane for the timeline. False if that is where the user is.
     pub fn back(&mut self) -> bool {
-        std::mem::take(&mut self.zoomed) || std::mem::take(&mut self.focus) != Focus::Timeline
+        if std::mem::take(&mut self.zoomed) {
+            return true;
+        }
+        matches!(std::mem::take(&mut self.focus), Focus::Detail | Focus::Branches)
+            || self.leave_overview()
     }
 
-    fn arrange(&self, area: Rect, output_rows: u16) -> Areas {
+    fn arrange(&self, area: Rect, needs: Needs) -> Areas {
         use Constraint::{Fill, Length};
+        let output_rows = needs.output;
         let [_, map, body] = Layout::vertical([Length(1), Length(1), Fill(1)]).areas(area);
         let mut areas = Areas { map, boxed: area.width >= WIDE, ..Areas::default() };
         let output = |edges: u16| {
@@ -79,21 +119,33 @@ impl Panes {
         };
         if self.zoomed || area.width < ROOMY.0 || area.height < ROOMY.1 {
             *match self.focus {
+                Focus::Timeline if self.overview.is_shown() && !self.zoomed => &mut areas.overview,
                 Focus::Timeline => &mut areas.timeline,
+                Focus::Overview => &mut areas.overview,
                 Focus::Detail => &mut areas.detail,
                 Focus::Branches => &mut areas.branches,
             } = body;
         } else if areas.boxed {
-            let left = Length((area.width / 5 * 2).min(64));
+            let left = Length(timeline_width(area));
             let [left, right] = Layout::horizontal([left, Fill(1)]).areas(body);
-            let low = Length((body.height / 4).clamp(5, 9));
-            [areas.timeline, areas.branches] = Layout::vertical([Fill(1), low]).areas(left);
+            let low =
+                |rows: u16| Length(rows.saturating_add(2).min((body.height / 3).clamp(5, 12)));
+            [areas.timeline, areas.branches] =
+                Layout::vertical([Fill(1), low(self.branches.height())]).areas(left);
             [areas.detail, areas.output, areas.step] =
-                Layout::vertical([Fill(1), output(2), low]).areas(right);
+                Layout::vertical([Fill(1), output(2), low(needs.step)]).areas(right);
+            if self.overview.is_shown() {
+                areas.overview = right;
+                (areas.detail, areas.output, areas.step) = Default::default();
+            }
         } else {
-            [areas.timeline, areas.detail, areas.output, areas.step] =
-                Layout::vertical([Length(body.height / 3), Fill(1), output(1), Length(1)])
-                    .areas(body);
+            if self.overview.is_shown() {
+                areas.overview = body;
+            } else {
+                let timeline = needs.timeline.saturating_add(1).min(body.height / 3);
+                [areas.timeline, areas.detail, areas.output, areas.step] =
+                    Layout::vertical([Length(timeline), Fill(1), output(1), Length(1)]).areas(body);
+            }
             if self.focus == Focus::Branches {
                 let below = body.height - areas.timeline.height;
                 let height = self.branches.height().saturating_add(2).min(below);
@@ -155,11 +207,17 @@ impl Pane {
 }
 
 pub fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
-    if app.session.is_none() {
-        return;
-    }
-    let output_rows = super::forking::output_rows(app);
-    let (areas, focus) = (app.panes.arrange(area, output_rows), app.panes.focus);
+    let Ok(session) = app.session() else { return };
+    // A step can have an agent's name above it, or a fork below.
+    let timeline = u16::try_from(2 * session.timeline.len()).unwrap_or(u16::MAX).max(1);
+    settle(app);
+    let step_lines = step::fitted(app, (area.width - timeline_width(area)).saturating_sub(4));
+    let needs = Needs {
+        timeline,
+        output: super::forking::output_rows(app),
+        step: app.panes.step_rows.max(step_lines.len() as u16),
+    };
+    let (areas, focus) = (app.panes.arrange(area, needs), app.panes.focus);
     app.panes.areas = areas;
     let pane = |area: Rect, which: Option<Focus>| {
         let focused = which == Some(focus);
@@ -173,12 +231,14 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     if let Some(pane) = pane(areas.detail, Some(Focus::Detail)) {
         detail::draw(frame, pane, app);
     }
-
+    if let Some(pane) = pane(areas.overview, Some(Focus::Overview)) {
+        overview::draw(frame, pane, app);
+    }
     if let Some(pane) = pane(areas.output, None) {
         super::forking::draw_output(frame, pane, app);
     }
     if let Some(pane) = pane(areas.step, None) {
-        step::draw(frame, pane, app);
+        step::draw(frame, pane, step_lines, app);
     }
     if let Some(pane) = pane(areas.branches, Some(Focus::Branches)) {
         blank(frame, pane.area);

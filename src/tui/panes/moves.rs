@@ -1,6 +1,6 @@
 //! Moving about the main screen, by key and by mouse.
 
-use super::{Focus, branches, detail, header, step};
+use super::{Focus, branches, detail, header, overview, step};
 use crate::tui::keys::motion;
 use crate::tui::kit::*;
 
@@ -21,9 +21,13 @@ pub const FEATURE: Feature = Feature {
         in_pane!("page-up", &["pageup", "ctrl-b"], "A page up"),
         in_pane!("first", &["g", "home"], "First step or row"),
         in_pane!("last", &["G", "end"], "Last step or row"),
-        in_pane!("left", &["h", "left"], "Fold; in a text, the previous word"),
-        in_pane!("right", &["l", "right"], "Unfold; in a text, the next word"),
-        in_pane!("fold", &["space"], "Fold or unfold").footer("fold", 55).when(in_detail),
+        in_pane!("left", &["h", "left"], "Fold; in a text, the previous word; in a table, sort"),
+        in_pane!("right", &["l", "right"], "Unfold; in a text, the next word; in a table, sort")
+            .footer("sort", 89)
+            .when(in_overview),
+        in_pane!("fold", &["space"], "Fold or unfold")
+            .footer("fold", 55)
+            .when(|app| in_detail(app) || in_overview(app)),
         in_pane!("fold-all", &["z"], "Fold or unfold all"),
         in_pane!("enter", &["enter"], "Go into the step, or follow a link")
             .footer("open", 50)
@@ -46,6 +50,9 @@ pub const VIEW: Feature = Feature {
     actions: &[
         Action::new("next-pane", &["tab"], "Next pane", |app, _| cycle(app, 1)),
         Action::new("previous-pane", &["shift-tab"], "Previous pane", |app, _| cycle(app, 2)),
+        Action::new("overview", &["0"], "The overview of the run", overview::toggle)
+            .footer("overview", 69)
+            .when(|app| !in_overview(app)),
         Action::new("timeline", &["1"], "The timeline", |app, _| focus(app, Focus::Timeline)),
         Action::new("detail", &["2"], "The detail pane", |app, _| focus(app, Focus::Detail)),
         Action::new("branches", &["3"], "The branches", |app, _| focus(app, Focus::Branches))
@@ -57,10 +64,10 @@ pub const VIEW: Feature = Feature {
         Action::new("previous-tab", &["["], "Previous tab", |app, _| turn(app, -1)),
         Action::new("tab", &[], "The tab with this name", choose_tab).argument("NAME"),
         Action::new("scroll-down", &["J"], "Scroll the detail pane down", |app, _| {
-            app.detail().map(|view| _ = view.act("scroll-down"))
+            scroll(app, "scroll-down")
         }),
         Action::new("scroll-up", &["K"], "Scroll the detail pane up", |app, _| {
-            app.detail().map(|view| _ = view.act("scroll-up"))
+            scroll(app, "scroll-up")
         }),
         Action::new("zoom", &["+"], "Fill the screen with this pane, or stop", |app, _| {
             app.panes.zoomed ^= true;
@@ -74,7 +81,19 @@ fn in_detail(app: &App) -> bool {
     app.panes.focus == Focus::Detail
 }
 
+fn in_overview(app: &App) -> bool {
+    app.panes.focus == Focus::Overview
+}
+
+fn scroll(app: &mut App, action: &str) -> Result<()> {
+    app.panes.leave_overview();
+    app.detail().map(|view| _ = view.act(action))
+}
+
 fn focus(app: &mut App, focus: Focus) -> Result<()> {
+    if matches!(focus, Focus::Timeline | Focus::Detail) {
+        app.panes.leave_overview();
+    }
     app.panes.focus = focus;
     if focus == Focus::Detail {
         app.detail()?.gather_cursor();
@@ -83,17 +102,21 @@ fn focus(app: &mut App, focus: Focus) -> Result<()> {
 }
 
 fn cycle(app: &mut App, by: usize) -> Result<()> {
-    let order = [Focus::Timeline, Focus::Detail, Focus::Branches];
-    focus(app, order[(app.panes.focus as usize + by) % order.len()])
+    let middle = if app.panes.overview.is_shown() { Focus::Overview } else { Focus::Detail };
+    let order = [Focus::Timeline, middle, Focus::Branches];
+    let now = order.iter().position(|pane| *pane == app.panes.focus).unwrap_or(0);
+    focus(app, order[(now + by) % order.len()])
 }
 
 fn turn(app: &mut App, by: isize) -> Result<()> {
+    app.panes.leave_overview();
     let tab = &mut app.panes.detail.tab;
     *tab = (*tab as isize + by).rem_euclid(detail::tabs().len() as isize) as usize;
     Ok(())
 }
 
 fn choose_tab(app: &mut App, name: &str) -> Result<()> {
+    app.panes.leave_overview();
     let names: Vec<_> = detail::tabs().iter().map(|tab| tab.name).collect();
     let found = names.iter().position(|known| known.eq_ignore_ascii_case(name));
     app.panes.detail.tab = found.ok_or_else(|| {
@@ -125,6 +148,7 @@ fn next_error(app: &mut App, _: &str) -> Result<()> {
 fn act(app: &mut App, action: &str) -> Result<()> {
     match app.panes.focus {
         Focus::Timeline => act_on_timeline(app, action),
+        Focus::Overview => overview::act(app, action),
         Focus::Detail => {
             let links = app.detail()?.links().cloned().collect();
             if !(action == "enter" && follow(links, app)?) {
@@ -141,6 +165,7 @@ fn act(app: &mut App, action: &str) -> Result<()> {
 }
 
 fn act_on_timeline(app: &mut App, action: &str) -> Result<()> {
+    app.panes.leave_overview();
     if let Some(rows) = motion(action, app.panes.timeline.area.height) {
         return scrub(app, rows);
     }
@@ -186,6 +211,7 @@ pub fn mouse(app: &mut App, input: &Input) -> Result<()> {
             (areas.branches, Focus::Branches),
             (areas.timeline, Focus::Timeline),
             (areas.detail, Focus::Detail),
+            (areas.overview, Focus::Overview),
         ];
         let under = panes.into_iter().find(|(area, _)| area.contains(at));
         app.panes.focus = under.map_or(app.panes.focus, |(_, focus)| focus);
@@ -194,6 +220,8 @@ pub fn mouse(app: &mut App, input: &Input) -> Result<()> {
         app.show(branch, header::step_under(areas.map, at.x, steps))
     } else if areas.branches.contains(at) {
         branches::point(app, input)
+    } else if areas.overview.contains(at) {
+        overview::point(app, input)
     } else if areas.timeline.contains(at) || areas.map.contains(at) {
         match (input.wheel(), app.panes.timeline.target(at.y)) {
             (Some(turn), _) => scrub(app, turn),

@@ -48,13 +48,19 @@ fn labels(at: &Selection) -> Line<'static> {
     at.step.labels.iter().map(label).collect()
 }
 
-/// The most telling first, as the pane may be short.
-fn lines(app: &App, at: &Selection) -> Vec<Line<'static>> {
-    let (step, usage) = (&at.step, at.step.usage);
-    let tokens = |of: fn(Usage) -> u64| usage.map(of).filter(|n| *n > 0).map(count);
+/// What only some steps have, such as labels, notes and findings.
+fn remarks(app: &App, at: &Selection) -> Vec<Line<'static>> {
     let mut lines = vec![labels(at)];
     lines.extend(FEATURES.iter().flat_map(|feature| (feature.step_lines)(app, at)));
-    lines.extend(usage.map(|usage| context(app, at, usage)));
+    lines.retain(|line| line.width() > 0);
+    lines
+}
+
+/// The most telling first, as the pane may be short.
+fn figures(app: &App, at: &Selection) -> Vec<Line<'static>> {
+    let (step, usage) = (&at.step, at.step.usage);
+    let tokens = |of: fn(Usage) -> u64| usage.map(of).filter(|n| *n > 0).map(count);
+    let mut lines = Vec::from_iter(usage.map(|usage| context(app, at, usage)));
     lines.push(facts([
         ("cost", usage.and_then(|usage| app.prices.cost(step.model(), usage)).map(dollars)),
         ("took", step.duration_ms.map(duration)),
@@ -80,8 +86,21 @@ fn lines(app: &App, at: &Selection) -> Vec<Line<'static>> {
     lines
 }
 
-pub fn draw(frame: &mut Frame, pane: Pane, app: &App) {
-    let lines = app.selection().map(|at| lines(app, &at)).unwrap_or_default();
+/// The pane's lines, with as many figures on each as fit in `width`.
+pub fn fitted(app: &mut App, width: u16) -> Vec<Line<'static>> {
+    let Ok(at) = app.selection() else { return Vec::new() };
+    let mut packed: Vec<Line> = Vec::new();
+    for line in figures(app, &at) {
+        match packed.last_mut().filter(|last| last.width() + line.width() <= usize::from(width)) {
+            Some(last) => last.extend(line.spans),
+            None => packed.push(line),
+        }
+    }
+    app.panes.step_rows = app.panes.step_rows.max(packed.len() as u16);
+    [remarks(app, &at), packed].concat()
+}
+
+pub fn draw(frame: &mut Frame, pane: Pane, lines: Vec<Line<'static>>, app: &App) {
     if !pane.boxed {
         let spans = lines.into_iter().flat_map(|mut line| {
             line.push_span(if line.to_string().ends_with(' ') { "" } else { "  " });
@@ -101,7 +120,7 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
     let at = app.selection()?;
     let (step, branch) = (&at.step, &at.branch);
     let fact = |label: &str, value: Option<String>| facts([(label, value)]);
-    let mut own = lines(app, &at);
+    let mut own = [remarks(app, &at), figures(app, &at)].concat();
     own.push(facts([("id", Some(step.id.to_string())), ("call id", step.call_id.clone())]));
     own.extend(step.attributes.iter().map(|(key, value)| fact(key, Some(value.clone()))));
     let command = branch.command.as_ref();

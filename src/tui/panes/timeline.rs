@@ -2,8 +2,9 @@
 
 use super::Pane;
 use super::outline::{Fold, Row};
+use super::results;
 use crate::base::text::{duration, plural};
-use crate::trace::{BranchId, Kind, Label, Status, Step};
+use crate::trace::{BodyId, BranchId, Kind, Label, Status, Step};
 use crate::tui::find;
 use crate::tui::kit::*;
 use crate::tui::session::Session;
@@ -11,6 +12,9 @@ use crate::tui::session::Session;
 /// More forks than this at one step are counted.
 const LISTED_FORKS: usize = 3;
 const DEEPEST_GUIDE: usize = 4;
+/// In a narrower row, a result takes the place of a duration under `BRIEF_MS`.
+const ROOMY_ROW: usize = 70;
+const BRIEF_MS: u64 = 1000;
 
 /// What a line on the screen shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,6 +106,42 @@ pub fn describe(step: &Step) -> Vec<Span<'static>> {
     spans
 }
 
+/// Whether `step` is a reply that says nothing but the call in the row below it.
+fn only_calls(session: &Session, number: usize, step: &Step) -> bool {
+    let called = step.summary.strip_prefix("call ").filter(|_| step.kind == Kind::Model);
+    let first = called.and_then(|names| names.split(", ").next()).filter(|_| step.error.is_none());
+    first.is_some_and(|name| {
+        session.step_at(number + 1).is_some_and(|next| next.kind == Kind::Tool && next.name == name)
+    })
+}
+
+/// As `describe`, but a tool is indented under its reply, and a reply without words recedes.
+fn row_spans(session: &Session, number: usize, step: &Step) -> Vec<Span<'static>> {
+    let mut spans = describe(step);
+    if step.kind == Kind::Tool {
+        spans[0] = "  ".into();
+        spans[1].style = theme().tool;
+    } else if only_calls(session, number, step) {
+        spans.iter_mut().for_each(|span| span.style = theme().border);
+    }
+    spans
+}
+
+fn result_of(step: &Step) -> Option<BodyId> {
+    step.output.filter(|_| step.kind == Kind::Tool && step.error.is_none())
+}
+
+/// The call and then its result in `width` cells. If both are long, the call gets the larger part.
+fn with_result(call: Line<'static>, result: &str, width: usize) -> Line<'static> {
+    let room = width.saturating_sub(call.width()).max(width / 3);
+    let is_spaced = call.width() + room <= width && call.to_string().ends_with(' ');
+    let result =
+        fit(vec![dim(if is_spaced { "→ " } else { " → " }), result.to_owned().into()], room);
+    let mut line = fit(call, width - result.width());
+    line.extend(result.spans);
+    line
+}
+
 fn step_line(app: &App, session: &Session, row: Row, width: usize) -> Option<Line<'static>> {
     let (theme, number) = (theme(), row.number());
     let step = session.step_at(number)?;
@@ -122,7 +162,7 @@ fn step_line(app: &App, session: &Session, row: Row, width: usize) -> Option<Lin
     let digits = session.timeline.len().to_string().len();
     let mut left = Line::from(vec![sign, span(format!("{number:>digits$}"), style), " ".into()]);
     let mut right = Line::default();
-    let mut took = step.duration_ms;
+    let (mut took, mut result) = (step.duration_ms, None);
     if row.fold == Fold::Agents {
         let agents = app.panes.outline.agents_in(session, row);
         let names: Vec<_> = agents.iter().map(|path| own_name(path)).collect();
@@ -135,7 +175,8 @@ fn step_line(app: &App, session: &Session, row: Row, width: usize) -> Option<Lin
         took = apart.map(|apart| apart.saturating_add(last.duration_ms.unwrap_or(0)));
     } else {
         left.push_span(guide(depth(&step.agent)));
-        left.extend(describe(&step));
+        left.extend(row_spans(session, number, &step));
+        result = result_of(&step).and_then(|body| app.panes.results.get(body));
         if row.fold == Fold::Retries {
             right.push_span(span(format!("▸ {} tries ", steps.count()), theme.warning));
         } else if step.has(Label::Edited) {
@@ -144,11 +185,15 @@ fn step_line(app: &App, session: &Session, row: Row, width: usize) -> Option<Lin
             right.push_span(span("≈ ", theme.warning));
         }
     }
+    took.take_if(|took| result.is_some() && *took < BRIEF_MS && width < ROOMY_ROW);
     match took {
         _ if step.status == Status::Open => right.push_span(span("… ", theme.warning)),
         Some(took) => right.push_span(dim(format!("{} ", duration(took)))),
         None if right.width() == 0 => right.push_span(" "),
         None => {}
+    }
+    if let Some(result) = result.filter(|result| !result.is_empty()) {
+        left = with_result(left, result, width.saturating_sub(right.width() + 1));
     }
     Some(spread(left, right, width))
 }
@@ -184,6 +229,14 @@ fn aside(app: &App, session: &Session) -> Line<'static> {
     }
 }
 
+fn results_among(app: &App, entries: &[Entry]) -> Vec<BodyId> {
+    let result = |entry: &Entry| match entry {
+        Entry::Steps(row) => result_of(&*app.session.as_ref()?.step_at(row.number())?),
+        _ => None,
+    };
+    entries.iter().filter_map(result).collect()
+}
+
 pub fn draw(frame: &mut Frame, pane: Pane, app: &mut App) {
     let Ok(session) = app.session() else { return };
     pane.frame(frame, &app.keymap.label("timeline"), pane.title("Timeline"), aside(app, session));
@@ -193,6 +246,7 @@ pub fn draw(frame: &mut Frame, pane: Pane, app: &mut App) {
     let area = pane.inside();
     let height = usize::from(area.height);
     let (all, selected) = nearby(app, height);
+    results::fetch(app, results_among(app, &all));
     let place = |wanted: Entry| all.iter().position(|entry| *entry == wanted);
     let cursor = selected.and_then(|row| place(Entry::Steps(row))).unwrap_or(0);
 

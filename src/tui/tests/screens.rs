@@ -38,7 +38,7 @@ fn sub_agents_fold_and_a_jump_unfolds_them() {
     let mut screen = team();
     screen.sees("▾ audit").sees("▾ clerk").sees("→ billing");
     screen.keys("jjh").sees("▸ audit 3 steps").sees("step 2/8").lacks("sum_ledger");
-    screen.keys("j").sees("step 6/8").keys(":4\r").sees("│ │ tool  count_rows");
+    screen.keys("j").sees("step 6/8").keys(":4\r").sees("│ │   count_rows → 3");
     screen.keys("z").sees("▸ audit 3 steps").keys("l").sees("▸ clerk 1 step").sees("sum_ledger");
 }
 

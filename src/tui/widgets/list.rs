@@ -15,6 +15,8 @@ pub struct List {
     pub selected: usize,
     /// Draws the selection faintly, for a list that does not have the focus.
     pub inactive: bool,
+    /// Draws no selection at all.
+    pub no_cursor: bool,
     top: usize,
     area: Rect,
 }
@@ -41,6 +43,12 @@ impl List {
         index.is_some()
     }
 
+    /// The rows that the next frame shows, if it is `height` rows high.
+    pub fn visible(&self, height: u16, len: usize) -> std::ops::Range<usize> {
+        let top = scrolled(self.top, self.selected, height.into(), len);
+        top..len.min(top + usize::from(height))
+    }
+
     /// `row` gets an index and the width that it may fill.
     pub fn draw<'a>(
         &mut self,
@@ -56,7 +64,8 @@ impl List {
         for (target, index) in area.rows().zip(self.top..len) {
             let mut line = fit(row(index, width), width);
             line.spans.insert(0, " ".into());
-            draw_row(frame, target, line, (index == self.selected).then_some(!self.inactive));
+            let is_selected = index == self.selected && !self.no_cursor;
+            draw_row(frame, target, line, is_selected.then_some(!self.inactive));
         }
     }
 }

@@ -105,7 +105,7 @@ impl TextView {
         Some(before * 100 / all)
     }
 
-    fn line(&self, row: Place, selected: Option<&Range<usize>>) -> Line<'static> {
+    pub(super) fn line(&self, row: Place, selected: Option<&Range<usize>>) -> Line<'static> {
         let node = &self.nodes[row.node];
         let mut line = Line::from(" ".repeat(self.indent(row.node)));
         match &node.item.content {

@@ -1,6 +1,7 @@
 //! A tree of items with a cursor. Only the rows on screen are ever laid out.
 
 mod draw;
+mod pin;
 mod select;
 
 use std::ops::Range;

@@ -1,0 +1,11 @@
+//! A run at a glance: what was asked, how it ended, and where its time, tokens and money went.
+
+mod episodes;
+mod figures;
+mod spending;
+mod story;
+
+pub use self::episodes::{Episode, episode_count, episodes};
+pub use self::figures::Column;
+pub use self::spending::{Grouping, Share, Spending};
+pub use self::story::{Said, Story};

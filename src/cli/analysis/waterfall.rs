@@ -1,0 +1,96 @@
+//! `retake waterfall`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use serde_json::json;
+use unicode_width::UnicodeWidthStr;
+
+use crate::analysis::diff::runs::brief;
+use crate::analysis::waterfall::{Bar, Scale, Waterfall};
+use crate::base::cancel::Cancel;
+use crate::base::error::Result;
+use crate::base::text::{duration, one_line};
+use crate::cli::{Global, output};
+use crate::store::Trace;
+
+/// The width of the picture in a pipe, and the least on a terminal.
+const COLUMNS: usize = 120;
+const FEWEST_COLUMNS: usize = 60;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A trace, or a log to import
+    file: PathBuf,
+    /// Print only a lane for each agent, and no row for each step
+    #[arg(long)]
+    agents: bool,
+}
+
+pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
+    let (trace, branch) = global.read_branch(&arguments.file)?;
+    let waterfall = Waterfall::of(&trace, branch.id, &Cancel::default())?;
+    if waterfall.bars.is_empty() {
+        output::note("this run does not say when its steps ran");
+    } else if global.json {
+        waterfall.bars.iter().for_each(|bar| print_json(&trace, bar));
+    } else {
+        print(&trace, &waterfall, arguments.agents);
+    }
+    Ok(())
+}
+
+fn print_json(trace: &Trace, bar: &Bar) {
+    let step = trace.step(bar.id);
+    output::json(&json!({
+        "step": bar.step, "kind": step.kind, "name": step.name, "agent": step.agent,
+        "start_ms": bar.start_ms, "duration_ms": bar.duration_ms, "parallel": bar.parallel,
+    }));
+}
+
+fn padded(text: &str, width: usize) -> String {
+    let text = one_line(text, width - 1);
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
+}
+
+/// A row of the picture, with the bar that `bar_at` gives for each cell.
+fn cells<'a>(
+    waterfall: &Waterfall,
+    scale: Scale,
+    bar_at: impl Fn(usize) -> Option<&'a Bar>,
+) -> String {
+    let glyph = |cell| match bar_at(cell) {
+        Some(bar) if bar.waits => '─',
+        Some(bar) if bar.duration_ms.is_none() => '·',
+        Some(_) => '▆',
+        None if waterfall.axis.is_cut_at(scale, cell) => '┊',
+        None => ' ',
+    };
+    (0..scale.cells).map(glyph).collect()
+}
+
+fn print(trace: &Trace, waterfall: &Waterfall, only_agents: bool) {
+    let terminal = crossterm::terminal::size().ok().filter(|_| std::io::stdout().is_terminal());
+    let columns = terminal.map_or(COLUMNS, |(columns, _)| usize::from(columns).max(FEWEST_COLUMNS));
+    let margin = columns * 2 / 5;
+    let scale = waterfall.axis.whole(columns - margin);
+    let row = |left: String, right: String| output::line((left + &right).trim_end());
+    output::line(waterfall.describe());
+    row(padded("", margin), waterfall.axis.ruler(scale));
+    for (agent, lane) in waterfall.agents.iter().zip(waterfall.lanes(scale)) {
+        row(padded(agent, margin), cells(waterfall, scale, |cell| lane[cell]));
+    }
+    if only_agents {
+        return;
+    }
+    output::line("");
+    for bar in waterfall.bars.iter().take_while(|_| !output::is_closed()) {
+        let step = trace.step(bar.id);
+        let agent = step.agent.rsplit('/').next().filter(|_| bar.lane > 0);
+        let label = agent.map(|name| format!("[{name}] ")).unwrap_or_default() + &brief(&step);
+        let took = bar.duration_ms.map(duration).unwrap_or_default();
+        let left = format!("{:>5} {}{took:>6} ", bar.step, padded(&label, margin - 13));
+        let covered = scale.cells_of(waterfall.extent(bar));
+        row(left, cells(waterfall, scale, |cell| covered.contains(&cell).then_some(bar)));
+    }
+}

@@ -1,0 +1,279 @@
+//! The rows of the overview. Each is made only when it is on the screen.
+
+use super::Facts;
+use crate::analysis::findings::Finding;
+use crate::analysis::overview::{Column, Grouping, Said, Share, Story};
+use crate::base::text::{one_line, plural};
+use crate::tui::analysis::finding_style;
+use crate::tui::keymap::Keymap;
+use crate::tui::kit::*;
+
+/// The cells at the left, in which a section's label stands.
+const LABEL: usize = 13;
+const SHORTEST_NAME: usize = 24;
+/// The rest of a longer text is at its step.
+const LONGEST_TEXT: usize = 3000;
+/// A narrower overview has no room for a gauge beside each row.
+const WITH_GAUGES: usize = 84;
+const GAUGE: usize = 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Asked,
+    Ended,
+    Findings,
+    Parallel,
+    ColumnTitles,
+    Table(Grouping),
+    /// What the figures leave out.
+    Gaps,
+}
+
+impl Section {
+    pub fn all() -> Vec<Self> {
+        let lists = [Self::Asked, Self::Ended, Self::Findings, Self::Parallel, Self::ColumnTitles];
+        lists.into_iter().chain(Grouping::ALL.map(Self::Table)).chain([Self::Gaps]).collect()
+    }
+
+    /// Whether no empty row sets it apart from the one before it in `shown`.
+    pub fn follows_closely(self, shown: &[Self]) -> bool {
+        shown.windows(2).any(|pair| pair == [Self::ColumnTitles, self])
+    }
+
+    /// Until it is unfolded.
+    pub fn most_rows(self) -> usize {
+        match self {
+            Self::Parallel => 3,
+            Self::Table(Grouping::Step) => 5,
+            _ => 10,
+        }
+    }
+}
+
+/// Where Enter leads from a row.
+pub enum Target {
+    Step(usize),
+    /// A tool's first call, and its name.
+    Tool(usize, String),
+    /// This step in the waterfall.
+    Overlap(usize),
+}
+
+pub struct Content<'a> {
+    facts: &'a Facts,
+    findings: &'a [Finding],
+    sort: Option<Column>,
+    keymap: &'a Keymap,
+    pub width: usize,
+    asked: Vec<Line<'static>>,
+    ended: Vec<Line<'static>>,
+}
+
+fn wrapped(said: Option<&Said>, width: usize) -> Vec<Line<'static>> {
+    let Some(said) = said else { return Vec::new() };
+    let text = one_line(&said.text, LONGEST_TEXT);
+    wrap::rows(&text, width - LABEL).map(|row| row.to_owned().into()).collect()
+}
+
+fn ending(story: &Story, width: usize) -> Vec<Line<'static>> {
+    let style = match story.passed {
+        Some(true) => theme().ok,
+        Some(false) => theme().error,
+        None if story.answer.is_some() => theme().dim,
+        None => theme().warning,
+    };
+    let outcome = Some(story.outcome()).filter(|outcome| !outcome.is_empty());
+    let mut lines = wrapped(story.answer.as_ref().or(story.last_step.as_ref()), width);
+    lines.splice(..0, outcome.map(|outcome| span(outcome, style).into()));
+    lines
+}
+
+/// The last row that is shown runs on into the next, so that it is cut with an ellipsis.
+fn text_row(rows: &[Line<'static>], index: usize, shown: usize) -> Line<'static> {
+    let mut line = rows[index].clone();
+    for next in rows.iter().skip(shown).take(2).filter(|_| index + 1 == shown) {
+        line.push_span(if line.to_string().ends_with(' ') { "" } else { " " });
+        line.extend(next.spans.iter().cloned());
+    }
+    line
+}
+
+fn number(step: usize) -> Span<'static> {
+    dim(format!("{step:<3} "))
+}
+
+fn cell_width(column: Column) -> usize {
+    match column {
+        Column::Calls => 6,
+        Column::Time => 7,
+        _ => 8,
+    }
+}
+
+impl<'a> Content<'a> {
+    pub fn new(
+        facts: &'a Facts,
+        findings: &'a [Finding],
+        sort: Option<Column>,
+        keymap: &'a Keymap,
+        width: usize,
+    ) -> Self {
+        let width = width.max(2 * LABEL);
+        let (asked, ended) = match &facts.story {
+            Some(Ok(story)) => (wrapped(story.asked.as_ref(), width), ending(story, width)),
+            Some(Err(error)) => (Vec::new(), vec![span(&error.message, theme().error).into()]),
+            None => Default::default(),
+        };
+        Self { facts, findings, sort, keymap, width, asked, ended }
+    }
+
+    fn table(&self, grouping: Grouping) -> &'a [Share] {
+        self.facts.spending.as_ref().map_or(&[], |spending| spending.table(grouping))
+    }
+
+    fn gaps(&self) -> Vec<String> {
+        self.facts.spending.as_ref().map(|spending| spending.gaps()).unwrap_or_default()
+    }
+
+    pub fn len(&self, section: Section) -> usize {
+        match section {
+            Section::Asked => self.asked.len(),
+            Section::Ended => self.ended.len(),
+            Section::Findings => self.findings.len(),
+            Section::Parallel => self.facts.overlaps.len(),
+            Section::Table(grouping) => self.table(grouping).len(),
+            Section::ColumnTitles => {
+                usize::from(Grouping::ALL.iter().any(|it| !self.table(*it).is_empty()))
+            }
+            Section::Gaps => self.gaps().len().min(1),
+        }
+    }
+
+    pub fn target(&self, section: Section, index: usize) -> Option<Target> {
+        let story = self.facts.story.as_ref().and_then(|story| story.as_ref().ok());
+        Some(match section {
+            Section::Asked => Target::Step(story?.asked.as_ref()?.step),
+            Section::Ended => {
+                Target::Step(story?.answer.as_ref().or(story?.last_step.as_ref())?.step)
+            }
+            Section::Findings => Target::Step(self.findings.get(index)?.step),
+            Section::Parallel => Target::Overlap(self.facts.overlaps.get(index)?.step),
+            Section::Table(Grouping::Tool) => {
+                let tool = self.table(Grouping::Tool).get(index)?;
+                Target::Tool(tool.step, tool.name.clone())
+            }
+            Section::Table(grouping) => Target::Step(self.table(grouping).get(index)?.step),
+            Section::ColumnTitles | Section::Gaps => return None,
+        })
+    }
+
+    /// As many as leave room for a name. The one that sorts always stays.
+    fn columns(&self) -> Vec<Column> {
+        let mut columns = self.facts.columns.clone();
+        for spare in [Column::Errors, Column::Calls, Column::Tokens, Column::Time] {
+            if columns.iter().copied().map(cell_width).sum::<usize>() + LABEL + SHORTEST_NAME
+                > self.width
+            {
+                columns.retain(|column| *column != spare || self.sort == Some(spare));
+            }
+        }
+        columns
+    }
+
+    fn has_gauges(&self) -> bool {
+        self.width >= WITH_GAUGES && self.sort.is_some()
+    }
+
+    /// What stands left of a section's row: its name, and under that the key that shows more.
+    fn label(&self, section: Section, index: usize) -> Line<'static> {
+        let counted = |noun| plural(self.len(section), noun);
+        let key = |action, word| hint_line(&[(self.keymap.label(action), word)], LABEL - 1);
+        let name = match (section, index) {
+            (Section::Findings, 1) => return key("findings", "evidence"),
+            (Section::Parallel, 1) => return key("waterfall", "waterfall"),
+            (_, 1..) | (Section::ColumnTitles | Section::Gaps, _) => String::new(),
+            (Section::Asked, _) => "Asked".into(),
+            (Section::Ended, _) => "Ended".into(),
+            (Section::Findings, _) => counted("finding"),
+            (Section::Parallel, _) => "In parallel".into(),
+            (Section::Table(Grouping::Turn), _) => counted("turn"),
+            (Section::Table(Grouping::Agent), _) => counted("agent"),
+            (Section::Table(Grouping::Tool), _) => counted("tool"),
+            (Section::Table(Grouping::Step), _) => "Top steps".into(),
+        };
+        span(name, theme().title).into()
+    }
+
+    fn column_titles(&self) -> Line<'static> {
+        let mut line = Line::default();
+        for column in self.columns() {
+            let (sign, style) = match self.sort == Some(column) {
+                true => ("▾", theme().title),
+                false => ("", theme().dim),
+            };
+            let title = format!("{sign}{}", column.title());
+            line.push_span(span(format!("{title:>0$}", cell_width(column)), style));
+        }
+        line.extend(self.has_gauges().then(|| Span::raw(" ".repeat(GAUGE + 1))));
+        line
+    }
+
+    /// `shown` is how many rows the section has on the page.
+    pub fn row(&self, section: Section, index: usize, shown: usize) -> Line<'static> {
+        let text = match section {
+            Section::Asked => text_row(&self.asked, index, shown),
+            Section::Ended => text_row(&self.ended, index, shown),
+            Section::Findings => {
+                let finding = &self.findings[index];
+                let kind = span(format!("{} ", finding.kind), finding_style(finding));
+                vec![number(finding.step), kind, finding.message.clone().into()].into()
+            }
+            Section::Parallel => {
+                let overlap = &self.facts.overlaps[index];
+                vec![number(overlap.step), overlap.describe().into()].into()
+            }
+            Section::ColumnTitles => {
+                let titles = self.column_titles();
+                let room = (self.width - LABEL).saturating_sub(titles.width());
+                Line::from_iter([Span::raw(" ".repeat(room))].into_iter().chain(titles.spans))
+            }
+            Section::Table(grouping) => self.share_row(grouping, &self.table(grouping)[index]),
+            Section::Gaps => dim(self.gaps().join("; ")).into(),
+        };
+        let mut line = spread(self.label(section, index), "", LABEL);
+        line.extend(text.spans);
+        fit(line, self.width)
+    }
+
+    fn share_row(&self, grouping: Grouping, share: &Share) -> Line<'static> {
+        let theme = theme();
+        let name = match grouping {
+            Grouping::Tool => span(&share.name, theme.tool),
+            Grouping::Agent => {
+                share.name.split_once('/').map_or(&*share.name, |it| it.1).to_owned().into()
+            }
+            Grouping::Turn | Grouping::Step => share.name.clone().into(),
+        };
+        let number = (grouping == Grouping::Step).then(|| number(share.step));
+        let mut right = Line::default();
+        for column in self.columns() {
+            let style = match column {
+                Column::Errors => theme.error,
+                _ if self.sort == Some(column) => Style::new(),
+                _ => theme.dim,
+            };
+            let text = format!(" {:>1$}", column.text(&share.figures), cell_width(column) - 1);
+            right.push_span(span(text, style));
+        }
+        if self.has_gauges() {
+            right.push_span(" ");
+            right.extend(gauge(self.part_of_the_total(share).unwrap_or(0.0), GAUGE, theme.focus));
+        }
+        spread(Line::from_iter(number.into_iter().chain([name])), right, self.width - LABEL)
+    }
+
+    fn part_of_the_total(&self, share: &Share) -> Option<f64> {
+        let total = self.sort?.value(&self.facts.spending.as_ref()?.total).filter(|all| *all > 0.0);
+        Some(self.sort?.value(&share.figures)? / total?)
+    }
+}

@@ -1,0 +1,72 @@
+//! A few words on each tool's result, for the timeline. A result can be megabytes long, so those
+//! near the cursor are read in the background.
+
+use foldhash::HashMap;
+use serde::de::IgnoredAny;
+
+use crate::base::text::{one_line, plural};
+use crate::trace::{BodyId, SUMMARY_COLUMNS};
+use crate::tui::jobs::Job;
+use crate::tui::kit::*;
+
+const JOB: &str = "results for the timeline";
+const MOST_KEPT: usize = 4096;
+/// A result of more lines than this is counted, since its first few words would say little.
+const MOST_QUOTED_LINES: usize = 3;
+
+#[derive(Default)]
+pub struct Results(HashMap<BodyId, String>);
+
+impl Results {
+    pub fn get(&self, result: BodyId) -> Option<&str> {
+        self.0.get(&result).map(String::as_str)
+    }
+}
+
+fn gist(result: &str) -> String {
+    let result = result.trim();
+    let items = serde_json::from_str::<Vec<IgnoredAny>>(result).map(|items| items.len());
+    let lines = result.lines().count();
+    match items {
+        _ if result.is_empty() => "(empty)".into(),
+        Ok(items) if result.len() > SUMMARY_COLUMNS => plural(items, "item"),
+        _ if lines > MOST_QUOTED_LINES && !result.starts_with(['{', '[']) => plural(lines, "line"),
+        _ => one_line(result, SUMMARY_COLUMNS),
+    }
+}
+
+/// Starts reading those of `wanted` that are not known.
+pub fn fetch(app: &mut App, mut wanted: Vec<BodyId>) {
+    wanted.retain(|result| app.panes.results.get(*result).is_none());
+    let is_needed = !wanted.is_empty() && !app.is_running(JOB);
+    let Some(trace) = app.session.as_ref().filter(|_| is_needed).map(|it| it.trace.clone()) else {
+        return;
+    };
+    let work = move |job: &Job| {
+        // Damage is reported where the step is shown.
+        let read = |result| trace.text(Some(result)).map(|text| gist(&text)).unwrap_or_default();
+        let wanted = wanted.into_iter().take_while(|_| !job.cancel.is_cancelled());
+        Ok(Vec::from_iter(wanted.map(|result| (result, read(result)))))
+    };
+    app.spawn_quiet(JOB, work, |app, gists| {
+        let known = &mut app.panes.results.0;
+        if known.len() > MOST_KEPT {
+            known.clear();
+        }
+        known.extend(gists);
+        Ok(())
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_result_is_quoted_and_a_long_one_counted() {
+        let flights = format!("[{}]", [r#"{"flight": "HAT027"}"#; 12].join(",\n"));
+        let results = ["AAPL\n", " ", "[]", &flights, "a\nb\nc\nd", "{\n\"a\": 1,\n\"b\": 2\n}"];
+        let gists = ["AAPL", "(empty)", "[]", "12 items", "4 lines", r#"{ "a": 1, "b": 2 }"#];
+        assert_eq!(results.map(gist), gists);
+    }
+}

@@ -1,0 +1,54 @@
+//! Keeps a model's reply in sight, at the foot of a text view that its request would fill.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+
+use super::{Content, Place, TextView};
+use crate::tui::theme::theme;
+use crate::tui::widgets::{blank, dim, span};
+
+/// A lower view has no room for two things.
+const LOWEST: u16 = 7;
+
+impl TextView {
+    /// The last item's heading, and the start of what follows its thinking.
+    fn reply(&self) -> Option<[Place; 2]> {
+        let heading = self.nodes.iter().rposition(|node| node.depth == 0)?;
+        let is_thinking = |node: &usize| match &self.nodes[*node].item.content {
+            Content::Heading { title, .. } => title.to_string().starts_with("thinking"),
+            _ => false,
+        };
+        let mut parts = self.descendants(heading).filter(|node| self.nodes[*node].depth == 1);
+        let words = parts.find(|node| !is_thinking(node)).unwrap_or(heading + 1);
+        let is_open = self.nodes[heading].item.open && words < self.nodes.len();
+        is_open.then(|| [heading, words].map(|node| Place { node, ..Place::default() }))
+    }
+
+    /// Draws it without a cursor. Scrolling down to the reply lets it go.
+    pub fn draw_with_reply_in_sight(&mut self, frame: &mut Frame, area: Rect) {
+        let is_seeking = self.chase;
+        self.draw(frame, area, false);
+        let Some([heading, words]) = self.reply().filter(|_| area.height >= LOWEST) else { return };
+        let rows = std::iter::successors(Some(words), |row| self.next_row(*row));
+        let most = (usize::from(area.height) * 2 / 5).max(3);
+        let pinned = Vec::from_iter(std::iter::once(heading).chain(rows).take(most));
+        // One more row goes to the rule between the two.
+        let above = (usize::from(area.height) - pinned.len() - 1) as isize;
+        let is_in_sight = |view: &Self| view.walk(view.top, above + 2) >= words;
+        if is_seeking && !is_in_sight(self) {
+            // What the view opened on must not end up under the pinned rows.
+            self.top = self.top.max(self.walk(self.cursor, -(above - 4).max(0)));
+            blank(frame, area);
+            self.draw(frame, area, false);
+        }
+        if is_in_sight(self) {
+            return;
+        }
+        let foot = Rect { y: area.y + above as u16, height: area.height - above as u16, ..area };
+        blank(frame, foot);
+        let rule = "╌".repeat(usize::from(area.width).saturating_sub(5));
+        let rule = vec![span(rule, theme().border), dim(" more")].into();
+        let lines = std::iter::once(rule).chain(pinned.iter().map(|row| self.line(*row, None)));
+        foot.rows().zip(lines).for_each(|(target, line)| frame.render_widget(line, target));
+    }
+}
