@@ -4,9 +4,12 @@
 //! each request changed.
 
 pub mod answer;
+pub mod call_summary;
 pub mod chart;
+pub mod commands;
 pub mod diff;
 pub mod effects;
+pub mod file_edits;
 pub mod findings;
 pub mod json_schema;
 pub mod notes;

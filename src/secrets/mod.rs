@@ -29,7 +29,7 @@ use memchr::memmem::{self, Finder};
 use crate::base::config;
 use crate::trace::Protocol;
 use placeholder::{Placeholders, Span};
-pub use placeholder::{could_be_one_secret, masked_parts, short_digest};
+pub use placeholder::{could_be_one_secret, masked_parts, short_digest, stored_digest};
 pub use redact::redact;
 pub use search::Patterns;
 pub use seen::Secrets;
@@ -164,18 +164,18 @@ impl Masker {
     fn know(&mut self, secret: &str) {
         let secret = words::without_scheme(secret.trim());
         // One that is too plain to be searched for is still masked under its name, and put back.
-        self.placeholders.name(&Span::secret(0..secret.len()), secret.as_bytes());
+        self.placeholders.register(secret.as_bytes(), None);
         if self.is_known(secret) || !words::is_distinctive(secret) {
             return;
         }
         for spelling in spellings(secret) {
             if !self.is_known(&spelling) {
-                self.placeholders.name(&Span::secret(0..spelling.len()), spelling.as_bytes());
+                self.placeholders.register(spelling.as_bytes(), None);
                 self.known.push(Finder::new(&spelling).into_owned());
             }
         }
         for spelling in encoded::spellings(secret.as_bytes()) {
-            self.placeholders.name(&Span::secret(0..spelling.len()), spelling.as_bytes());
+            self.placeholders.register(spelling.as_bytes(), None);
         }
     }
 

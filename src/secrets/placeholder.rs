@@ -71,11 +71,20 @@ fn find<'a>(opening: &'a str, bytes: &'a [u8]) -> impl Iterator<Item = Range<usi
 /// Tells a credential from the user's few others, and confirms no guess at a password.
 pub fn short_digest(credential: &str) -> String {
     let text = format!("retake credential 1 {credential}");
-    let digest = match could_be_guessed(credential.as_bytes()) {
-        true => blake3::keyed_hash(own_key::get(), text.as_bytes()),
-        false => blake3::hash(text.as_bytes()),
+    let digest = if could_be_guessed(credential.as_bytes()) {
+        blake3::keyed_hash(own_key::get(), text.as_bytes())
+    } else {
+        blake3::hash(text.as_bytes())
     };
     digest.to_hex()[..8].into()
+}
+
+/// The same, for a digest that is stored.
+pub fn stored_digest(credential: &str) -> String {
+    if could_be_guessed(credential.as_bytes()) {
+        own_key::keep();
+    }
+    short_digest(credential)
 }
 
 /// Where `text` has the placeholder of a secret.
@@ -114,8 +123,16 @@ impl Placeholders {
 
     /// The placeholder for `span` of `bytes`, which can be restored from now on.
     pub fn name(&mut self, span: &Span, bytes: &[u8]) -> String {
-        let value = &bytes[span.range.clone()];
-        let label = span.label.unwrap_or_else(|| shapes::label(value));
+        let name = self.register(&bytes[span.range.clone()], span.label);
+        if name[self.opening.len()..].starts_with(GUESSABLE) {
+            own_key::keep();
+        }
+        name
+    }
+
+    /// Makes the placeholder of `value` one that can be restored.
+    pub fn register(&mut self, value: &[u8], label: Option<&'static str>) -> String {
+        let label = label.unwrap_or_else(|| shapes::label(value));
         let digest = blake3::keyed_hash(&self.key, value).to_hex();
         let name = format!("{}{label}:{}]", self.opening, &digest[..DIGEST_DIGITS]);
         self.values.entry(name.clone()).or_insert_with(|| value.to_vec());

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::summary;
+use crate::analysis::call_summary;
 use crate::base::text::one_line;
 use crate::secrets::{Masker, without_logprobs};
 use crate::store::{Place, Writer};
@@ -99,7 +100,7 @@ impl Content {
 
     pub fn value_summary(&mut self, value: &Value) -> String {
         let masked = serde_json::from_slice(&self.masker.mask(&to_json(value)));
-        self.line(&summary::of_value(&masked.unwrap_or_default()))
+        self.line(&call_summary::of_value(&masked.unwrap_or_default()))
     }
 
     /// The start of `text`, masked, on one line.

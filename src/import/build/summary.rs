@@ -1,55 +1,9 @@
-//! What a timeline row says of a text, a call's arguments or an event. It has few columns, so the
-//! words that tell steps apart come first.
-
-use std::borrow::Cow;
+//! What a timeline row says of a text.
 
 use serde_json::Value;
 
-/// More than a row can show.
-const VALUES: usize = 12;
-const VALUE_BYTES: usize = 512;
-const SHORT_PATH: usize = 32;
 /// Larger texts are not parsed to see whether they are JSON.
 const LARGEST_PARSED: usize = 64 << 10;
-
-/// The texts in `value`, and then its numbers and flags with their names.
-pub fn of_value(value: &Value) -> String {
-    let (mut texts, mut settings) = (Vec::new(), Vec::new());
-    gather("", value, &mut texts, &mut settings);
-    texts.extend(settings);
-    texts.join(", ")
-}
-
-fn gather(name: &str, value: &Value, texts: &mut Vec<String>, settings: &mut Vec<String>) {
-    match value {
-        _ if texts.len() >= VALUES => {}
-        Value::Null => {}
-        Value::String(text) if text.trim().is_empty() => {}
-        Value::String(text) => texts.push(shortened(text)),
-        Value::Array(items) => items.iter().for_each(|item| gather(name, item, texts, settings)),
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| gather(name, field, texts, settings))
-        }
-        _ if settings.len() >= VALUES => {}
-        _ if name.is_empty() => settings.push(value.to_string()),
-        _ => settings.push(format!("{name}={value}")),
-    }
-}
-
-/// The paths of one run start alike, and so do the commands that first go to its folder.
-fn shortened(text: &str) -> String {
-    let text = &text[..text.floor_char_boundary(VALUE_BYTES)];
-    let moved = text.strip_prefix("cd /").and_then(|rest| rest.split_once(" && "));
-    let command = moved.filter(|(folder, _)| !folder.contains(char::is_whitespace));
-    let words = command.map_or(text, |(_, command)| command).split_whitespace();
-    words.map(end_of_path).collect::<Vec<_>>().join(" ")
-}
-
-fn end_of_path(word: &str) -> Cow<'_, str> {
-    let is_long_path = word.starts_with('/') && word.len() > SHORT_PATH;
-    let cut = word.rmatch_indices('/').nth(1).filter(|(at, _)| is_long_path && *at > 0);
-    cut.map_or(word.into(), |(at, _)| format!("…{}", &word[at..]).into())
-}
 
 /// The object that `text` is, if it is one.
 pub fn object_in(text: &str) -> Option<Value> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::episode::At;
 use super::sink::Sink;
-use super::summary;
+use crate::analysis::call_summary;
 use crate::protocol::parts::non_empty;
 use crate::trace::{Kind, Label, Status, Step, ToolCall, ToolResult};
 
@@ -24,11 +24,13 @@ pub fn open(sink: &mut Sink, call: &ToolCall, agent: &str) -> Step {
         Cow::Owned(masked) => serde_json::from_slice(masked).unwrap_or_default(),
         Cow::Borrowed(_) => arguments,
     };
+    let summary = call_summary::of_coding_call(&call.name, &shown)
+        .unwrap_or_else(|| call_summary::of_value(&shown));
     Step {
         status: Status::Open,
         call_id: non_empty(call.id.clone()),
         input: Some(content.writer.put_bytes(&masked)),
-        summary: content.line(&summary::of_value(&shown)),
+        summary: content.line(&summary),
         ..Step::new(Kind::Tool, &call.name, agent)
     }
 }

@@ -2,6 +2,8 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::secrets;
+
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "expect",
@@ -117,14 +119,17 @@ pub fn credential_name(headers: &HeaderMap) -> Option<String> {
     CREDENTIALS.into_iter().find(|name| headers.contains_key(*name)).map(String::from)
 }
 
+fn without_scheme(key: &str) -> &str {
+    key.trim().rsplit(' ').next().unwrap_or_default()
+}
+
 /// It is too short to stand for the key anywhere but among a user's own few.
 pub fn digest_of(key: &str) -> String {
-    let key = key.trim().rsplit(' ').next().unwrap_or_default();
-    crate::secrets::short_digest(key)
+    secrets::short_digest(without_scheme(key))
 }
 
 pub fn credential_digest(headers: &HeaderMap) -> Option<String> {
-    text(headers, &credential_name(headers)?).map(digest_of)
+    text(headers, &credential_name(headers)?).map(without_scheme).map(secrets::stored_digest)
 }
 
 pub fn may_be_secret(name: &str) -> bool {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 use super::BranchWriter;
+use crate::analysis::call_summary;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::protocol::{ReplyEdit, Response};
@@ -42,7 +43,9 @@ pub fn set_arguments(writer: &mut BranchWriter, step: &mut Step, arguments: &str
         json = ToolCall { arguments: json, ..ToolCall::default() }.parsed().to_string();
     }
     step.input = writer.put_bytes(json.as_bytes());
-    step.summary = one_line(&json, SUMMARY_COLUMNS);
+    let value = serde_json::from_str(&json).unwrap_or_default();
+    let summary = call_summary::of_coding_call(&step.name, &value).unwrap_or(json);
+    step.summary = one_line(&summary, SUMMARY_COLUMNS);
 }
 
 /// Makes a tool's or a user's step hold the text that an edit gives it.

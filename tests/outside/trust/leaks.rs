@@ -355,7 +355,7 @@ fn a_stranger_cannot_confirm_a_guess_at_a_password_and_can_still_replay() {
     let confirmed = |sandbox: &Sandbox| {
         std::fs::copy(sandbox.path(TRACE), sandbox.path("copy.retake")).unwrap();
         sandbox.run(&["note", "copy.retake", "1", value]).expect(0);
-        let note = sandbox.json(&["show", "copy.retake", "1"]).to_string();
+        let note = sandbox.json(&["note", "copy.retake"]).to_string();
         let run = readings(&sandbox.path(TRACE));
         let placeholders = note.split("[masked:").skip(1).filter_map(|it| it.split(']').next());
         placeholders.map(|it| run.contains(it)).collect::<Vec<_>>()

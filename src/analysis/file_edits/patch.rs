@@ -1,0 +1,63 @@
+//! The patch format of Codex's `apply_patch`, which other agents have taken up.
+
+use super::{EditKind, FileEdit, Hunk};
+
+const BEGIN: &str = "*** Begin Patch";
+const END: &str = "*** End Patch";
+
+/// The patch in a shell command that does nothing but apply one.
+pub fn in_command(command: &str) -> Option<&str> {
+    let start = command.find(BEGIN)?;
+    let (patch, rest) = command[start..].split_at(command[start..].rfind(END)? + END.len());
+    let ends_there = rest.split_whitespace().count() <= 1;
+    (command.trim_start().starts_with("apply_patch") && ends_there).then_some(patch)
+}
+
+/// `None` if any line is not of the format, so that the text is then shown as it is.
+pub fn read(patch: &str) -> Option<Vec<FileEdit>> {
+    let mut edits: Vec<FileEdit> = Vec::new();
+    for line in patch.trim().strip_prefix(BEGIN)?.trim_start().lines() {
+        if let Some(header) = line.strip_prefix("*** ") {
+            match header.trim_end().split_once(": ") {
+                Some(("Add File", path)) => {
+                    edits.push(FileEdit::new(path, EditKind::Written, vec![]))
+                }
+                Some(("Update File", path)) => {
+                    edits.push(FileEdit::new(path, EditKind::Changed, vec![]))
+                }
+                Some(("Delete File", path)) => {
+                    edits.push(FileEdit::new(path, EditKind::Deleted, vec![]))
+                }
+                Some(("Move to", path)) => edits.last_mut()?.moved_to = Some(path.into()),
+                None if matches!(header.trim_end(), "End Patch" | "End of File") => {}
+                _ => return None,
+            }
+        } else {
+            add_line(&mut edits.last_mut()?.hunks, line)?;
+        }
+    }
+    (!edits.is_empty()).then_some(edits)
+}
+
+fn add_line(hunks: &mut Vec<Hunk>, line: &str) -> Option<()> {
+    if let Some(place) = line.strip_prefix("@@") {
+        hunks.push(Hunk { place: place.trim().into(), ..Hunk::default() });
+        return Some(());
+    }
+    if hunks.is_empty() {
+        hunks.push(Hunk::default());
+    }
+    let Hunk { old, new, .. } = hunks.last_mut()?;
+    let (sides, text) = match line.split_at_checked(1) {
+        Some(("+", text)) => (vec![new], text),
+        Some(("-", text)) => (vec![old], text),
+        Some((" ", text)) => (vec![old, new], text),
+        None if line.is_empty() => (vec![old, new], ""),
+        _ => return None,
+    };
+    for side in sides {
+        side.push_str(text);
+        side.push('\n');
+    }
+    Some(())
+}
