@@ -39,7 +39,7 @@ pub(super) struct LookFlags {
 impl LookFlags {
     pub fn look(self) -> Look {
         let (ascii, mouse) = (self.ascii.then_some(true), self.no_mouse.then_some(false));
-        Look { theme: self.theme, ascii, mouse }
+        Look { theme: self.theme, ascii, mouse, ..Look::default() }
     }
 }
 

@@ -42,6 +42,8 @@ pub struct App {
     /// Where an imported log has just been saved. That is shown until the next key.
     pub(super) saved_as: Option<PathBuf>,
     pub(super) ascii: bool,
+    /// Whether the editor has vim's keys.
+    pub(super) vim: bool,
     pub(super) quitting: bool,
 }
 
@@ -74,6 +76,7 @@ impl App {
             prefix: Vec::new(),
             saved_as: None,
             ascii,
+            vim: false,
             quitting: false,
         }
     }

@@ -18,8 +18,12 @@ pub fn just_ran() -> bool {
     ended.is_some_and(|ended| ended.elapsed() < Duration::from_millis(200))
 }
 
-/// Lets the user change `text` in `$VISUAL` or `$EDITOR`.
-pub fn edit(text: &str, extension: &str, app: &App) -> Result<String> {
+/// These take `+LINE`. Any other editor might take it for the name of a file.
+const GO_TO_A_LINE: [&str; 9] =
+    ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx"];
+
+/// Lets the user change `text` in `$VISUAL` or `$EDITOR`, from `line` if that editor can.
+pub fn edit(text: &str, extension: &str, line: usize, app: &App) -> Result<String> {
     let chosen = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
     let editor = chosen("VISUAL").or_else(|| chosen("EDITOR")).unwrap_or_else(|| "vi".into());
     let failed = |what: String| {
@@ -39,7 +43,12 @@ pub fn edit(text: &str, extension: &str, app: &App) -> Result<String> {
         .tempfile_in(&folder)
         .map_err(unwritable)?;
     file.write_all(text.as_bytes()).map_err(unwritable)?;
-    let status = terminal::lend(|| Command::new(program).args(arguments).arg(file.path()).status());
+    let mut command = Command::new(program);
+    command.args(arguments);
+    if GO_TO_A_LINE.contains(&program.rsplit('/').next().unwrap_or_default()) {
+        command.arg(format!("+{line}"));
+    }
+    let status = terminal::lend(|| command.arg(file.path()).status());
     *lock(&EDITOR_ENDED) = Some(Instant::now());
     let status =
         status?.map_err(|cause| failed(format!("did not start ({})", describe(&cause))))?;

@@ -92,6 +92,7 @@ pub struct Look {
     pub theme: Option<String>,
     pub ascii: Option<bool>,
     pub mouse: Option<bool>,
+    pub vim: bool,
 }
 
 /// Whether there is a terminal to run in.
@@ -122,6 +123,7 @@ pub fn run(start: Start) -> Result<ExitCode> {
     let mut app = App::new(jobs::Mailbox(sender), keymap, ascii);
     app.workspace = workspace;
     app.hints = hints;
+    app.vim = settings.vim;
     app.prices = Prices::load()?;
     widgets::start_highlighter(app.mailbox.clone());
     if let Some(trace) = trace {

@@ -38,7 +38,7 @@ pub fn call(call: &ToolCall) -> Item {
 pub fn part(part: &Part) -> Vec<Item> {
     vec![match part {
         Part::Text { text } if text.is_empty() => return Vec::new(),
-        Part::Text { text } => body(text),
+        Part::Text { text } => super::prose(text),
         Part::Thinking { text, .. } if text.is_empty() => {
             Item::heading(dim("thinking, withheld by the provider"))
         }

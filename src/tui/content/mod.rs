@@ -40,7 +40,8 @@ fn messages(at: &Selection) -> Result<Vec<Item>> {
         Kind::Tool => tool(at)?,
         Kind::User => {
             let text = at.trace.text(step.output)?;
-            vec![section(strong("user", theme().user), &text).link(edit(Change::Text(text)))]
+            let said = Item::heading(strong("user", theme().user)).aside(size(text.len()));
+            vec![said.children([prose(&text)]).link(edit(Change::Text(text)))]
         }
         Kind::State => state::change(at)?,
         Kind::Event if step.is_retrieval() => retrieval::items(at)?,
@@ -72,6 +73,11 @@ fn size(bytes: usize) -> Span<'static> {
 
 fn body(text: &str) -> Item {
     if text.is_empty() { Item::heading(dim("(empty)")) } else { Item::text(without_colours(text)) }
+}
+
+/// What a person or a model wrote.
+fn prose(text: &str) -> Item {
+    if text.is_empty() { body(text) } else { Item::prose(without_colours(text)) }
 }
 
 fn section(title: impl Into<Line<'static>>, text: &str) -> Item {

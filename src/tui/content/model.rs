@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::contexts::Contexts;
-use super::{body, confidence, edit, message, nearby, size, strong};
+use super::{body, confidence, edit, message, nearby, prose, size, strong};
 use crate::base::text::{count, one_line, plural};
 use crate::store::Trace;
 use crate::trace::*;
@@ -102,10 +102,10 @@ fn system(context: &Context, before: Option<&Context>) -> Option<Item> {
     }
     let children = match old.filter(|old| *old != text) {
         Some(old) => {
-            let whole = Item::heading(dim("in full")).children([body(&text)]).open(false);
+            let whole = Item::heading(dim("in full")).children([prose(&text)]).open(false);
             vec![Item::diff(&old, &text), whole]
         }
-        None => vec![body(&text)],
+        None => vec![prose(&text)],
     };
     let item = Item::heading(title).aside(aside(changed, text.len())).children(children);
     Some(item.open(open).link(edit(Change::System(text))))
@@ -127,7 +127,7 @@ fn tool(tool: &ToolDef, before: Option<&Context>) -> Item {
     });
     Item::heading(vec![span(&name, theme().tool), dim(format!("  {}", one_line(&text, 100)))])
         .aside(note)
-        .children((!text.is_empty()).then(|| body(&text)).into_iter().chain(schema))
+        .children((!text.is_empty()).then(|| prose(&text)).into_iter().chain(schema))
         .open(false)
         .link(edit(Change::ToolDescription { name, text }))
 }

@@ -70,9 +70,10 @@ pub fn model_call(app: &App, from: usize) -> Result<(usize, Arc<Step>)> {
     })
 }
 
-/// The change that the cursor of the detail pane stands on, and its step.
+/// The change that the cursor of the detail pane stands on, and its step. From another pane the
+/// cursor counts only while it is on a match of the search.
 fn under_cursor(app: &mut App) -> Result<Option<(usize, Change)>> {
-    if app.panes.focus != Focus::Detail {
+    if app.panes.focus != Focus::Detail && app.detail()?.current_match().is_none() {
         return Ok(None);
     }
     let at = app.selection()?;
@@ -179,6 +180,20 @@ pub fn open(app: &mut App, what: &str, outside: bool) -> Result<()> {
     Ok(())
 }
 
+/// Where in `text` the reader is: at the detail pane's cursor, or else at the search's first match.
+fn reading_place(app: &mut App, text: &str) -> Result<Option<usize>> {
+    let is_focused = app.panes.focus == Focus::Detail;
+    let view = app.detail()?;
+    if !is_focused {
+        view.gather_cursor();
+    }
+    let first_match = || Some(view.query.as_ref()?.highlights(text).first()?.end);
+    // A cursor that nobody can see must not move the caret into some other text.
+    let is_seen = is_focused || view.current_match().is_some();
+    let spot = view.spot().filter(|spot| is_seen || (view.is_within_text() && spot.is_in(text)));
+    Ok(spot.and_then(|spot| spot.offset_in(text)).or_else(first_match))
+}
+
 pub fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bool) -> Result<()> {
     let session = app.session()?;
     let step = session.step_at(number).unwrap_or_default();
@@ -188,15 +203,15 @@ pub fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bo
     let is_same =
         |edit: &&Pending| edit.number == number && subject(&edit.change) == subject(&change);
     let typed = session.pending().find(is_same).and_then(|edit| text_of(&edit.change));
-    let mut text = typed.or_else(|| text_of(&change)).ok_or_else(|| {
+    let read = text_of(&change).ok_or_else(|| {
         let key = app.keymap.label("discard");
         Error::new("a drop has no text to edit").hint(format!("take it back with {key}"))
     })?;
-    let word = app.panes.value().unwrap_or_default();
+    let recorded = typed.as_ref().and_then(|_| before_and_after(&session.trace, &step, &change));
     // A file's content is a JSON string, which nobody wants to edit with its escapes.
-    let content = serde_json::from_str::<String>(&text).ok();
-    let content = content.filter(|_| step.file().is_some());
-    let is_file = content.is_some();
+    let content = |json: &str| serde_json::from_str::<String>(json).ok();
+    let is_file = step.file().is_some() && content(typed.as_ref().unwrap_or(&read)).is_some();
+    let plain = |text: String| if is_file { content(&text).unwrap_or(text) } else { text };
     let is_json = !is_file
         && matches!(
             change,
@@ -206,7 +221,12 @@ pub fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bo
                 | Change::AddTool(_)
                 | Change::ToolSchema { .. }
         );
-    text = content.unwrap_or(text);
+    let read = plain(read);
+    let text = typed.map_or_else(|| read.clone(), plain);
+    // Where the reader was nowhere in it, an edit that waits is taken up where it was left.
+    let last_change = || Some(hunks::Hunk::spanning(&plain(recorded?.0), &text).new.end);
+    let caret = reading_place(app, &read)?;
+    let caret = caret.map(|offset| hunks::carry(&read, &text, offset)).or_else(last_change);
     let of = match step.kind {
         Kind::Tool | Kind::State => format!("{}, ", step.name),
         _ => String::new(),
@@ -222,7 +242,7 @@ pub fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bo
     Editor::new(title, &text, save)
         .verb(if live::is_paused(app) { "resume" } else { "fork" })
         .json(is_json)
-        .after(&word)
+        .caret(caret)
         .in_place()
         .open(app, outside)
 }

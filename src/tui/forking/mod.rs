@@ -1,6 +1,7 @@
 //! From an edit to a new branch: the editor, the preview, and the run as it happens.
 
 mod additions;
+mod changes;
 mod console;
 mod edit;
 mod held;

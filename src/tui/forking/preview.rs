@@ -1,17 +1,13 @@
 //! What a fork or a replay will do, shown before it does it.
 
-use super::edit;
 use super::outcome::report;
 use super::watch::RunKind;
-use crate::analysis::texts::excerpt;
-use crate::base::text::shared_start;
+use super::{changes, edit};
 use crate::run::{Control, Fault, ForkOptions, OnDiverge, Plan, ToolPolicy};
-use crate::store::Trace;
 use crate::trace::{Change, Mode};
 use crate::tui::kit::*;
 
 const PLANNING: &str = "plan of a fork";
-const EXCERPT: usize = 64;
 const POLICIES: [(ToolPolicy, &str); 5] = [
     (ToolPolicy::Frozen, "recorded results; a new call runs in the sandbox"),
     (ToolPolicy::Run, "every call runs in the sandbox"),
@@ -74,15 +70,15 @@ fn amend(app: &mut App, change: impl FnOnce(&mut ForkOptions)) -> Result<()> {
     options.changes = edits.into_iter().map(|(_, change)| change).collect();
     preview.plan = None;
     let options = options.clone();
-    let work = move |_: &_| Ok((Plan::fork(&trace, &options), buried_changes(&trace, &options)));
-    app.spawn_quiet(PLANNING, work, |app, (plan, buried)| {
+    let work = move |_: &_| Ok((Plan::fork(&trace, &options), changes::rows(&trace, &options)));
+    app.spawn_quiet(PLANNING, work, |app, (plan, changed)| {
         if let Some(preview) = app.layer::<ForkPreview>() {
             preview.facts = match &plan {
                 Ok(plan) => {
                     let mut rows = plan.preview.rows();
                     let at =
                         rows.iter().rposition(|(label, _)| *label == "edit").map_or(0, |at| at + 1);
-                    rows.splice(at..at, buried);
+                    rows.splice(at..at, changed);
                     Facts::new(rows)
                 }
                 Err(error) => {
@@ -95,19 +91,6 @@ fn amend(app: &mut App, change: impl FnOnce(&mut ForkOptions)) -> Result<()> {
         Ok(())
     });
     Ok(())
-}
-
-/// An edit's row shows only the start of its text. These show a change that lies further in.
-fn buried_changes(trace: &Trace, options: &ForkOptions) -> Vec<(&'static str, String)> {
-    let step = trace.timeline(options.branch).get(options.step).map(|id| trace.step(id));
-    let around = |change| {
-        let (old, new) = edit::before_and_after(trace, step.as_ref()?, change)?;
-        let at = old.floor_char_boundary(shared_start(&old, &new));
-        let rows =
-            [("was", excerpt(&old, at..at, EXCERPT)), ("now", excerpt(&new, at..at, EXCERPT))];
-        (at > EXCERPT && old != new).then_some(rows)
-    };
-    options.changes.iter().filter_map(around).flatten().collect()
 }
 
 /// Asks for a value, then plans again with it.

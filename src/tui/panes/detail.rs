@@ -150,6 +150,9 @@ pub fn draw(frame: &mut Frame, pane: Pane, app: &mut App) {
             false => detail.view.draw(frame, pane.padded(), pane.focused),
         }
         aside.extend(detail.view.progress().map(|percent| format!("{percent}%")));
+        if detail.view.is_exact() {
+            aside = format!("exact text {aside}").trim_end().into();
+        }
         if detail.shown != detail.wanted {
             frame.buffer_mut().set_style(pane.inside(), theme().dim);
             aside = "loading…".into();

@@ -79,7 +79,7 @@ fn timeline_width(area: Rect) -> u16 {
 
 impl Panes {
     pub fn value(&self) -> Option<String> {
-        self.detail.view.value().filter(|_| self.focus == Focus::Detail)
+        self.detail.view.written_value().filter(|_| self.focus == Focus::Detail)
     }
 
     pub fn detail_area(&self) -> Option<Rect> {

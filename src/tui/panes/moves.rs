@@ -69,6 +69,13 @@ pub const VIEW: Feature = Feature {
         Action::new("scroll-up", &["K"], "Scroll the detail pane up", |app, _| {
             scroll(app, "scroll-up")
         }),
+        Action::new("exact", &["V"], "Show JSON and Markdown as exact text, or stop", |app, _| {
+            let is_exact = app.detail()?.toggle_exact();
+            app.say(if is_exact { "Texts are exact" } else { "JSON and Markdown are laid out" });
+            Ok(())
+        })
+        .footer("exact", 45)
+        .when(|app| in_detail(app) && app.panes.detail.view.has_layout()),
         Action::new("zoom", &["+"], "Fill the screen with this pane, or stop", |app, _| {
             app.panes.zoomed ^= true;
             Ok(())

@@ -37,8 +37,8 @@ impl Facts {
             let style = match label.to_lowercase().as_str() {
                 "error" => theme().error,
                 "warning" | "loses" | "lost" => theme().warning,
-                "edit" | "now" => theme().added,
-                "was" => theme().removed,
+                "edit" | "now" | "changes" | "adds" => theme().added,
+                "was" | "removes" => theme().removed,
                 _ => theme().text,
             };
             for (index, row) in wrap::rows(value, width.saturating_sub(margin)).enumerate() {

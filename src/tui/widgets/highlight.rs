@@ -1,6 +1,5 @@
 //! Syntax colours, worked out by syntect on a thread of their own.
 
-use std::ops::Range;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -8,7 +7,7 @@ use ratatui::style::Style;
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
-use super::item::Text;
+use super::text::{Runs, Text};
 use crate::tui::jobs::Mailbox;
 use crate::tui::theme::theme;
 
@@ -27,7 +26,7 @@ pub fn start(mailbox: Mailbox) {
         for text in queue.iter().filter_map(|text| text.upgrade()) {
             let runs = colour(&text, &syntaxes);
             let visible = !runs.is_empty();
-            if text.runs.set(runs).is_ok() && visible {
+            if text.colours.set(runs).is_ok() && visible {
                 mailbox.post(|_| {});
             }
         }
@@ -54,6 +53,7 @@ fn palette() -> Vec<(Scope, Style)> {
         ("storage", theme.keyword),
         ("entity.name", theme.key),
         ("support.function", theme.key),
+        ("markup.heading", theme.title),
         ("markup.inserted", theme.added),
         ("markup.deleted", theme.removed),
         ("meta.diff", theme.dim),
@@ -61,68 +61,32 @@ fn palette() -> Vec<(Scope, Style)> {
     styles.iter().filter_map(|(name, style)| Some((Scope::new(name).ok()?, *style))).collect()
 }
 
-fn colour(text: &Arc<Text>, syntaxes: &SyntaxSet) -> Vec<(Range<usize>, Style)> {
-    let parser = |name: &str| {
-        syntaxes
-            .find_syntax_by_token(name)
-            .map(|syntax| (ParseState::new(syntax), ScopeStack::new()))
-    };
-    let (palette, theme) = (palette(), theme());
-    let (is_json, is_prose) = (text.syntax == "json", text.syntax.is_empty());
-    let mut state = parser(&text.syntax);
-    let (mut runs, mut end, mut fenced) = (Vec::new(), 0, false);
-    for line in text.shown.split_inclusive('\n') {
-        let start = end;
-        end += line.len();
-        if start > BUDGET || Arc::strong_count(text) == 1 {
-            break;
-        }
-        let bare = line.trim();
-        if let Some(language) = bare.strip_prefix("```").filter(|_| is_prose) {
-            fenced = !fenced;
-            state = parser(language).filter(|_| fenced);
-            runs.push((start..end, theme.dim));
-            continue;
-        }
-        if is_prose
-            && !fenced
-            && bare.starts_with('#')
-            && bare.trim_start_matches('#').starts_with(' ')
-        {
-            runs.push((start..end, theme.title));
-        }
-        if is_json && fenced {
-            fenced = !matches!(bare, "\"\"\"" | "\"\"\",");
-            continue;
-        }
-        let mut source = line.to_owned();
-        if is_json {
-            // The parser sees an unfolded string as an empty one, and nested JSON as part of ours.
-            source = source.replace('`', " ");
-            if let Some(head) = source.strip_suffix("\"\"\"\n") {
-                (source, fenced) = (format!("{head}   \n"), true);
+fn colour(text: &Arc<Text>, syntaxes: &SyntaxSet) -> Runs {
+    let (palette, mut runs) = (palette(), Vec::new());
+    for (code, language) in &text.code {
+        let Some(syntax) = syntaxes.find_syntax_by_token(language) else { continue };
+        let (mut parser, mut scopes) = (ParseState::new(syntax), ScopeStack::new());
+        let mut end = code.start;
+        for line in text.shown[code.clone()].split_inclusive('\n') {
+            let start = end;
+            end += line.len();
+            if start > BUDGET || Arc::strong_count(text) == 1 {
+                return runs;
             }
-            state = parser("json");
-        }
-        let Some((parser, scopes)) = state.as_mut().filter(|_| line.len() <= LONGEST_LINE) else {
-            continue;
-        };
-        let Ok(changes) = parser.parse_line(&source, syntaxes) else { break };
-        for (range, change) in ScopeRangeIterator::new(&changes, &source) {
-            let _ = scopes.apply(change);
-            let within =
-                |outer: &Scope| scopes.as_slice().iter().any(|scope| outer.is_prefix_of(*scope));
-            let found =
-                palette.iter().find(|(scope, _)| within(scope)).filter(|_| !range.is_empty());
-            runs.extend(found.map(|(_, style)| (start + range.start..start + range.end, *style)));
-        }
-        // Each line of JSON is parsed alone, so that no odd line spoils the rest. Alone, a key
-        // looks like any string.
-        if let Some(key_end) = source.find("\": ").filter(|_| is_json && bare.starts_with('"')) {
-            let in_key = runs.iter_mut().rev().take_while(|(range, _)| range.start >= start);
-            in_key
-                .filter(|(range, _)| range.start <= start + key_end)
-                .for_each(|run| run.1 = theme.key);
+            if line.len() > LONGEST_LINE {
+                continue;
+            }
+            let Ok(changes) = parser.parse_line(line, syntaxes) else { break };
+            for (range, change) in ScopeRangeIterator::new(&changes, line) {
+                let _ = scopes.apply(change);
+                let within =
+                    |outer: &Scope| scopes.as_slice().iter().any(|it| outer.is_prefix_of(*it));
+                let found =
+                    palette.iter().find(|(scope, _)| within(scope)).filter(|_| !range.is_empty());
+                runs.extend(
+                    found.map(|(_, style)| (start + range.start..start + range.end, *style)),
+                );
+            }
         }
     }
     runs

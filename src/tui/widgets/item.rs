@@ -1,52 +1,25 @@
 //! What a text view shows: text, and headings that fold.
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::{highlight, json, wrap};
+use super::text::{Passage, Text};
+use super::{json, markdown, wrap};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::trace::{BranchId, Change, Media};
 use crate::tui::theme::theme;
 
-/// Larger JSON is shown as it is.
-const LARGEST_PRETTY: usize = 16 << 20;
-
 /// About the width of the detail pane.
 const CLIP_WIDTH: usize = 72;
-
-#[derive(Default)]
-pub(super) struct Text {
-    pub shown: String,
-    /// The text as it was given, where `shown` is laid out differently.
-    pub source: Option<String>,
-    pub style: Style,
-    /// A language's name or file extension. Empty for prose.
-    pub syntax: String,
-    /// Sorted, and apart from each other.
-    pub runs: OnceLock<Vec<(Range<usize>, Style)>>,
-    requested: AtomicBool,
-}
-
-impl Text {
-    /// The styled parts that are known so far.
-    pub fn runs(self: &Arc<Self>) -> &[(Range<usize>, Style)] {
-        if self.runs.get().is_none() && !self.requested.swap(true, Ordering::Relaxed) {
-            highlight::request(self);
-        }
-        self.runs.get().map_or(&[], Vec::as_slice)
-    }
-}
 
 type Loader = Box<dyn FnOnce() -> Result<Vec<Item>> + Send>;
 
 pub(super) enum Content {
     /// It wraps, and its words can be selected.
-    Text(Arc<Text>),
+    Text(Passage),
     /// One row.
     Heading { title: Line<'static>, aside: Line<'static> },
 }
@@ -86,31 +59,36 @@ impl Item {
     }
 
     fn of_text(text: Text) -> Self {
-        Self::of(Content::Text(Arc::new(text)))
+        Self::of(Content::Text(Passage::whole(text)))
     }
 
-    /// Any text. JSON is laid out and coloured, and so is fenced code.
+    /// Any text. JSON is laid out, and so is Markdown that could be nothing else.
     pub fn text(text: impl Into<String>) -> Self {
         let text = text.into();
-        if text.len() > LARGEST_PRETTY || !json::is_structured(&text) {
-            return Self::code(text, "");
+        if json::starts_structured(&text) && json::can_lay_out(&text) {
+            return Self::of_text(Text::json(text));
         }
-        let shown = json::pretty(&text, true);
-        Self::of_text(Text { shown, source: Some(text), syntax: "json".into(), ..Text::default() })
+        let is_markdown = markdown::is_evident(&text);
+        Self::of_text(if is_markdown { Text::markdown(text) } else { Text::code(text, "") })
+    }
+
+    /// What a person or a model wrote, which is Markdown unless it is JSON.
+    pub fn prose(text: impl Into<String>) -> Self {
+        let text = text.into();
+        if json::is_structured(&text) {
+            Self::text(text)
+        } else {
+            Self::of_text(Text::markdown(text))
+        }
     }
 
     /// Text exactly as it is, coloured as the language with this name or file extension.
     pub fn code(text: impl Into<String>, syntax: &str) -> Self {
-        Self::of_text(Text { shown: text.into(), syntax: syntax.into(), ..Text::default() })
+        Self::of_text(Text::code(text.into(), syntax))
     }
 
     pub fn styled(text: impl Into<String>, style: Style) -> Self {
-        Self::of_text(Text {
-            shown: text.into(),
-            style,
-            runs: Vec::new().into(),
-            ..Text::default()
-        })
+        Self::of_text(Text::styled(text.into(), style, Vec::new()))
     }
 
     /// Styled spans that wrap. They may hold newlines.
@@ -121,24 +99,24 @@ impl Item {
             runs.push((shown.len()..shown.len() + span.content.len(), span.style));
             shown.push_str(&span.content);
         }
-        Self::of_text(Text { shown, style: line.style, runs: runs.into(), ..Text::default() })
+        Self::of_text(Text::styled(shown, line.style, runs))
     }
 
     /// A long text as its first `rows` and a fold with the rest, so that what follows is in sight.
     pub fn clipped(mut self, rows: usize) -> Vec<Self> {
-        let Content::Text(text) = &mut self.content else { return vec![self] };
-        let next = |start: &usize| wrap::row_at(&text.shown, *start, CLIP_WIDTH).next;
+        let Content::Text(passage) = &mut self.content else { return vec![self] };
+        let text = passage.as_str();
+        let next = |start: &usize| wrap::row_at(text, *start, CLIP_WIDTH).next;
         let starts: Vec<_> = std::iter::successors(Some(0), next).take(rows * 3 / 2).collect();
-        let Some(text) = Arc::get_mut(text).filter(|_| starts.len() == rows * 3 / 2) else {
+        if starts.len() < rows * 3 / 2 {
             return vec![self];
-        };
-        let line_start = |start: &&usize| text.shown[..**start].ends_with('\n');
+        }
+        let line_start = |start: &&usize| text[..**start].ends_with('\n');
         let cut = *starts[rows / 2..=rows].iter().rfind(line_start).unwrap_or(&starts[rows]);
-        text.source.get_or_insert_with(|| text.shown.clone());
-        let (shown, syntax) = (text.shown.split_off(cut), text.syntax.clone());
-        let title = super::dim(plural(shown.lines().count(), "more line"));
-        let rest =
-            Self::of_text(Text { shown, syntax, source: Some(String::new()), ..Text::default() });
+        let title = super::dim(plural(text[cut..].lines().count(), "more line"));
+        let range = passage.range.start + cut..passage.range.end;
+        passage.range.end = range.start;
+        let rest = Self::of(Content::Text(Passage { text: passage.text.clone(), range }));
         vec![self, Self::heading(title).children([rest]).open(false)]
     }
 

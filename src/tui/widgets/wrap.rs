@@ -3,13 +3,18 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use ratatui::style::Style;
+use ratatui::text::Span;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use crate::base::text::symbol;
 
-/// How far back the start of a line is looked for.
-const LOOK_BACK: usize = 4096;
+/// A line longer than this is cut into stretches, each of which starts a row. That way a row is
+/// found without going back to the start of its line, and is the same whichever way it is reached.
+const STRETCH: usize = 4096;
+/// How much sooner a stretch starts, to start with a word.
+const SLACK: usize = 32;
 /// The most bytes that a cell is given, however many marks are piled on it.
 const CELL_BYTES: usize = 32;
 const TAB: usize = 4;
@@ -38,17 +43,80 @@ pub struct Row {
     pub indent: usize,
 }
 
+impl Row {
+    /// Each grapheme's offset, what stands for it, and the columns that it covers.
+    fn cells<'a>(
+        &self,
+        text: &'a str,
+    ) -> impl Iterator<Item = (usize, Cow<'a, str>, Range<usize>)> {
+        let (start, mut column) = (self.range.start, self.indent);
+        text[self.range.clone()].grapheme_indices(true).map(move |(at, grapheme)| {
+            let (symbol, width) = shown(grapheme, column);
+            column += width;
+            (start + at, symbol, column - width..column)
+        })
+    }
+
+    /// The offset of what covers `column`. Past the last cell it is the row's end.
+    pub fn offset_at(&self, text: &str, column: usize) -> usize {
+        self.cells(text).find(|(.., cells)| cells.end > column).map_or(self.range.end, |it| it.0)
+    }
+
+    pub fn column_of(&self, text: &str, offset: usize) -> usize {
+        let before = self.cells(text).take_while(|(at, ..)| *at < offset);
+        before.last().map_or(self.indent, |(.., cells)| cells.end)
+    }
+
+    pub fn spans(&self, text: &str, style_at: impl Fn(usize) -> Style) -> Vec<Span<'static>> {
+        let mut spans = vec![Span::raw(" ".repeat(self.indent))];
+        for (at, symbol, _) in self.cells(text) {
+            let style = style_at(at);
+            match spans.last_mut().filter(|last| last.style == style) {
+                Some(last) => last.content.to_mut().push_str(&symbol),
+                None => spans.push(Span::styled(symbol.into_owned(), style)),
+            }
+        }
+        spans
+    }
+}
+
+/// Where the `index`th stretch starts, if a long line is cut there.
+fn stretch_start(text: &str, index: usize) -> Option<usize> {
+    let end = index * STRETCH;
+    let before = text.as_bytes().get(end.checked_sub(STRETCH)?..end)?;
+    let space = memchr::memrchr(b' ', &before[STRETCH - SLACK..]);
+    let start = space.map_or(text.floor_char_boundary(end), |at| end - SLACK + at + 1);
+    (end < text.len() && memchr::memchr(b'\n', before).is_none()).then_some(start)
+}
+
+/// The start of the line or of the stretch that holds `offset`.
 fn line_start(text: &str, offset: usize) -> usize {
-    let from = text.floor_char_boundary(offset.saturating_sub(LOOK_BACK) / LOOK_BACK * LOOK_BACK);
+    let index = (offset + SLACK) / STRETCH;
+    let starts = (index.saturating_sub(1)..=index).filter_map(|index| stretch_start(text, index));
+    let from = starts.rev().find(|start| *start <= offset).unwrap_or(0);
     memchr::memrchr(b'\n', &text.as_bytes()[from..offset]).map_or(from, |at| from + at + 1)
+}
+
+/// How far a wrapped row hangs: past its line's indentation, and past a bullet or a number.
+fn hanging(line: &str) -> usize {
+    let content = line.trim_start_matches(' ');
+    let digits = content.bytes().take(3).take_while(u8::is_ascii_digit).count();
+    let marker = if content.starts_with("• ") || content.starts_with("│ ") {
+        2
+    } else if digits > 0 && content[digits..].starts_with(". ") {
+        digits + 2
+    } else {
+        0
+    };
+    line.len() - content.len() + marker
 }
 
 /// The row that starts at `start`.
 pub fn row_at(text: &str, start: usize, width: usize) -> Row {
-    let line = line_start(text, start);
-    let spaces = text.as_bytes()[line..start].iter().take_while(|byte| **byte == b' ').count();
-    let indent = spaces.min(width / 2);
+    let indent = hanging(&text[line_start(text, start)..start]).min(width / 2);
+    let mut cuts = (1..=2).filter_map(|ahead| stretch_start(text, start / STRETCH + ahead));
     let limit = text.ceil_char_boundary(start + width.max(1) * CELL_BYTES);
+    let limit = cuts.find(|cut| *cut > start).map_or(limit, |cut| cut.min(limit));
     let row = |end, next: usize| Row {
         range: start..end,
         next: (next < text.len()).then_some(next),
@@ -129,6 +197,15 @@ mod tests {
                 assert_eq!(row_of(&text, start, width), row, "{text:?}");
                 next = row.next;
             }
+        }
+    }
+
+    #[test]
+    fn a_row_of_a_very_long_line_is_the_same_from_anywhere() {
+        let text = format!("a\n{}{}\nz", "some wörds ".repeat(900), "é".repeat(3000));
+        let next = |row: &Row| row.next.map(|start| row_at(&text, start, 200));
+        for row in std::iter::successors(Some(row_at(&text, 0, 200)), next) {
+            assert_eq!(row_of(&text, row.range.end - 1, 200), row);
         }
     }
 

@@ -12,7 +12,7 @@ const PASTED: &str = "東京 👩‍🔬 10\u{202f}000\nsecond line";
 impl Tui {
     /// Waits for the preview, and agrees to it.
     #[track_caller]
-    fn run_fork(&mut self) -> &mut Self {
+    pub fn run_fork(&mut self) -> &mut Self {
         self.sees("Enter run it").press("enter")
     }
 }

@@ -3,6 +3,7 @@
 mod additions;
 mod browsing;
 pub mod driver;
+mod editing;
 mod forking;
 mod terminal;
 

@@ -1,18 +1,15 @@
 //! The rows of a text view that are on screen.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Content, MARGIN, Place, TextView, wrap};
+use super::{Content, MARGIN, Passage, Place, TextView, wrap};
 use crate::tui::theme::theme;
-use crate::tui::widgets::item::Text;
-use crate::tui::widgets::{dim, span, spread};
+use crate::tui::widgets::{dim, spread};
 
 /// How far beyond a row a match that reaches into it is looked for.
 const MATCH_REACH: usize = 200;
@@ -84,7 +81,7 @@ impl TextView {
         if !self.chase && !self.area.is_empty() {
             let bottom = self.walk(self.top, self.area.height as isize - 1);
             if !(self.top..=bottom).contains(&self.row_start(self.cursor)) {
-                self.cursor = self.walk(self.top, MARGIN);
+                (self.cursor, self.match_end) = (self.walk(self.top, MARGIN), None);
             }
         }
     }
@@ -108,50 +105,43 @@ impl TextView {
     pub(super) fn line(&self, row: Place, selected: Option<&Range<usize>>) -> Line<'static> {
         let node = &self.nodes[row.node];
         let mut line = Line::from(" ".repeat(self.indent(row.node)));
-        match &node.item.content {
-            Content::Text(text) => line.extend(self.text_spans(text, row, selected)),
-            Content::Heading { title, aside } => {
-                let mut title = title.clone();
-                if node.folds {
-                    title.spans.insert(0, dim(if node.item.open { "▾ " } else { "▸ " }));
-                }
-                line.extend(spread(title, aside.clone(), self.width(row.node)).spans);
+        if let Some(passage) = &node.passage {
+            line.extend(self.text_spans(passage, row, selected));
+        } else if let Content::Heading { title, aside } = &node.item.content {
+            let mut title = title.clone();
+            if node.folds {
+                title.spans.insert(0, dim(if node.item.open { "▾ " } else { "▸ " }));
             }
+            line.extend(spread(title, aside.clone(), self.width(row.node)).spans);
         }
         line
     }
 
     fn text_spans(
         &self,
-        text: &Arc<Text>,
-        row: Place,
+        passage: &Passage,
+        place: Place,
         selected: Option<&Range<usize>>,
     ) -> Vec<Span<'static>> {
-        let (shown, runs, theme) = (&text.shown, text.runs(), theme());
-        let wrap::Row { range, indent, .. } = wrap::row_at(shown, row.offset, self.width(row.node));
-        let from = shown.floor_char_boundary(range.start.saturating_sub(MATCH_REACH));
-        let around = &shown[from..shown.ceil_char_boundary(range.end + MATCH_REACH)];
+        let (text, width, theme) = (passage.as_str(), self.width(place.node), theme());
+        let row = wrap::row_at(text, place.offset, width);
+        let from = text.floor_char_boundary(row.range.start.saturating_sub(MATCH_REACH));
+        let around = &text[from..text.ceil_char_boundary(row.range.end + MATCH_REACH)];
         let found = self.query.iter().flat_map(|query| query.highlights(around));
-        let hits: Vec<_> = found.map(|hit| from + hit.start..from + hit.end).collect();
-        let style_at = |at: usize| {
-            let run = runs.get(runs.partition_point(|(run, _)| run.end <= at));
+        let mut hits: Vec<_> = found.map(|hit| from + hit.start..from + hit.end).collect();
+        hits.extend(self.current_match().filter(|_| place.node == self.cursor.node));
+        let start = passage.range.start;
+        let own_style = passage.text.styles(start + row.range.start..start + row.range.end);
+        let mut spans = row.spans(text, |at| {
             let styles = [
-                run.filter(|(run, _)| run.contains(&at)).map(|(_, style)| *style),
                 hits.iter().any(|hit| hit.contains(&at)).then_some(theme.hit),
                 selected.filter(|range| range.contains(&at)).map(|_| theme.cursor),
             ];
-            styles.into_iter().flatten().fold(text.style, Style::patch)
-        };
-        let mut spans = vec![Span::raw(" ".repeat(indent))];
-        let mut used = indent;
-        for (at, grapheme) in shown[range.clone()].grapheme_indices(true) {
-            let (symbol, cells) = wrap::shown(grapheme, used);
-            let style = style_at(range.start + at);
-            used += cells;
-            match spans.last_mut().filter(|last| last.style == style) {
-                Some(last) => last.content.to_mut().push_str(&symbol),
-                None => spans.push(span(symbol, style)),
-            }
+            styles.into_iter().flatten().fold(own_style(start + at), Style::patch)
+        });
+        if let Some(fold) = self.nodes[place.node].folded.at(row.range.end) {
+            let room = width.saturating_sub(row.column_of(text, row.range.end));
+            spans.extend(super::folds::summary(text, fold, room));
         }
         spans
     }

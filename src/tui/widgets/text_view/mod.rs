@@ -1,14 +1,18 @@
 //! A tree of items with a cursor. Only the rows on screen are ever laid out.
 
 mod draw;
+mod folds;
 mod pin;
+mod search;
 mod select;
 
 use std::ops::Range;
 
 use ratatui::layout::Rect;
 
+use self::folds::Folds;
 use super::item::{Content, Item, Link};
+use super::text::Passage;
 use super::wrap;
 use crate::analysis::query::Query;
 use crate::tui::keys::Input;
@@ -20,6 +24,10 @@ struct Node {
     item: Item,
     depth: usize,
     folds: bool,
+    /// Its text as it is shown now: laid out, or exact.
+    passage: Option<Passage>,
+    /// The nodes of JSON that are folded in that text.
+    folded: Folds,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +44,10 @@ pub struct TextView {
     cursor: Place,
     /// The other end of a selection of several words, in the cursor's text.
     anchor: Option<Place>,
+    /// Where the match ends that a search put the cursor on, until the cursor moves.
+    match_end: Option<usize>,
+    /// Whether texts are shown as they were written, without any layout.
+    exact: bool,
     /// Whether the next frame scrolls to the cursor.
     chase: bool,
     area: Rect,
@@ -43,11 +55,18 @@ pub struct TextView {
     pub query: Option<Query>,
 }
 
-fn flatten(items: Vec<Item>, depth: usize, nodes: &mut Vec<Node>) {
+fn passage_of(item: &Item, exact: bool) -> Option<Passage> {
+    let Content::Text(passage) = &item.content else { return None };
+    Some(if exact { passage.exact() } else { passage.clone() })
+}
+
+fn flatten(items: Vec<Item>, depth: usize, exact: bool, nodes: &mut Vec<Node>) {
     for mut item in items {
         let children = std::mem::take(&mut item.children);
-        nodes.push(Node { folds: !children.is_empty() || item.loader.is_some(), item, depth });
-        flatten(children, depth + 1, nodes);
+        let (folds, passage) =
+            (!children.is_empty() || item.loader.is_some(), passage_of(&item, exact));
+        nodes.push(Node { item, depth, folds, passage, folded: Folds::default() });
+        flatten(children, depth + 1, exact, nodes);
     }
 }
 
@@ -61,16 +80,25 @@ impl TextView {
     /// Shows other items, from their start.
     pub fn set(&mut self, items: Vec<Item>) {
         self.nodes.clear();
-        flatten(items, 0, &mut self.nodes);
+        flatten(items, 0, self.exact, &mut self.nodes);
         let start = self.nodes.iter().position(|node| node.item.start_here);
         self.cursor = Place { node: start.unwrap_or(0), offset: 0 };
         (self.top, self.anchor, self.chase) = (Place::default(), None, true);
+        self.match_end = None;
     }
 
     /// Shows a newer version of the same items, keeping the place.
     pub fn update(&mut self, items: Vec<Item>) {
-        let (top, cursor) = (self.top, self.cursor);
+        let (top, cursor, match_end) = (self.top, self.cursor, self.match_end);
+        let earlier = std::mem::take(&mut self.nodes);
         self.set(items);
+        for (index, (node, old)) in self.nodes.iter_mut().zip(earlier).enumerate() {
+            let texts = [&node.passage, &old.passage].map(|it| it.as_ref().map(Passage::as_str));
+            if texts[0] == texts[1] {
+                node.folded = old.folded;
+                self.match_end = self.match_end.or(match_end.filter(|_| index == cursor.node));
+            }
+        }
         if let Some(last) = self.nodes.len().checked_sub(1) {
             let keep = |place: Place| {
                 let node = self.shown_as(place.node.min(last));
@@ -86,11 +114,34 @@ impl TextView {
         self.nodes.is_empty()
     }
 
-    fn text(&self, node: usize) -> Option<&str> {
-        match &self.nodes.get(node)?.item.content {
-            Content::Text(text) => Some(&text.shown),
-            Content::Heading { .. } => None,
+    /// Shows texts as they were written, or laid out again, and says whether they are now exact.
+    pub fn toggle_exact(&mut self) -> bool {
+        let (node, word) = (self.cursor.node, self.word_at(self.cursor));
+        let mut range = word.unwrap_or(self.cursor.offset..self.cursor.offset);
+        if let Some(Content::Text(passage)) = self.nodes.get(node).map(|node| &node.item.content) {
+            range = if self.exact { passage.to_shown(range) } else { passage.to_exact(range) };
         }
+        self.exact ^= true;
+        for node in &mut self.nodes {
+            (node.passage, node.folded) = (passage_of(&node.item, self.exact), Folds::default());
+        }
+        (self.top.offset, self.anchor) = (0, None);
+        self.put_cursor(Place { node, offset: range.start });
+        self.exact
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.exact
+    }
+
+    /// Whether the cursor is in a text that is, or was, laid out.
+    pub fn has_layout(&self) -> bool {
+        let content = self.nodes.get(self.cursor.node).map(|node| &node.item.content);
+        matches!(content, Some(Content::Text(passage)) if passage.text.source.is_some())
+    }
+
+    fn text(&self, node: usize) -> Option<&str> {
+        self.nodes.get(node)?.passage.as_ref().map(Passage::as_str)
     }
 
     fn indent(&self, node: usize) -> usize {
@@ -123,14 +174,22 @@ impl TextView {
 
     /// The start of the row that holds `place`.
     fn row_start(&self, place: Place) -> Place {
-        let start = |text| wrap::row_of(text, place.offset, self.width(place.node)).range.start;
-        Place { offset: self.text(place.node).map_or(0, start), ..place }
+        let Some(text) = self.text(place.node) else { return Place { offset: 0, ..place } };
+        let offset = place.offset.min(text.len().saturating_sub(1));
+        let offset = self.nodes[place.node].folded.hiding(offset).unwrap_or(offset);
+        Place { offset: wrap::row_of(text, offset, self.width(place.node)).range.start, ..place }
     }
 
     fn next_row(&self, row: Place) -> Option<Place> {
-        let within = |text| wrap::row_at(text, row.offset, self.width(row.node)).next;
-        if let Some(offset) = self.text(row.node).and_then(within) {
-            return Some(Place { offset, ..row });
+        if let Some(text) = self.text(row.node) {
+            let wrapped = wrap::row_at(text, row.offset, self.width(row.node));
+            let next = match self.nodes[row.node].folded.at(wrapped.range.end) {
+                Some(fold) => Some(fold.inside.end + 1).filter(|next| *next < text.len()),
+                None => wrapped.next,
+            };
+            if let Some(offset) = next {
+                return Some(Place { offset, ..row });
+            }
         }
         let open = self.nodes.get(row.node)?.item.open;
         let node = if open { row.node + 1 } else { self.descendants(row.node).end };
@@ -167,7 +226,7 @@ impl TextView {
     }
 
     fn put_cursor(&mut self, place: Place) {
-        self.cursor = place;
+        (self.cursor, self.match_end) = (place, None);
         self.anchor.take_if(|anchor| anchor.node != place.node);
         self.chase = true;
     }
@@ -193,7 +252,7 @@ impl TextView {
         if let Some(load) = self.nodes[node].item.loader.take_if(|_| open) {
             let mut loaded = Vec::new();
             let items = load().unwrap_or_else(|error| vec![Item::error(&error)]);
-            flatten(items, self.nodes[node].depth + 1, &mut loaded);
+            flatten(items, self.nodes[node].depth + 1, self.exact, &mut loaded);
             for place in
                 [&mut self.top, &mut self.cursor].into_iter().filter(|place| place.node > node)
             {
@@ -204,8 +263,11 @@ impl TextView {
         }
     }
 
-    /// Folds or unfolds the heading that the cursor is on or under.
+    /// Folds or unfolds the node of JSON, or else the heading, that the cursor is on or under.
     pub fn toggle(&mut self) {
+        if self.unfold_json() || self.fold_json(false) {
+            return;
+        }
         let heading = self.lineage(self.cursor.node).find(|&node| self.nodes[node].folds);
         if let Some(node) = heading {
             self.set_open(node, !self.nodes[node].item.open);
@@ -213,8 +275,12 @@ impl TextView {
         }
     }
 
-    /// Unfolds everything, or if nothing is folded, folds everything.
+    /// Unfolds everything, or if nothing is folded, folds everything. Within a node of JSON, it
+    /// acts on the nodes that are as deep as that one.
     pub fn toggle_all(&mut self) {
+        if self.toggle_json_level() {
+            return;
+        }
         let open = self.nodes.iter().any(|node| node.folds && !node.item.open);
         let mut node = 0;
         while node < self.nodes.len() {

@@ -1,11 +1,11 @@
-//! The value under the cursor: choosing it by key, by mouse or by a search.
+//! The value under the cursor: choosing it by key or by mouse, and taking it out.
 
 use std::ops::Range;
 
 use ratatui::layout::Position;
-use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Content, Place, TextView, wrap};
+use crate::tui::widgets::Spot;
 
 impl TextView {
     fn words_in_row(&self, place: Place) -> Vec<Range<usize>> {
@@ -16,7 +16,7 @@ impl TextView {
     }
 
     /// The word at `place`, or else the nearest in its row.
-    fn word_at(&self, place: Place) -> Option<Range<usize>> {
+    pub(super) fn word_at(&self, place: Place) -> Option<Range<usize>> {
         let words = self.words_in_row(place);
         words.iter().find(|word| word.end > place.offset).or(words.last()).cloned()
     }
@@ -32,13 +32,42 @@ impl TextView {
         Some(self.text(self.cursor.node)?[self.selected()?].to_owned())
     }
 
+    /// The same as it was written, with any marks of Markdown that lie within a phrase.
+    pub fn written_value(&self) -> Option<String> {
+        let passage = self.nodes.get(self.cursor.node)?.passage.as_ref()?;
+        if passage.text.outline.is_some() {
+            return self.value();
+        }
+        Some(passage.exact().as_str()[passage.to_exact(self.selected()?)].to_owned())
+    }
+
+    /// Whether the cursor is past the start of a text, and so was put there.
+    pub fn is_within_text(&self) -> bool {
+        self.cursor.offset > 0
+    }
+
+    /// The end of the match, the word or else the row that the cursor is on.
+    pub fn spot(&self) -> Option<Spot> {
+        let passage = self.nodes.get(self.cursor.node)?.passage.as_ref()?;
+        let row = || {
+            let text = passage.as_str();
+            let row = wrap::row_of(text, self.cursor.offset, self.width(self.cursor.node)).range;
+            row.start..row.start + text[row].trim_end().len()
+        };
+        let range = self.current_match().or_else(|| self.selected()).unwrap_or_else(row);
+        Some(Spot::new(&passage.exact(), passage.to_exact(range).end))
+    }
+
     /// The text of the item under the cursor, as it was given.
     pub fn item_text(&self) -> String {
         let node = self.cursor.node;
         let Some(own) = self.nodes.get(node) else { return String::new() };
-        let texts = self.nodes[node..self.descendants(node).end].iter().filter_map(|node| {
-            let Content::Text(text) = &node.item.content else { return None };
-            Some(text.source.as_deref().unwrap_or(&text.shown)).filter(|text| !text.is_empty())
+        let texts = self.nodes[node..self.descendants(node).end].iter().filter_map(|other| {
+            let Content::Text(passage) = &other.item.content else { return None };
+            let given = passage.text.source.as_ref().map_or(&passage.text, |(source, _)| source);
+            // Both parts of a clipped text stand for all of it, which is taken once.
+            let is_taken = passage.range.start > 0 && other.depth > own.depth + 1;
+            Some(given.shown.as_str()).filter(|text| !text.is_empty() && !is_taken)
         });
         match (texts.collect::<Vec<_>>(), &own.item.content) {
             (texts, Content::Heading { title, .. }) if texts.is_empty() => title.to_string(),
@@ -66,6 +95,9 @@ impl TextView {
         if self.nodes.get(self.cursor.node).is_some_and(|node| !node.item.open) {
             return self.toggle();
         }
+        if self.unfold_json() {
+            return;
+        }
         let end = self.word_at(self.cursor).map_or(0, |word| word.end);
         match self.words_in_row(self.cursor).iter().find(|word| word.start >= end) {
             Some(word) => self.put_cursor(Place { offset: word.start, ..self.cursor }),
@@ -81,6 +113,9 @@ impl TextView {
         let start = self.word_at(self.cursor).map_or(0, |word| word.start);
         let above = self.walk(self.cursor, -1);
         let mut words = self.words_in_row(self.cursor);
+        if words.first().is_none_or(|first| first.start == start) && self.fold_json(true) {
+            return;
+        }
         if above.node == self.cursor.node && above < self.row_start(self.cursor) {
             words.splice(
                 ..0,
@@ -97,53 +132,21 @@ impl TextView {
 
     pub(super) fn point(&mut self, at: Position, dragging: bool) {
         let mut place = self.walk(self.top, (at.y - self.area.y) as isize);
+        let mut is_past_words = false;
         if let Some(text) = self.text(place.node) {
             let row = wrap::row_at(text, place.offset, self.width(place.node));
             let column = usize::from(at.x - self.area.x).saturating_sub(self.indent(place.node));
-            let mut used = row.indent;
-            let before = text[row.range].grapheme_indices(true).take_while(|(_, grapheme)| {
-                let starts_before = used <= column;
-                used += wrap::shown(grapheme, used).1;
-                starts_before
-            });
-            place.offset += before.last().map_or(0, |(offset, _)| offset);
+            let last = text.floor_char_boundary(row.range.end.saturating_sub(1));
+            place.offset = row.offset_at(text, column).min(last).max(row.range.start);
+            is_past_words = !text[place.offset..row.range.end].contains(char::is_alphanumeric);
         }
         self.anchor = dragging.then(|| self.anchor.unwrap_or(self.cursor));
         self.put_cursor(place);
         if !dragging && self.nodes.get(place.node).is_some_and(|node| node.folds) {
             self.toggle();
+        } else if !dragging && is_past_words && !self.unfold_json() {
+            self.fold_json(true);
         }
         self.chase = false;
-    }
-
-    /// Puts the cursor on the first match that is loaded, unfolding what hides it.
-    pub fn find_first(&mut self) -> bool {
-        self.find_from(self.cursor, true) || self.find_from(Place::default(), true)
-    }
-
-    /// Moves to the next or the previous match. False at the last one.
-    pub fn find_next(&mut self, forward: bool) -> bool {
-        let offset = self.cursor.offset + usize::from(forward);
-        self.find_from(Place { offset, ..self.cursor }, forward)
-    }
-
-    fn find_from(&mut self, from: Place, forward: bool) -> bool {
-        let matches = |node: usize| {
-            let found = self.text(node).zip(self.query.as_ref());
-            let found = found.into_iter().flat_map(|(text, query)| query.highlights(text));
-            found.map(move |found| Place { node, offset: found.start })
-        };
-        let found = match forward {
-            true => (from.node..self.nodes.len()).flat_map(matches).find(|place| *place >= from),
-            false => (0..=from.node)
-                .rev()
-                .find_map(|node| matches(node).take_while(|place| *place < from).last()),
-        };
-        let Some(place) = found else { return false };
-        for node in self.lineage(place.node).collect::<Vec<_>>() {
-            self.nodes[node].item.open = true;
-        }
-        self.put_cursor(place);
-        true
     }
 }
