@@ -4,6 +4,7 @@
 //! exports only the program's entry point.
 
 mod analysis;
+mod apply;
 mod base;
 mod cli;
 mod demo;

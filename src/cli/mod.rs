@@ -2,6 +2,7 @@
 
 mod address;
 mod analysis;
+mod apply;
 mod consent;
 mod demo;
 
@@ -96,6 +97,8 @@ enum Command {
     Record(record::Arguments),
     #[command(flatten)]
     Rerun(rerun::Command),
+    /// Put a fork's edits of prompts and tool descriptions into your source
+    Apply(apply::Arguments),
     #[command(flatten)]
     Inspect(inspect::Command),
     /// Stand in front of an MCP server, so that a run records and freezes its tools
@@ -147,6 +150,7 @@ fn run(Cli { command, open, global }: Cli) -> Result<ExitCode> {
         Some(Command::Manual(command)) => manual::run(command),
         Some(Command::Record(arguments)) => record::run(arguments, &global),
         Some(Command::Rerun(command)) => rerun::run(command, &global),
+        Some(Command::Apply(arguments)) => apply::run(&arguments, &global),
         Some(Command::Inspect(command)) => inspect::run(command, &global),
         Some(Command::McpWrap(arguments)) => mcp_wrap::run(arguments),
         Some(Command::Import(command)) => import::run(command, &global),

@@ -32,7 +32,7 @@ use serde_json::Value;
 use self::api::Api;
 pub use self::decoder::Decoder;
 use self::edit::Editor;
-pub use self::edit::{read_schema, read_tool};
+pub use self::edit::{paragraph_separator, read_schema, read_tool};
 use self::framing::Framing;
 use self::json::Fields;
 pub use self::loss::{Loss, LossKind};

@@ -29,14 +29,14 @@ mod setup;
 pub use control::{Console, Control, Event, Held, Pause, Release, Resume, Warning};
 pub use divergence::Divergence;
 pub use files::{
-    CarriedFiles, ChangedFile, FileHistory, Site, changed_files, check_out, strongest_wall,
-    text_at_start, tracked, whole_patch,
+    CarriedFiles, ChangedFile, FileHistory, Site, changed_files, check_out, is_storable,
+    strongest_wall, text_at_start, tracked, whole_patch,
 };
 pub use matching::{NoiseRule, learn_noise};
 pub use net::live::Asker;
 pub use options::*;
 pub use outcome::{Fault, Outcome};
-pub use plan::Plan;
+pub use plan::{Plan, edits_of};
 pub use record::{RecordOptions, RecordOutcome, Recording};
 pub use session::Breakpoints;
 pub use setup::Setup;

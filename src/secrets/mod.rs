@@ -30,7 +30,7 @@ use crate::base::config;
 use crate::trace::Protocol;
 use placeholder::{Placeholders, Span};
 pub use placeholder::{could_be_one_secret, masked_parts, short_digest, stored_digest};
-pub use redact::redact;
+pub use redact::{placeholders_in, redact};
 pub use search::Patterns;
 pub use seen::Secrets;
 use shapes::Care;

@@ -31,6 +31,11 @@ const SHORTEST_REMNANT: usize = 3;
 static PLACEHOLDER: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\[(?:masked|redacted):[a-z-]+:[0-9a-f]+\]").ok());
 
+/// Where a text has a placeholder for a masked or a redacted value.
+pub fn placeholders_in(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    PLACEHOLDER.iter().flat_map(|pattern| pattern.find_iter(text.as_bytes())).map(|it| it.range())
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Redacted {
     pub output: PathBuf,

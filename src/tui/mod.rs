@@ -5,6 +5,7 @@
 
 mod analysis;
 mod app;
+mod apply;
 mod content;
 mod dispatch;
 mod event_loop;
@@ -56,6 +57,7 @@ const FEATURES: &[Feature] = &[
     panes::VIEW,
     find::FEATURE,
     forking::FEATURE,
+    apply::FEATURE,
     files::FEATURE,
     panes::BRANCHES,
     analysis::FEATURE,

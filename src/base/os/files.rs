@@ -52,6 +52,15 @@ pub fn make_executable(path: &Path) -> io::Result<()> {
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o755))
 }
 
+/// Gives `file` the owner and the group of the file that it is to replace.
+pub fn copy_owner(of: &Metadata, file: &File) -> io::Result<()> {
+    let present = file.metadata()?;
+    if (present.uid(), present.gid()) == (of.uid(), of.gid()) {
+        return Ok(());
+    }
+    std::os::unix::fs::fchown(file, Some(of.uid()), Some(of.gid()))
+}
+
 pub fn link(target: &Path, place: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, place)
 }

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use self::insertions::Insertion;
+pub use self::system::paragraph_separator;
 pub use self::tools::{read_schema, read_tool};
 use super::api::{Api, Damage, Fate, Place};
 use super::json::Node;

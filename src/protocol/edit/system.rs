@@ -58,11 +58,20 @@ pub fn add_as_message(api: &dyn Api, body: &mut Node, text: &str) {
     }
 }
 
-/// Adds a paragraph. A `text` that starts with a space or a line break has its own separator.
+/// What makes a blank line between the two, unless `text` starts with a blank of its own.
+pub fn paragraph_separator(prompt: &str, text: &str) -> &'static str {
+    if prompt.is_empty() || prompt.ends_with("\n\n") || text.starts_with(char::is_whitespace) {
+        ""
+    } else if prompt.ends_with('\n') {
+        "\n"
+    } else {
+        "\n\n"
+    }
+}
+
 pub fn append(api: &dyn Api, body: &mut Node, text: &str) {
-    let last = texts(api, body).pop().filter(|pointer| body.read(pointer) != "");
-    if let Some(last) = last.and_then(|pointer| body.at(&pointer)) {
-        let separator = if text.starts_with(char::is_whitespace) { "" } else { "\n\n" };
+    if let Some(last) = texts(api, body).pop().and_then(|pointer| body.at(&pointer)) {
+        let separator = paragraph_separator(last.read("").as_str().unwrap_or_default(), text);
         last.push_str(&format!("{separator}{text}"));
     } else if !api.set_system(body, text) {
         add_as_message(api, body, text);

@@ -24,4 +24,4 @@ pub use restore::{Restorer, TodaysFiles};
 pub use site::{Site, SitePlan, describe_wall, strongest_wall};
 pub use snapshot::{Files, text_at_start};
 pub use tracker::{Author, Tracker};
-pub use walk::tracked;
+pub use walk::{is_storable, tracked};

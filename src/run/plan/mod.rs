@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use preview::Preview;
 
-use self::fork_edits::{ForkEdits, with_inherited};
+use self::fork_edits::{ForkEdits, inherited_edits, with_inherited};
 use self::opening::Opening;
 use self::restart::Restart;
 use super::child::stdin_is_terminal;
@@ -130,6 +130,17 @@ fn check_has_calls(recording: &RecordedBranch, is_fork: bool, preview: &mut Prev
 fn time_limit(options: &RerunOptions, is_attended: bool) -> Option<u64> {
     let default = if is_attended { 0 } else { DEFAULT_TIMEOUT_SECONDS };
     Some(options.timeout.unwrap_or(default)).filter(|seconds| *seconds > 0)
+}
+
+/// The edits that are in force on a branch, its ancestors' included, oldest first.
+pub fn edits_of(trace: &Trace, branch: &Branch) -> Result<Vec<Edit>> {
+    let recording = RecordedBranch::load(trace, branch);
+    let mut edits = inherited_edits(&recording)?;
+    let own = branch.fork.iter().flat_map(|fork| &fork.edits);
+    edits.retain(|edit| {
+        recording.standing_for(edit.step).is_some() || own.clone().any(|it| it == edit)
+    });
+    Ok(edits)
 }
 
 impl Plan {

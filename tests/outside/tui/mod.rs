@@ -1,6 +1,7 @@
 //! The TUI, through a pseudo-terminal.
 
 mod additions;
+mod apply;
 mod browsing;
 pub mod driver;
 mod editing;

@@ -1,0 +1,200 @@
+//! Where a passage of the source lies in a prompt.
+//!
+//! Both are compared without their blanks, since programs indent, wrap and strip their texts.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use memchr::memmem;
+
+use super::source::{HOLE, STATEMENT, Unit};
+use crate::secrets::placeholders_in;
+
+/// These bytes never occur in UTF-8.
+const HOLE_BYTE: u8 = 0xff;
+const STATEMENT_BYTE: u8 = 0xfe;
+const SECRET_BYTE: u8 = 0xfd;
+/// A passage is looked at closely only where it shares so many bytes with the prompt.
+const SEED: usize = 8;
+/// Bounds the work on a text that repeats itself.
+const MOST_REPEATS: usize = 16;
+const MOST_ALIGNMENTS: usize = 2000;
+
+/// A text without its blanks.
+#[derive(Default)]
+pub struct Squeezed {
+    pub bytes: Vec<u8>,
+    /// For each byte, the position that its character had.
+    pub positions: Vec<usize>,
+}
+
+impl Squeezed {
+    fn push(&mut self, c: char, position: usize) {
+        match c {
+            HOLE => self.bytes.push(HOLE_BYTE),
+            STATEMENT => self.bytes.push(STATEMENT_BYTE),
+            _ if c.is_whitespace() => {}
+            _ => self.bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+        }
+        self.positions.resize(self.bytes.len(), position);
+    }
+
+    /// Its positions are indexes of `units`.
+    pub fn of_units(units: &[Unit]) -> Self {
+        let mut squeezed = Self::default();
+        for (position, unit) in units.iter().enumerate() {
+            squeezed.push(unit.c, position);
+        }
+        squeezed
+    }
+
+    /// How many of its bytes come from before `position`.
+    fn count_before(&self, position: usize) -> usize {
+        self.positions.partition_point(|at| *at < position)
+    }
+}
+
+/// A prompt, ready to be looked for.
+pub struct Prompt {
+    pub text: String,
+    /// Its positions are bytes of `text`.
+    pub squeezed: Squeezed,
+    reversed: Vec<u8>,
+    seeds: HashMap<Vec<u8>, Vec<usize>>,
+}
+
+/// Bytes that the two squeezed texts share.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Run {
+    pub passage: usize,
+    pub prompt: usize,
+    pub length: usize,
+}
+
+impl Run {
+    pub fn in_prompt(self) -> Range<usize> {
+        self.prompt..self.prompt + self.length
+    }
+
+    pub fn in_passage(self) -> Range<usize> {
+        self.passage..self.passage + self.length
+    }
+}
+
+/// Why an alignment goes no further in one direction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    /// The passage is used up, or what it gives next cannot be known.
+    Passage,
+    /// The passage is used up, and its last part is a hole.
+    Hole,
+    /// The prompt is used up, and the passage goes on.
+    Prompt,
+    Mismatch,
+}
+
+#[derive(Debug, Clone)]
+pub struct Alignment {
+    /// In order, with a hole between each two.
+    pub runs: Vec<Run>,
+    pub ends: [End; 2],
+}
+
+impl Alignment {
+    pub fn shared_bytes(&self) -> usize {
+        self.runs.iter().map(|run| run.length).sum()
+    }
+}
+
+/// Follows both texts from these positions on, across the passage's holes.
+fn follow(passage: &[u8], prompt: &[u8], mut run: Run) -> (Vec<Run>, End) {
+    let mut runs = Vec::new();
+    loop {
+        let pairs = passage[run.passage..].iter().zip(&prompt[run.prompt..]);
+        run.length = pairs.take_while(|(one, other)| one == other && **one < SECRET_BYTE).count();
+        runs.push(run);
+        let (ahead, left) = (&passage[run.in_passage().end..], &prompt[run.in_prompt().end..]);
+        let holes = ahead.iter().take_while(|byte| **byte == HOLE_BYTE).count();
+        let rest = &ahead[holes..];
+        let fixed = &rest[..rest.iter().take_while(|byte| **byte < SECRET_BYTE).count()];
+        let end = match (holes, rest.first(), left.first()) {
+            (0, None, _) | (_, Some(&STATEMENT_BYTE), _) | (0, _, Some(&SECRET_BYTE)) => {
+                End::Passage
+            }
+            (_, None, _) => End::Hole,
+            (0, _, None) => End::Prompt,
+            _ => End::Mismatch,
+        };
+        if holes == 0 || fixed.is_empty() {
+            return (runs, end);
+        }
+        // A value may hold the words that follow it, as 1.5 holds the full stop.
+        let is_last = fixed.len() == rest.len() && left.ends_with(fixed);
+        let found =
+            if is_last { Some(left.len() - fixed.len()) } else { memmem::find(left, fixed) };
+        let Some(skipped) = found else { return (runs, end) };
+        run = Run {
+            passage: run.in_passage().end + holes,
+            prompt: run.in_prompt().end + skipped,
+            length: 0,
+        };
+    }
+}
+
+impl Prompt {
+    pub fn new(text: &str) -> Self {
+        let mut squeezed = Squeezed::default();
+        for (position, c) in text.char_indices() {
+            squeezed.push(c, position);
+        }
+        for secret in placeholders_in(text) {
+            let range = squeezed.count_before(secret.start)..squeezed.count_before(secret.end);
+            squeezed.bytes[range].fill(SECRET_BYTE);
+        }
+        let mut seeds: HashMap<_, Vec<_>> = HashMap::default();
+        for (at, seed) in squeezed.bytes.windows(SEED.min(squeezed.bytes.len()).max(1)).enumerate()
+        {
+            let places = seeds.entry(seed.to_vec()).or_default();
+            if places.len() < MOST_REPEATS && seed.iter().all(|byte| *byte < SECRET_BYTE) {
+                places.push(at);
+            }
+        }
+        let reversed = squeezed.bytes.iter().rev().copied().collect();
+        Self { text: text.into(), squeezed, reversed, seeds }
+    }
+
+    /// The squeezed bytes for a range of its text.
+    pub fn squeeze(&self, range: &Range<usize>) -> Range<usize> {
+        self.squeezed.count_before(range.start)..self.squeezed.count_before(range.end)
+    }
+
+    /// Each way in which a part of the passage agrees with a part of the prompt.
+    pub fn align(&self, passage: &[u8]) -> Vec<Alignment> {
+        let prompt = &self.squeezed.bytes;
+        let (mut found, mut reversed) = (Vec::new(), Vec::new());
+        let mut followed = foldhash::HashSet::default();
+        for (at, seed) in passage.windows(SEED.min(prompt.len()).max(1)).enumerate() {
+            for &there in self.seeds.get(seed).into_iter().flatten() {
+                let is_start = at == 0 || there == 0 || passage[at - 1] != prompt[there - 1];
+                if !is_start || followed.contains(&(at, there)) || found.len() == MOST_ALIGNMENTS {
+                    continue;
+                }
+                if reversed.is_empty() {
+                    reversed = passage.iter().rev().copied().collect();
+                }
+                let mirrored = |run: Run| Run {
+                    passage: passage.len() - run.in_passage().end,
+                    prompt: prompt.len() - run.in_prompt().end,
+                    ..run
+                };
+                let seed = Run { passage: at, prompt: there, length: 0 };
+                let (behind, start) = follow(&reversed, &self.reversed, mirrored(seed));
+                let (ahead, end) = follow(passage, prompt, seed);
+                followed.extend(ahead.iter().map(|run| (run.passage, run.prompt)));
+                let behind = behind.into_iter().skip(1).rev().map(mirrored);
+                found.push(Alignment { runs: behind.chain(ahead).collect(), ends: [start, end] });
+            }
+        }
+        found
+    }
+}
