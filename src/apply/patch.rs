@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::source::SourceFile;
 use crate::base::error::{Error, Result};
-use crate::base::os::files::copy_owner;
+use crate::base::os::copy_owner;
 
 #[derive(Debug, Clone)]
 pub struct FilePatch {

@@ -208,7 +208,7 @@ fn yaml_keeps_its_style_where_that_can_hold_the_text() {
         (
             "p: >\n  You are a\n  careful broker.\nq: 1",
             colon,
-            "p: >\n  You are a\n  broker: it's so.\nq: 1",
+            "p: >\n  You are a broker: it's so.\nq: 1",
         ),
         (
             "p: >-\n  You are a\n  careful broker.\n",

@@ -110,6 +110,7 @@ impl Quoting {
             match c {
                 '{' | '}' if self.has_holes && !is_template => written.extend([c, c]),
                 '\n' if keeps_lines => written.push_str(line_break),
+                '\t' if keeps_lines => written.push(c),
                 _ if self.is_raw => written.push(c),
                 '\n' => written.push_str("\\n"),
                 '\t' => written.push_str("\\t"),
