@@ -48,7 +48,12 @@ fn next_solid(text: &str, mut at: usize, style: ScalarStyle) -> Option<Unit> {
 
 /// A scalar without the blanks at its ends. Folding and indentation respell the blanks between two
 /// words, so the first of them stands for all that is written there.
-fn passage(text: &str, start: usize, value: &str, style: ScalarStyle) -> Option<Passage> {
+fn passage(text: &str, mut start: usize, value: &str, style: ScalarStyle) -> Option<Passage> {
+    // An anchor and a tag may come first.
+    while text[start..].starts_with(['&', '!']) {
+        let after = &text[start + text[start..].find(is_blank)?..];
+        start = text.len() - after.trim_start_matches(is_blank).len();
+    }
     let is_quoted = matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted);
     let mut at = match is_block(style) {
         true => start + text[start..].find(['\r', '\n'])?,
