@@ -122,6 +122,9 @@ impl ForkEdits {
         };
         let first = step_at(at)?;
         move_settings_to_their_call(recording, &first, &mut changes)?;
+        // These change a part of a text, so they come after any edit of the whole that is made with them.
+        changes
+            .sort_by_key(|(_, it)| matches!(it, Change::SystemAppend(_) | Change::Document { .. }));
         let mut contexts = ContextCache::default();
         let mut own = Vec::new();
         // The earliest step that an edit changes. New arguments change the reply that holds them.
