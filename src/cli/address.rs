@@ -1,8 +1,17 @@
 //! `FILE@BRANCH:STEP`, as `retake runs` and `retake search` print a place.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use clap::ArgMatches;
+
 use crate::analysis::diff::runs::split_name;
+use crate::base::error::{Error, Result};
+
+/// These act on all of a file, so naming a branch would promise a limit that is not kept.
+const WHOLE_FILE_COMMANDS: [&str; 8] =
+    ["encrypt", "decrypt", "rekey", "seal", "verify", "repair", "sql", "stats"];
 
 pub struct Address {
     pub file: PathBuf,
@@ -24,4 +33,40 @@ impl Address {
             step,
         })
     }
+}
+
+/// The command line with each `FILE@BRANCH` as `FILE` and `--branch BRANCH`, if it has any.
+pub fn spelled_out(words: &[OsString], matches: &ArgMatches) -> Result<Option<Vec<OsString>>> {
+    let Some((command, mut leaf)) = matches.subcommand() else { return Ok(None) };
+    while let Some((_, inner)) = leaf.subcommand() {
+        leaf = inner;
+    }
+    let given = |id| leaf.try_get_raw(id).ok().flatten().into_iter().flatten();
+    let flag = given("branch").next().map(|name| name.to_string_lossy().into_owned());
+    let (mut words, mut branches) = (words.to_vec(), BTreeSet::new());
+    for word in given("file").chain(given("files")) {
+        let Some(Address { file, branch: Some(branch), step: None }) =
+            Address::within(word.as_ref())
+        else {
+            branches.insert(flag.clone());
+            continue;
+        };
+        if WHOLE_FILE_COMMANDS.contains(&command) {
+            let file = file.display();
+            return Err(Error::new(format!("`{command}` takes a whole file: name just {file}")));
+        }
+        if let Some(place) = words.iter_mut().find(|it| *it == word) {
+            *place = file.into();
+        }
+        branches.insert(Some(branch));
+        branches.extend(flag.clone().map(Some));
+    }
+    if branches.len() > 1 {
+        return Err(Error::new("one command takes one branch: name the same one throughout"));
+    }
+    let Some(branch) = branches.pop_first().flatten() else { return Ok(None) };
+    if flag.is_none() {
+        words.insert(1, format!("--branch={branch}").into());
+    }
+    Ok(Some(words))
 }

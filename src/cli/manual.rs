@@ -24,7 +24,7 @@ fn commands(command: &clap::Command) -> Vec<clap::Command> {
 }
 
 fn built() -> clap::Command {
-    let mut root = Cli::command().term_width(100);
+    let mut root = super::help::command().term_width(100);
     root.build();
     root
 }

@@ -9,6 +9,7 @@ mod demo;
 mod experiment;
 mod export;
 mod held;
+mod help;
 mod import;
 mod inspect;
 mod manual;
@@ -19,6 +20,7 @@ mod output;
 mod record;
 mod rerun;
 mod rerun_flags;
+mod style;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -27,7 +29,7 @@ mod workspace;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use crate::base::error::{Error, Result};
 use crate::store::Trace;
@@ -70,12 +72,6 @@ struct Global {
 impl Global {
     /// Opens a trace or an importable file for reading, and warns of damage.
     fn read(&self, path: &Path) -> Result<Trace> {
-        if let Some(address::Address { file, branch: Some(branch), .. }) =
-            address::Address::within(path)
-        {
-            let hint = format!("name {}, and add --branch {branch}", file.display());
-            return Err(Error::new(format!("{} is not a file", path.display())).hint(hint));
-        }
         let (trace, warnings) = import::open(path)?;
         warnings.iter().chain(&trace.damage_within(u64::MAX)).for_each(output::warn_of);
         Ok(trace)
@@ -124,8 +120,19 @@ fn exit_code(success: bool) -> ExitCode {
     ExitCode::from(u8::from(!success))
 }
 
+fn parse() -> Result<Cli, clap::Error> {
+    let (mut parser, words) = (help::command(), Vec::from_iter(std::env::args_os()));
+    let mut matches = parser.try_get_matches_from_mut(&words)?;
+    let spelled_out = address::spelled_out(&words, &matches)
+        .map_err(|error| parser.error(clap::error::ErrorKind::ArgumentConflict, error))?;
+    if let Some(words) = spelled_out {
+        matches = parser.try_get_matches_from_mut(words)?;
+    }
+    Cli::from_arg_matches(&matches)
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse();
+    let cli = parse();
     let is_command = matches!(cli, Ok(Cli { command: Some(_), .. }));
     let result = match (!is_command).then(mistakes::mistyped_command).flatten() {
         Some(error) => Err(error),

@@ -5,9 +5,11 @@ use std::io::{BufWriter, IsTerminal, Stdout, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock};
 
+use anstyle::Style;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use super::style::{PLAIN, Styled};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::text::{one_line, sanitize, shell_words, symbol};
@@ -49,7 +51,12 @@ pub fn finish() -> Result<()> {
 
 /// A line of data.
 pub fn line(text: impl Display) {
-    with_stdout(|out| writeln!(out, "{}", sanitize(&text.to_string())));
+    styled(Styled::new(PLAIN, text));
+}
+
+/// The same, in colour on a terminal.
+pub fn styled(line: Styled) {
+    with_stdout(|out| writeln!(out, "{}", line.as_str()));
     if *TERMINAL {
         flush();
     }
@@ -76,28 +83,46 @@ pub fn bytes(bytes: &[u8]) {
     with_stdout(|out| out.write_all(bytes));
 }
 
-/// Rows with their columns lined up.
-pub fn aligned(rows: &[Vec<String>]) -> Vec<String> {
+/// Each cell, with the spaces that lead to the next column. A row ends with its last text.
+fn padded(rows: &[Vec<String>]) -> Vec<Vec<String>> {
     let cell = |text: &String| sanitize(text).replace(['\n', '\t'], " ");
-    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(cell).collect()).collect();
+    let mut rows: Vec<Vec<String>> =
+        rows.iter().map(|row| row.iter().map(cell).collect()).collect();
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|text| text.width()).max().unwrap_or(0)
     };
     let widths: Vec<usize> = (0..columns).map(width).collect();
-    let join = |row: &Vec<String>| {
-        let padded = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
-        padded
-            .map(|(text, width)| text.clone() + &" ".repeat(width + 2 - text.width()))
-            .collect::<String>()
-            .trim_end()
-            .into()
-    };
-    rows.iter().map(join).collect()
+    for row in &mut rows {
+        for (text, width) in row.iter_mut().zip(&widths).filter(|(_, width)| **width > 0) {
+            *text += &" ".repeat(width + 2 - text.width());
+        }
+        while row.pop_if(|text| text.trim().is_empty()).is_some() {}
+        if let Some(last) = row.last_mut() {
+            last.truncate(last.trim_end().len());
+        }
+    }
+    rows
+}
+
+/// Rows with their columns lined up.
+pub fn aligned(rows: &[Vec<String>]) -> Vec<String> {
+    padded(rows).iter().map(|row| row.concat()).collect()
 }
 
 pub fn table(rows: &[Vec<String>]) {
     aligned(rows).into_iter().for_each(line);
+}
+
+/// The same, with a style for each of the first columns.
+pub fn styled_table(rows: &[Vec<String>], styles: &[Style]) {
+    for row in padded(rows) {
+        let mut line = Styled::default();
+        for (column, text) in row.iter().enumerate() {
+            line = line.then(styles.get(column).copied().unwrap_or(PLAIN), text);
+        }
+        styled(line);
+    }
 }
 
 /// Labels and their values, lined up.

@@ -1,6 +1,7 @@
 //! Where a workspace is, what it is called, and which other folders it takes in.
 
 mod listing;
+mod nearby;
 
 use std::fs::Metadata;
 use std::io::ErrorKind;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use self::listing::traces_under;
 pub use self::listing::{Listing, Version, has_trace_name};
+pub use self::nearby::{note_opened, recently_opened, traces_in};
 use crate::analysis::notes;
 use crate::base::error::{Error, Result};
 use crate::base::{clock, config, home};

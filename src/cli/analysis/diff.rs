@@ -1,10 +1,13 @@
 //! `retake diff`.
 
+use anstyle::Style;
+
 use crate::analysis::diff::runs::{self, Change, RunDiff};
 use crate::analysis::diff::text::{Difference, Op};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::text::{one_line, plural};
+use crate::cli::style::{self, Styled};
 use crate::cli::{Global, output};
 use crate::store::Trace;
 use crate::trace::Branch;
@@ -54,10 +57,11 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
             one_line(&branch.name, 80)
         ));
     }
-    output::line(format_args!("\n{}", diff.summary));
+    output::styled(Styled::new(style::STRONG, format_args!("\n{}", diff.summary)));
     let detailed = if arguments.full { usize::MAX } else { DETAILED_CHANGES };
     for change in diff.changes.iter().take(detailed) {
-        output::line(format_args!("\n{}  {}", place(change), change.title()));
+        let place = Styled::new(style::NAME, format_args!("\n{}  ", place(change)));
+        output::styled(place.then(style::STRONG, change.title()));
         print_differences(&change.differences, arguments.full);
     }
     if diff.changes.len() > detailed {
@@ -114,7 +118,7 @@ fn print_sides(diff: &RunDiff, runs: [(&Trace, &Branch); 2]) {
             ]);
         }
     }
-    output::table(&table);
+    output::styled_table(&table, &[style::PLAIN, style::NOTABLE, style::PLAIN, style::DIM]);
 }
 
 /// Words are marked as `git diff --word-diff` does. Texts with little in common stand apart.
@@ -142,16 +146,38 @@ pub fn print_differences(differences: &[Difference], full: bool) {
     }
 }
 
+/// Colours what stands in `[-…-]` and `{+…+}`. `open` is the colour of a mark that spans lines.
+fn with_marked_words(line: &str, open: &mut Style) -> Styled {
+    let (mut styled, mut rest) = (Styled::default(), line);
+    loop {
+        let next = match *open {
+            style::BAD => rest.find("-]").map(|at| (at + 2, style::PLAIN)),
+            style::GOOD => rest.find("+}").map(|at| (at + 2, style::PLAIN)),
+            _ => {
+                let marks = [("[-", style::BAD), ("{+", style::GOOD)].into_iter();
+                marks.filter_map(|(mark, style)| Some((rest.find(mark)?, style))).min()
+            }
+        };
+        let Some((at, style)) = next else { return styled.then(*open, rest) };
+        styled = styled.then(*open, &rest[..at]);
+        (rest, *open) = (&rest[at..], style);
+    }
+}
+
 fn print_lines(sign: char, text: &str, full: bool) {
     let lines = || text.lines().filter(|line| full || !line.trim().is_empty());
     let shown = if full { usize::MAX } else { LINES };
+    let mut open = style::PLAIN;
     for line in lines().take(shown) {
         let columns = if sign == '~' { 3 * COLUMNS } else { COLUMNS };
         let cut = !full && line.len() > columns;
-        output::line(format_args!(
-            "    {sign} {}",
-            if cut { one_line(line, columns) } else { line.into() }
-        ));
+        let line =
+            format!("    {sign} {}", if cut { one_line(line, columns) } else { line.into() });
+        output::styled(match sign {
+            '-' => Styled::new(style::BAD, line),
+            '+' => Styled::new(style::GOOD, line),
+            _ => with_marked_words(&line, &mut open),
+        });
     }
     if let more @ 1.. = lines().count().saturating_sub(shown) {
         output::line(format_args!("    {sign} … {}", plural(more, "more line")));

@@ -8,6 +8,7 @@ use crate::analysis::findings::{Finding, findings};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::text::one_line;
+use crate::cli::style::{self, Styled};
 use crate::cli::{Global, output};
 
 #[derive(clap::Args)]
@@ -50,8 +51,13 @@ fn print(branch: &str, finding: &Finding, global: &Global) {
         return output::json(&Row { branch, finding });
     }
     let Finding { step, kind, message, evidence, .. } = finding;
-    output::line(format_args!("{}:{step}  {kind}: {message}", one_line(branch, 80)));
+    output::styled(
+        Styled::new(style::NAME, format_args!("{}:{step}  ", one_line(branch, 80)))
+            .then(style::NOTABLE.bold(), kind)
+            .then(style::PLAIN, format_args!(": {message}")),
+    );
     for evidence in evidence {
-        output::line(format_args!("    step {}: {}", evidence.step, evidence.text));
+        let place = Styled::new(style::DIM, format_args!("    step {}: ", evidence.step));
+        output::styled(place.then(style::PLAIN, &evidence.text));
     }
 }

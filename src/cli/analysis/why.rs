@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use crate::analysis::why::{Link, Why, why};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
+use crate::cli::style::{self, Styled};
 use crate::cli::{Global, exit_code, output};
 
 #[derive(clap::Args)]
@@ -39,14 +40,15 @@ fn row(link: &Link) -> Vec<String> {
 
 fn section(title: &str, rows: Vec<Vec<String>>) {
     if !rows.is_empty() {
-        output::line(format_args!("\n{title}"));
-        output::table(&rows);
+        output::styled(Styled::new(style::STRONG, format_args!("\n{title}")));
+        output::styled_table(&rows, &[style::NAME, style::NOTABLE]);
     }
 }
 
 fn print(why: &Why, forward: bool) {
     const SHOWN: usize = 5;
-    output::line(format_args!("{}: {}", why.value, why.answer));
+    let value = Styled::new(style::NOTABLE.bold(), &why.value);
+    output::styled(value.then(style::STRONG, format_args!(": {}", why.answer)));
     section("Chain, back to the origin:", why.chain.iter().map(row).collect());
     section("Also in the context from:", why.other_sources.iter().map(row).collect());
     let near = why

@@ -8,6 +8,7 @@ use super::steps::step_json;
 use crate::analysis::effects::{Effect, Effects};
 use crate::base::error::{Error, Result};
 use crate::base::{clock, text};
+use crate::cli::style::{self, Styled};
 use crate::cli::{Global, output};
 use crate::protocol::price::Prices;
 use crate::store::Trace;
@@ -136,12 +137,12 @@ fn save_media<'a>(parts: impl Iterator<Item = &'a Part>, number: usize) -> Resul
 }
 
 fn print_head(number: usize, step: &Step, prices: &Prices) {
-    output::line(format_args!(
-        "step {number}: {} {}, agent {}",
-        step.kind.as_str(),
-        step.name,
-        step.agent
-    ));
+    let what = format!("{} {}", step.kind.as_str(), step.name);
+    output::styled(
+        Styled::new(style::STRONG, format_args!("step {number}: "))
+            .then(style::of_kind(step.kind).bold(), what)
+            .then(style::PLAIN, format_args!(", agent {}", step.agent)),
+    );
     let facts = [
         step.started.map(|started| clock::local(started, "%F %T")),
         step.duration_ms.map(text::duration),
@@ -160,14 +161,16 @@ fn print_head(number: usize, step: &Step, prices: &Prices) {
     let labels = step.labels.iter().map(|label| label.describe().to_owned());
     let facts: Vec<_> = facts.into_iter().flatten().chain(labels).collect();
     if !facts.is_empty() {
-        output::line(facts.join(", "));
+        output::styled(Styled::new(style::DIM, facts.join(", ")));
     }
     step.attributes.iter().for_each(|(key, value)| output::line(format_args!("{key}: {value}")));
-    step.error.iter().for_each(|error| output::line(format_args!("error: {error}")));
+    if let Some(error) = &step.error {
+        output::styled(Styled::new(style::BAD, format_args!("error: {error}")));
+    }
 }
 
 fn section(title: impl std::fmt::Display) {
-    output::line(format_args!("\n{title}"));
+    output::styled(Styled::new(style::STRONG, format_args!("\n{title}")));
 }
 
 fn indented(text: &str) {
@@ -202,7 +205,8 @@ fn print_context(context: &Context, media: &mut usize) {
     }
     for (number, message) in (1..).zip(&context.messages) {
         let name = message.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-        section(format_args!("[{number}] {}{name}", message.role.as_str()));
+        let title = format!("\n[{number}] {}{name}", message.role.as_str());
+        output::styled(Styled::new(style::of_role(message.role).bold(), title));
         print_parts(&message.parts, media);
     }
 }

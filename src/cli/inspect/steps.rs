@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::base::{clock, text};
+use crate::cli::style::{self, Styled};
 use crate::cli::{Global, output};
 use crate::protocol::price::Prices;
 use crate::store::Timeline;
@@ -57,14 +58,14 @@ pub fn run(file: &Path, global: &Global) -> Result<()> {
         if global.json {
             output::json(&step_json(number, &step, &timeline, &prices, running));
         } else {
-            output::line(step_line(number, timeline.len().to_string().len(), &step));
+            output::styled(step_line(number, timeline.len().to_string().len(), &step));
         }
     }
     lost.iter().for_each(output::warn_of);
     Ok(())
 }
 
-fn step_line(number: usize, digits: usize, step: &Step) -> String {
+fn step_line(number: usize, digits: usize, step: &Step) -> Styled {
     let mark = match step.status {
         Status::Ok if step.has(Label::Edited) => '*',
         Status::Ok => ' ',
@@ -83,7 +84,12 @@ fn step_line(number: usize, digits: usize, step: &Step) -> String {
     };
     let time = step.duration_ms.map(text::duration).unwrap_or_default();
     let summary = text::one_line(&step.summary, SUMMARY_COLUMNS);
-    format!("{number:>digits$}{mark} {:<5} {time:>6}  {agent}{name}{summary}", step.kind.as_str())
-        .trim_end()
-        .into()
+    let name = if summary.is_empty() { name.trim_end() } else { &name };
+    let failed = step.status == Status::Error;
+    Styled::new(style::DIM, format_args!("{number:>digits$}"))
+        .then(if failed { style::BAD } else { style::NOTABLE }, mark)
+        .then(style::of_kind(step.kind), format_args!(" {:<5}", step.kind.as_str()))
+        .then(style::DIM, format_args!(" {time:>6}  {agent}"))
+        .then(style::STRONG, name)
+        .then(if failed { style::BAD } else { style::PLAIN }, summary)
 }

@@ -49,7 +49,7 @@ fn print_runs(runs: &[Listed]) {
     let row = |Listed { run, hit }: &Listed| {
         let step = hit.as_ref().map(|hit| format!(":{}", hit.step)).unwrap_or_default();
         vec![
-            clock::local(run.started, "%Y-%m-%d %H:%M"),
+            run.known_start().map_or("undated".into(), |it| clock::local(it, "%Y-%m-%d %H:%M")),
             run.standing().into(),
             one_line(run.model.as_deref().unwrap_or_default(), 24),
             run.steps.to_string(),

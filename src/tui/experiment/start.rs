@@ -52,7 +52,11 @@ fn with_depth(form: Form) -> Form {
 fn with_caps(form: Form) -> Form {
     form.ask("max calls", "", "stop before more live calls than this; it can go on later")
         .ask("max cost", "", "stop before a trial that would take the cost past this many dollars")
-        .ask("at a time", &DEFAULT_JOBS.to_string(), "how many trials run at once")
+        .ask(
+            "at a time",
+            "",
+            "how many trials run at once, if each has a copy; otherwise it is one",
+        )
 }
 
 pub fn trials(app: &mut App, check: &str) -> Result<()> {
@@ -144,9 +148,14 @@ fn plan(form: &Form, design: Design, app: &mut App) -> Result<()> {
         Spec { mode: mode(form), ..Spec::new(form.selection.branch.id, design, form.checks()?) };
     (spec.rerun.isolated, spec.rerun.in_place) = (!in_place(form), in_place(form));
     spec.depth = form.number::<NonZeroUsize>("depth")?.map(usize::from);
+    let jobs = form.number::<NonZeroUsize>("at a time")?.map(usize::from);
+    if in_place(form) && jobs.is_some_and(|jobs| jobs > 1) {
+        return Err(Error::new("with no copy, trials run one at a time")
+            .hint("empty `at a time`, or choose another mode"));
+    }
     let dollars = form.answer("max cost").map(Limits::parse_dollars).transpose();
     let limits = Limits {
-        jobs: form.number::<NonZeroUsize>("at a time")?.map_or(DEFAULT_JOBS, usize::from),
+        jobs: jobs.unwrap_or(DEFAULT_JOBS),
         calls: form.number("max calls")?,
         dollars: dollars.map_err(Error::new)?,
     };

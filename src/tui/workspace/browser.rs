@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::cmp::Reverse;
 
-use super::listing::{Listing, MOST_HITS, Row, highlighted};
+use super::listing::{Listing, MOST_HITS, Origin, Row, highlighted};
+use super::nearby::NearbyFile;
 use super::{ask, export, first_row, manage, open, otherwise, place};
 use crate::analysis::query::{Query, SYNTAX};
 use crate::base::text::plural;
@@ -123,7 +124,16 @@ impl Browser {
         let text = self.field.text().trim();
         self.query = (!text.is_empty()).then(|| Query::parse(text)).transpose()?;
         let (listing, query) = (self.listing.clone(), self.query.clone());
-        let read = move |it: &Catalog| Ok((listing.rows(it, query.as_ref())?, it.gaps()?));
+        let (workspace, prices) = (place(app)?, app.prices.clone());
+        let read = move |catalog: &Catalog| {
+            let files = NearbyFile::all(&workspace, &prices);
+            let mut rows = listing.nearby_rows(&files, query.as_ref(), catalog.cancel());
+            rows.extend(listing.rows(catalog, query.as_ref())?);
+            if let Listing::Hits = listing {
+                rows.truncate(MOST_HITS);
+            }
+            Ok((rows, catalog.gaps()?))
+        };
         ask(app, "Reading the workspace", read, |app, (rows, gaps)| {
             let Some(browser) = app.layer::<Self>() else { return Ok(()) };
             (browser.answered, browser.gaps) = (true, gaps);
@@ -143,14 +153,18 @@ impl Browser {
     /// A cursor that has moved stays on its row.
     fn take(&mut self, mut rows: Vec<Row>) {
         if let Listing::Runs = self.listing {
-            rows.sort_by_key(|Row { run, .. }| {
+            rows.sort_by_key(|Row { run, origin, .. }| {
                 let microdollars = (run.cost.unwrap_or(0.0) * 1e6) as usize;
-                Reverse(([0, run.findings, microdollars, run.steps][self.order], run.started))
+                let figure = [0, run.findings, microdollars, run.steps][self.order];
+                (Reverse(figure), *origin, Reverse(run.known_start()))
             });
         }
         let old = self.selected().filter(|_| self.list.selected > 0);
-        let same =
-            |new: &Row| old.is_some_and(|old| (&old.run.id, old.step) == (&new.run.id, new.step));
+        let same = |new: &Row| {
+            old.is_some_and(|old| {
+                (&old.run.trace, &old.run.id, old.step) == (&new.run.trace, &new.run.id, new.step)
+            })
+        };
         self.list.selected = rows.iter().position(same).unwrap_or(self.list.selected);
         self.list.move_by(0, rows.len());
         self.rows = rows;
@@ -196,7 +210,10 @@ impl Browser {
             Listing::Runs => format!("{}, {} first", plural(count, "run"), ORDERS[self.order]),
             Listing::Hits if count == MOST_HITS => format!("the newest {count} hits"),
             Listing::Hits => {
-                let runs = self.rows.chunk_by(|a, b| a.run.id == b.run.id).count();
+                let runs = self
+                    .rows
+                    .chunk_by(|a, b| (&a.run.trace, &a.run.branch) == (&b.run.trace, &b.run.branch))
+                    .count();
                 format!("{} in {}", plural(count, "hit"), plural(runs, "run"))
             }
             Listing::Similar(_) => format!("{}, closest first", plural(count, "run")),
@@ -268,11 +285,12 @@ impl Layer for Browser {
             draw_lines(frame, table, self.when_empty());
         } else {
             let ([head, body], query) = (first_row(table), self.query.as_ref());
-            let mut headings = self.listing.line(None, None, width.saturating_sub(2));
+            let shows_origin = self.rows.iter().any(|row| row.origin != Origin::Workspace);
+            let mut headings = self.listing.line(None, None, shows_origin, width.saturating_sub(2));
             headings.spans.insert(0, "  ".into());
             draw_lines(frame, head, [headings]);
             self.list.draw(frame, body, self.rows.len(), |at, width| {
-                self.listing.line(Some(&self.rows[at]), query, width)
+                self.listing.line(Some(&self.rows[at]), query, shows_origin, width)
             });
         }
         let gaps = self.gaps.as_ref().map(|gaps| span(format!(" {gaps}"), theme().warning));

@@ -3,10 +3,12 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::nearby::NearbyFile;
 use super::{cell, number_cell};
 use crate::analysis::query::Query;
 use crate::analysis::search::Hit;
 use crate::analysis::texts::Source;
+use crate::base::cancel::Cancel;
 use crate::base::clock;
 use crate::trace::Kind;
 use crate::tui::kit::*;
@@ -26,7 +28,16 @@ pub enum Listing {
     Similar(Box<Selection>),
 }
 
+/// Why a run is in the list. They are listed in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Folder,
+    Recent,
+    Workspace,
+}
+
 pub struct Row {
+    pub origin: Origin,
     pub run: Arc<Run>,
     pub step: Option<usize>,
     /// The step's name, or which part of a model call matched.
@@ -35,15 +46,25 @@ pub struct Row {
 }
 
 impl Row {
-    fn new(run: Arc<Run>, hit: Option<Hit>) -> Self {
+    pub fn new(run: Arc<Run>, hit: Option<Hit>) -> Self {
         let step = hit.as_ref().map(|hit| hit.step);
         let described = |hit: Hit| match hit.kind {
             Kind::Model => (hit.source.map_or("model", Source::as_str).into(), hit.excerpt),
             _ => (hit.name, hit.excerpt),
         };
         let (label, excerpt) = hit.map(described).unwrap_or_default();
-        Self { run, step, label, excerpt }
+        Self { origin: Origin::Workspace, run, step, label, excerpt }
     }
+
+    pub fn from(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+}
+
+fn is_named(run: &Run, query: &Query) -> bool {
+    let words = query.as_str().to_lowercase();
+    let facts = [&run.name(), run.title(), run.model.as_deref().unwrap_or_default()];
+    facts.iter().any(|fact| fact.to_lowercase().contains(&words))
 }
 
 fn runs(catalog: &Catalog, query: Option<&Query>) -> Result<Vec<Row>> {
@@ -57,16 +78,37 @@ fn runs(catalog: &Catalog, query: Option<&Query>) -> Result<Vec<Row>> {
     let matching = catalog.runs(&Filter { query: Some(query.clone()), ..filter })?;
     let mut matching: foldhash::HashMap<_, _> =
         matching.into_iter().map(|it| (it.run.id.clone(), row(it))).collect();
-    let words = query.as_str().to_lowercase();
-    let named = |run: &Run| {
-        let facts = [&run.name(), run.title(), run.model.as_deref().unwrap_or_default()];
-        facts.iter().any(|fact| fact.to_lowercase().contains(&words))
+    let kept = |row: Row| {
+        matching.remove(&row.run.id).or_else(|| is_named(&row.run, query).then_some(row))
     };
-    let kept = |row: Row| matching.remove(&row.run.id).or_else(|| named(&row.run).then_some(row));
     Ok(all.into_iter().filter_map(kept).collect())
 }
 
 impl Listing {
+    /// The rows for files that are not in the workspace.
+    pub fn nearby_rows(
+        &self,
+        files: &[NearbyFile],
+        query: Option<&Query>,
+        cancel: &Cancel,
+    ) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for file in files {
+            match (self, query) {
+                (Self::Runs, None) => rows.push(file.row(None)),
+                (Self::Runs, Some(query)) => {
+                    let named = || Some(file.row(None)).filter(|row| is_named(&row.run, query));
+                    rows.extend(file.hits(query, 1, cancel).pop().or_else(named));
+                }
+                (Self::Hits, Some(query)) if rows.len() < MOST_HITS => {
+                    rows.extend(file.hits(query, MOST_HITS - rows.len(), cancel))
+                }
+                _ => {}
+            }
+        }
+        rows
+    }
+
     pub fn rows(&self, catalog: &Catalog, query: Option<&Query>) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         match (self, query) {
@@ -86,6 +128,7 @@ impl Listing {
                 for it in similar(catalog, (&at.trace, &at.branch, at.number), MOST_SIMILAR)? {
                     let label = format!("{:.2} {}", it.score, it.name);
                     rows.push(Row {
+                        origin: Origin::Workspace,
                         run: it.run.into(),
                         step: Some(it.step),
                         label,
@@ -98,7 +141,13 @@ impl Listing {
     }
 
     /// The headings if there is no `row`. Narrow screens lose the columns that matter least.
-    pub fn line(&self, row: Option<&Row>, query: Option<&Query>, width: usize) -> Line<'static> {
+    pub fn line(
+        &self,
+        row: Option<&Row>,
+        query: Option<&Query>,
+        shows_origin: bool,
+        width: usize,
+    ) -> Line<'static> {
         let theme = theme();
         let shown = |heading: &str, style: Style, value: &dyn Fn(&Row) -> String| match row {
             Some(row) => span(value(row), style),
@@ -122,7 +171,9 @@ impl Listing {
         let name =
             cell(shown("run", theme.dim, &|row| short_name(&row.run, name_width)), name_width);
         let (before, text, after) = if let Self::Runs = self {
-            let started = shown("started", theme.dim, &|row| when(row.run.started));
+            let started = shown("started", theme.dim, &|row| {
+                row.run.known_start().map_or("undated".into(), when)
+            });
             let model = shown("model", theme.model, &|row| {
                 row.run.model.iter().flat_map(|it| it.rsplit('/').next()).collect()
             });
@@ -134,7 +185,11 @@ impl Listing {
                 (
                     50,
                     figure("steps", theme.text, &|run| {
-                        if run.id.is_empty() { String::new() } else { run.steps.to_string() }
+                        if run.id.is_empty() && run.steps == 0 {
+                            String::new()
+                        } else {
+                            run.steps.to_string()
+                        }
                     }),
                 ),
                 (66, figure("cost", theme.text, &Run::cost_text)),
@@ -146,8 +201,14 @@ impl Listing {
                     .filter(|it| !it.is_empty())
                     .unwrap_or_else(|| row.run.name())
             };
+            let origin = shown("", theme.accent, &|row| match row.origin {
+                Origin::Folder => "here".into(),
+                Origin::Recent => "recent".into(),
+                Origin::Workspace => String::new(),
+            });
+            let origin_from = if shows_origin { 0 } else { usize::MAX };
             (
-                vec![(90, cell(started, 12)), (0, verdict)],
+                vec![(origin_from, cell(origin, 6)), (90, cell(started, 12)), (0, verdict)],
                 shown("task", theme.text, &task),
                 after.to_vec(),
             )

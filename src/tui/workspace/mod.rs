@@ -4,6 +4,7 @@ mod browser;
 mod export;
 mod listing;
 mod manage;
+mod nearby;
 mod review;
 mod sql;
 mod taxonomy;

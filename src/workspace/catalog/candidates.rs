@@ -40,7 +40,7 @@ impl Catalog {
                 self.narrow(&mut ways)?.map(|runs| json!([&marked_runs[..], &runs].concat()));
             let mut outlines = self.db.prepare_cached(&format!(
                 "SELECT id, passed, outline.steps FROM run CROSS JOIN outline ON outline.run = run.id
-                 WHERE {} ORDER BY started DESC, id",
+                 WHERE {} ORDER BY source IS NOT NULL AND duration_ms IS NULL, started DESC, id",
                 if runs.is_some() { "id IN (SELECT value FROM json_each(?))" } else { "true" }
             ))?;
             let mut outlines = outlines.query(params_from_iter(runs.map(|it| it.to_string())))?;

@@ -202,6 +202,11 @@ impl Catalog {
         }
     }
 
+    /// It is set when the answer is no longer wanted.
+    pub fn cancel(&self) -> &Cancel {
+        &self.cancel
+    }
+
     fn connect(path: Option<PathBuf>, cancel: &Cancel) -> Result<Self> {
         os::survive_file_size_limit();
         let db = path.as_ref().map_or_else(Connection::open_in_memory, Connection::open)?;

@@ -16,7 +16,8 @@ use crate::base::{clock, text};
 use crate::trace::MAIN_BRANCH;
 
 const SELECT: &str = "SELECT run.id, uid, path, branch, parent, experiment, task, prompt, model,
-    started, steps, cost, errors, findings, passed, run.state
+    started, steps, cost, errors, findings, passed, run.state,
+    run.source IS NOT NULL AND run.duration_ms IS NULL
     FROM run JOIN file ON file.id = run.file";
 
 /// One branch of one trace.
@@ -34,6 +35,8 @@ pub struct Run {
     pub model: Option<String>,
     #[serde(serialize_with = "as_time")]
     pub started: i64,
+    /// It comes from a log without times, so `started` is only when it was imported.
+    pub undated: bool,
     pub steps: usize,
     pub cost: Option<f64>,
     pub errors: usize,
@@ -70,7 +73,18 @@ impl Run {
             findings: row.get(13)?,
             passed: row.get(14)?,
             state: row.get(15)?,
+            undated: row.get(16)?,
         })
+    }
+
+    /// A file of which nothing has been read.
+    pub fn of_file(trace: PathBuf, started: i64) -> Self {
+        Self { trace, started, ..Self::default() }
+    }
+
+    /// When it started, if that is known. An unknown time sorts as the oldest.
+    pub fn known_start(&self) -> Option<i64> {
+        (!self.undated).then_some(self.started)
     }
 
     /// All that a list can say of an encrypted trace.
@@ -161,7 +175,9 @@ impl Catalog {
                 hit.is_some()
             });
         }
-        runs.sort_by_cached_key(|Listed { run, .. }| (std::cmp::Reverse(run.started), run.row));
+        runs.sort_by_cached_key(|Listed { run, .. }| {
+            (std::cmp::Reverse(run.known_start()), run.row)
+        });
         Ok(runs)
     }
 
