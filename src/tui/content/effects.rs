@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::coding::syntax_of;
 use super::{edit, section, strong};
 use crate::analysis::effects::{Effect, Effects};
 use crate::base::lock;
@@ -9,6 +10,9 @@ use crate::run::FileHistory;
 use crate::store::Trace;
 use crate::trace::{BranchId, Change, Status};
 use crate::tui::kit::*;
+
+/// The diffs of further files are made only when they are unfolded.
+const OPEN_FILES: usize = 3;
 
 /// Scrubbing asks for the same branch's effects at each step. They hold until its trace grows.
 fn effects_of(at: &Selection) -> Arc<Effects> {
@@ -34,15 +38,14 @@ fn file_change(trace: &Trace, effects: &Effects, effect: &Effect) -> Result<Vec<
     let after = effect.step.output.map(|body| trace.value(body)).transpose()?.unwrap_or_default();
     Ok(vec![match (before, after.as_str()) {
         (Some(before), after) => Item::diff(&before, after.unwrap_or_default()),
-        (None, Some(text)) => {
-            Item::code(text.to_owned(), effect.step.name.rsplit('.').next().unwrap_or_default())
-        }
+        (None, Some(text)) => Item::added_file(text, syntax_of(&effect.step.name)),
         (None, None) => Item::heading(dim(effect.step.summary.clone())),
     }])
 }
 
 pub fn items(at: &Selection) -> Result<Vec<Item>> {
     let (effects, mut items, mut requests) = (effects_of(at), Vec::new(), 0);
+    let mut files = 0;
     for effect in effects.under(at.number) {
         let Some(title) = effect.describe() else { continue };
         items.push(Item::blank());
@@ -52,7 +55,13 @@ pub fn items(at: &Selection) -> Result<Vec<Item>> {
         } else if effect.changed_file().is_some() {
             let (trace, effects, effect) = (at.trace.clone(), effects.clone(), effect.clone());
             let heading = Item::heading(vec![dim("file  "), strong(title, theme().state)]);
-            items.push(heading.lazy(move || file_change(&trace, &effects, &effect)));
+            files += 1;
+            let load = move || file_change(&trace, &effects, &effect);
+            items.push(if files <= OPEN_FILES {
+                heading.children(load()?)
+            } else {
+                heading.lazy(load)
+            });
         } else {
             items.push(Item::heading(strong(title, theme().state)));
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::coding::CodingCall;
 use super::{body, edit, size, strong, without_colours};
 use crate::base::text::one_line;
 use crate::trace::{Change, Media, Message, Part, Role, ToolCall, calls_of, results_of};
@@ -31,8 +32,12 @@ fn media(media: &Media) -> Item {
 }
 
 pub fn call(call: &ToolCall) -> Item {
+    let request = CodingCall::of(&call.name, &call.arguments, "").request();
+    let is_laid_out = request.is_some();
+    let as_sent = || Item::heading(dim("arguments")).children([body(&call.arguments)]).open(false);
     Item::heading(vec![dim("call "), strong(&call.name, theme().tool)])
-        .children([body(&call.arguments)])
+        .children(request.unwrap_or_else(|| vec![body(&call.arguments)]))
+        .children(is_laid_out.then(as_sent))
 }
 
 pub fn part(part: &Part) -> Vec<Item> {

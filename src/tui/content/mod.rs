@@ -1,5 +1,6 @@
 //! What the detail pane's own tabs show of a step. All of it is built off the UI thread.
 
+mod coding;
 mod colours;
 mod confidence;
 mod contexts;
@@ -9,13 +10,14 @@ mod model;
 mod raw;
 mod retrieval;
 mod state;
+mod tool;
 
 use std::sync::Arc;
 
 use self::colours::without_colours;
 use super::kit::*;
 use crate::base::text::{count, estimate_tokens, one_line};
-use crate::trace::{BranchState, Change, Kind, Label, SUMMARY_COLUMNS, Status, Step, StepId};
+use crate::trace::{Change, Kind, Label, SUMMARY_COLUMNS, Step, StepId};
 
 pub const TABS: [Tab; 3] = [
     Tab { name: "Messages", build: messages },
@@ -25,7 +27,6 @@ pub const TABS: [Tab; 3] = [
 
 /// How many steps away a call's other half is looked for.
 const NEARBY: usize = 200;
-const ARGUMENT_ROWS: usize = 16;
 
 fn messages(at: &Selection) -> Result<Vec<Item>> {
     let step = &at.step;
@@ -37,7 +38,7 @@ fn messages(at: &Selection) -> Result<Vec<Item>> {
     }
     items.extend(match step.kind {
         Kind::Model => model::items(at)?,
-        Kind::Tool => tool(at)?,
+        Kind::Tool => tool::items(at)?,
         Kind::User => {
             let text = at.trace.text(step.output)?;
             let said = Item::heading(strong("user", theme().user)).aside(size(text.len()));
@@ -129,49 +130,6 @@ fn nearby(at: &Selection, forward: bool, test: impl Fn(&Step) -> bool) -> Option
 /// Whether `step` is the step with this id, or took its place in a fork.
 fn stands_for(at: &Selection, step: &Step, id: StepId) -> bool {
     step.id == id || at.trace.step(id).origin() == step.origin()
-}
-
-fn tool(at: &Selection) -> Result<Vec<Item>> {
-    let (step, theme) = (&at.step, theme());
-    let (arguments, result) = (at.trace.text(step.input)?, at.trace.text(step.output)?);
-    // The view opens on the result, and long arguments would push their own start out of sight.
-    let rows = if result.is_empty() {
-        vec![body(&arguments)]
-    } else {
-        body(&arguments).clipped(ARGUMENT_ROWS)
-    };
-    let title = vec![strong(&step.name, theme.tool), dim("  arguments")];
-    let mut call = Item::heading(title).aside(size(arguments.len())).children(rows);
-    if let Some(number) =
-        step.parent.and_then(|id| nearby(at, false, |call| stands_for(at, call, id)))
-    {
-        call = call.aside(dim(format!("← step {number}"))).link(Link::Step(number));
-    }
-    let mut answer = match step.output {
-        None if step.status == Status::Open => {
-            Item::heading(dim(match at.trace.state(&at.branch) {
-                BranchState::Recording => "no result yet",
-                _ => "no result was recorded",
-            }))
-        }
-        _ => section(strong("result", theme.tool), &result),
-    };
-    let reads = |next: &Step| next.kind == Kind::Model && next.agent == step.agent;
-    if let Some(number) = nearby(at, true, reads).filter(|_| step.output.is_some()) {
-        let aside = vec![size(result.len()), dim(format!("  → step {number}"))];
-        answer = answer.aside(aside).link(Link::Step(number));
-    }
-    let returned = at.trace.text(step.agent_side.output)?;
-    let differs = !returned.is_empty() && returned != result;
-    let mut items = vec![
-        call.link(edit(Change::Args(arguments))),
-        Item::blank(),
-        answer.link(edit(Change::Result(result))).start_here(),
-    ];
-    if differs {
-        items.extend([Item::blank(), section(dim("as the program had it"), &returned).open(false)]);
-    }
-    Ok(items)
 }
 
 fn event(at: &Selection) -> Result<Vec<Item>> {

@@ -1,5 +1,6 @@
 //! Syntax colours, worked out by syntect on a thread of their own.
 
+use std::ops::Range;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -61,15 +62,30 @@ fn palette() -> Vec<(Scope, Style)> {
     styles.iter().filter_map(|(name, style)| Some((Scope::new(name).ok()?, *style))).collect()
 }
 
+/// Each line of `range`, with its offset in `text`.
+fn lines_in<'a>(
+    text: &'a str,
+    range: &Range<usize>,
+) -> impl Iterator<Item = (usize, &'a str)> + use<'a> {
+    let mut end = range.start;
+    text[range.clone()].split_inclusive('\n').map(move |line| {
+        end += line.len();
+        (end - line.len(), line)
+    })
+}
+
 fn colour(text: &Arc<Text>, syntaxes: &SyntaxSet) -> Runs {
     let (palette, mut runs) = (palette(), Vec::new());
-    for (code, language) in &text.code {
-        let Some(syntax) = syntaxes.find_syntax_by_token(language) else { continue };
+    // Ranges with nothing but a gutter between them are one piece of code.
+    let continues = |(one, _): &(Range<usize>, _), (next, _): &(Range<usize>, _)| {
+        text.shown
+            .get(one.end..next.start)
+            .is_some_and(|gap| !gap.is_empty() && !gap.contains('\n'))
+    };
+    for piece in text.code.chunk_by(continues) {
+        let Some(syntax) = syntaxes.find_syntax_by_token(&piece[0].1) else { continue };
         let (mut parser, mut scopes) = (ParseState::new(syntax), ScopeStack::new());
-        let mut end = code.start;
-        for line in text.shown[code.clone()].split_inclusive('\n') {
-            let start = end;
-            end += line.len();
+        for (start, line) in piece.iter().flat_map(|(code, _)| lines_in(&text.shown, code)) {
             if start > BUDGET || Arc::strong_count(text) == 1 {
                 return runs;
             }

@@ -58,7 +58,7 @@ impl Item {
         }
     }
 
-    fn of_text(text: Text) -> Self {
+    pub(super) fn of_text(text: Text) -> Self {
         Self::of(Content::Text(Passage::whole(text)))
     }
 

@@ -10,6 +10,7 @@ mod item;
 pub mod json;
 mod lines;
 mod list;
+mod listing;
 mod mapped;
 mod markdown;
 mod picker;

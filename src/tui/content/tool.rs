@@ -1,0 +1,69 @@
+//! A tool's step: what it was called with, and what it gave.
+
+use super::coding::CodingCall;
+use super::{body, edit, nearby, section, size, stands_for, strong};
+use crate::analysis::file_edits::were_made;
+use crate::trace::{BranchState, Change, Kind, Status, Step};
+use crate::tui::kit::*;
+
+const ARGUMENT_ROWS: usize = 16;
+
+pub fn items(at: &Selection) -> Result<Vec<Item>> {
+    let (step, theme) = (&at.step, theme());
+    let (arguments, result) = (at.trace.text(step.input)?, at.trace.text(step.output)?);
+    let coding = CodingCall::of(&step.name, &arguments, &result);
+    let is_edit = matches!(coding, CodingCall::Edits(_));
+    let request = coding.request();
+    let as_sent = request
+        .is_some()
+        .then(|| Item::heading(dim("arguments")).children([body(&arguments)]).open(false));
+    let mut title = Line::from(strong(&step.name, theme.tool));
+    title.extend(request.is_none().then(|| dim("  arguments")));
+    if is_edit && step.status != Status::Open && !were_made(step, &result) {
+        title.push_span(span("  not applied", theme.error));
+    }
+    let mut rows = request.unwrap_or_else(|| vec![body(&arguments)]);
+    // The view opens on the result, and long arguments would push their own start out of sight.
+    if !result.is_empty() && !is_edit {
+        rows = rows.into_iter().flat_map(|row| row.clipped(ARGUMENT_ROWS)).collect();
+    }
+    rows.extend(as_sent);
+    let mut call = Item::heading(title).aside(size(arguments.len())).children(rows);
+    if let Some(number) =
+        step.parent.and_then(|id| nearby(at, false, |call| stands_for(at, call, id)))
+    {
+        call = call.aside(dim(format!("← step {number}"))).link(Link::Step(number));
+    }
+    let mut answer = match step.output {
+        None if step.status == Status::Open => {
+            Item::heading(dim(match at.trace.state(&at.branch) {
+                BranchState::Recording => "no result yet",
+                _ => "no result was recorded",
+            }))
+        }
+        _ => {
+            let word =
+                if matches!(coding, CodingCall::Command { .. }) { "output" } else { "result" };
+            Item::heading(strong(word, theme.tool))
+                .aside(size(result.len()))
+                .children([coding.result(&result)])
+        }
+    };
+    let reads = |next: &Step| next.kind == Kind::Model && next.agent == step.agent;
+    if let Some(number) = nearby(at, true, reads).filter(|_| step.output.is_some()) {
+        let aside = vec![size(result.len()), dim(format!("  → step {number}"))];
+        answer = answer.aside(aside).link(Link::Step(number));
+    }
+    let returned = at.trace.text(step.agent_side.output)?;
+    let differs = !returned.is_empty() && returned != result;
+    let (call, answer) =
+        (call.link(edit(Change::Args(arguments))), answer.link(edit(Change::Result(result))));
+    // Of an edit, the diff is the news.
+    let (call, answer) =
+        if is_edit { (call.start_here(), answer) } else { (call, answer.start_here()) };
+    let mut items = vec![call, Item::blank(), answer];
+    if differs {
+        items.extend([Item::blank(), section(dim("as the program had it"), &returned).open(false)]);
+    }
+    Ok(items)
+}
