@@ -54,18 +54,17 @@ fn end_of_path(word: &str) -> Cow<'_, str> {
 
 fn of_edit(edit: &FileEdit) -> String {
     let path = end_of_path(&edit.path);
-    let summary = match (edit.kind, edit.line_counts()) {
+    match (edit.kind, edit.line_counts()) {
         (EditKind::Deleted, _) => format!("{path} deleted"),
         (_, (added, 0)) => format!("{path} +{added}"),
         (_, (added, removed)) => format!("{path} +{added} -{removed}"),
-    };
-    summary.trim_start().into()
+    }
 }
 
 /// The files that a call edits, or the command that it runs. Other calls have none.
 pub fn of_coding_call(name: &str, arguments: &Value) -> Option<String> {
     let edits = file_edits::of_call(name, arguments, "");
-    if edits.is_empty() {
+    if edits.iter().all(|edit| edit.path.is_empty()) {
         return shell_command(name, arguments).map(|command| shortened(&command));
     }
     Some(Vec::from_iter(edits.iter().take(VALUES).map(of_edit)).join(", "))

@@ -85,7 +85,8 @@ This page is generated from the code: `RETAKE_UPDATE_DOCS=1 cargo test --lib ref
 Data goes to standard output, and progress and errors to standard error. The exit code is 0 for success, 1 when a check
 fails, a replay diverges or nothing matches, and 2 for a wrong call or unreadable input; `record` passes on its command's.
 A reader that leaves early, as `head` does, changes neither the exit code nor the files that a command writes.
-Wherever a trace is only read, a [log that Retake can import](import.md) works too.
+Wherever a trace is only read, a [log that Retake can import](import.md) works too. `FILE@BRANCH` is short for `FILE --branch BRANCH`.
+On a terminal, `steps`, `show`, `diff`, `findings` and `why` use colour, unless `NO_COLOR` is set.
 ";
 
     #[test]

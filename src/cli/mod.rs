@@ -31,7 +31,7 @@ use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches, Parser, Subcommand};
 
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::store::Trace;
 use crate::trace::Branch;
 

@@ -15,7 +15,6 @@ use super::panes::Panes;
 use super::session::{Selection, Session};
 use super::widgets::Prompt;
 use crate::base::error::{Error, Result};
-use crate::place::{Workspace, note_opened};
 use crate::protocol::price::Prices;
 use crate::store::{Trace, Writer};
 use crate::trace::{BranchId, BranchState, Remark, StepId};
@@ -178,9 +177,6 @@ impl App {
         self.check_can_close()?;
 
         self.close_trace();
-        // A list of recent files that cannot be saved is not worth an error.
-        let _ = Workspace::pick(self.workspace.as_deref())
-            .and_then(|it| note_opened(&it, trace.path()));
         let place = places::recall(&trace);
         let left = place.as_ref().filter(|_| branch.is_none() && step.is_none());
         let left = left.and_then(|place| Some((trace.branch(place.branch)?, place.step)));

@@ -129,6 +129,7 @@ pub fn run(start: Start) -> Result<ExitCode> {
     app.prices = Prices::load()?;
     widgets::start_highlighter(app.mailbox.clone());
     if let Some(trace) = trace {
+        workspace::note_opened(&app, &trace);
         app.open(trace, branch.as_deref(), step)?;
     }
     setup.map(|setup| setup(&mut app)).transpose()?;

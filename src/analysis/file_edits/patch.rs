@@ -13,7 +13,7 @@ pub fn in_command(command: &str) -> Option<&str> {
     (command.trim_start().starts_with("apply_patch") && ends_there).then_some(patch)
 }
 
-/// `None` if any line is not of the format, so that the text is then shown as it is.
+/// `None` if it is no patch, so that the text is then shown as it is.
 pub fn read(patch: &str) -> Option<Vec<FileEdit>> {
     let mut edits: Vec<FileEdit> = Vec::new();
     for line in patch.trim().strip_prefix(BEGIN)?.trim_start().lines() {
@@ -40,8 +40,10 @@ pub fn read(patch: &str) -> Option<Vec<FileEdit>> {
 }
 
 fn add_line(hunks: &mut Vec<Hunk>, line: &str) -> Option<()> {
-    if let Some(place) = line.strip_prefix("@@") {
-        hunks.push(Hunk { place: place.trim().into(), ..Hunk::default() });
+    // A line of no other kind, such as a log's note that it cut the patch, must stay in sight too.
+    if !line.is_empty() && !line.starts_with(['+', '-', ' ']) {
+        let place = line.trim_start_matches("@@").trim().into();
+        hunks.push(Hunk { place, ..Hunk::default() });
         return Some(());
     }
     if hunks.is_empty() {
@@ -51,9 +53,7 @@ fn add_line(hunks: &mut Vec<Hunk>, line: &str) -> Option<()> {
     let (sides, text) = match line.split_at_checked(1) {
         Some(("+", text)) => (vec![new], text),
         Some(("-", text)) => (vec![old], text),
-        Some((" ", text)) => (vec![old, new], text),
-        None if line.is_empty() => (vec![old, new], ""),
-        _ => return None,
+        other => (vec![old, new], other.map_or("", |(_, text)| text)),
     };
     for side in sides {
         side.push_str(text);

@@ -36,6 +36,8 @@ fn a_patch_is_read_however_it_is_passed() {
         assert_eq!(read(name, arguments, ""), expected, "{name}");
     }
     let changed = &of_call("apply_patch", &json!(PATCH), "")[1];
+    let cut = &of_call("apply_patch", &json!(PATCH.replace("+two", "… cut")), "")[0];
+    assert_eq!(cut.hunks[1].place, "… cut");
     assert_eq!(changed.moved_to.as_deref(), Some("moved.py"));
     assert_eq!(changed.hunks[0].place, "def total():");
     assert_eq!(changed.hunks[0].old, "    cents = 1\n    return cents\n\n");
@@ -47,7 +49,7 @@ fn what_is_more_or_less_than_a_patch_is_not_shown_as_one() {
     for (name, arguments) in [
         ("shell", json!({"command": and_more})),
         ("shell", json!({"command": format!("echo '{PATCH}'")})),
-        ("apply_patch", json!(PATCH.replace("+two", "é two"))),
+        ("apply_patch", json!(PATCH.replace("Move to", "Copy to"))),
         ("apply_patch", json!("*** Begin Patch\n+stray")),
         ("send_mail", json!({"path": "/inbox", "content": "Hello"})),
         ("search", json!({"search": "a", "replace": "b"})),

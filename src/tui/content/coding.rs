@@ -29,6 +29,7 @@ fn file_edit(edit: &FileEdit) -> Item {
     let aside = match edit.kind {
         EditKind::Deleted => vec![span("deleted", theme.removed)],
         EditKind::Written => vec![dim("whole file  "), span(format!("+{added}"), theme.added)],
+        EditKind::Changed if removed == 0 => vec![span(format!("+{added}"), theme.added)],
         EditKind::Changed => {
             vec![
                 span(format!("+{added} "), theme.added),
@@ -41,8 +42,12 @@ fn file_edit(edit: &FileEdit) -> Item {
         if index > 0 || !hunk.place.is_empty() {
             children.push(Item::heading(dim(format!("@@ {}", hunk.place))));
         }
+        if hunk.old.is_empty() && hunk.new.is_empty() {
+            continue;
+        }
         children.push(match edit.kind {
             EditKind::Written => Item::added_file(&hunk.new, syntax_of(path)),
+            _ if hunk.old == hunk.new => Item::styled(hunk.new.clone(), theme.dim),
             _ => Item::excerpt_diff(&hunk.old, &hunk.new),
         });
     }

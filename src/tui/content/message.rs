@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::coding::CodingCall;
 use super::{body, edit, size, strong, without_colours};
 use crate::base::text::one_line;
-use crate::trace::{Change, Media, Message, Part, Role, ToolCall, calls_of, results_of};
+use crate::trace::{Change, Media, Message, Part, Role, ToolCall, ToolResult, calls_of, results_of};
 use crate::tui::kit::*;
 
 /// Longer thinking starts folded.
@@ -40,6 +40,13 @@ pub fn call(call: &ToolCall) -> Item {
         .children(is_laid_out.then(as_sent))
 }
 
+pub fn result(result: &ToolResult, call: &CodingCall) -> Vec<Item> {
+    let failed = result.is_error.then(|| Item::heading(span("error", theme().error)));
+    let has_text = !result.text.is_empty() || result.media.is_empty();
+    let text = has_text.then(|| call.result(&result.text));
+    failed.into_iter().chain(text).chain(result.media.iter().map(media)).collect()
+}
+
 pub fn part(part: &Part) -> Vec<Item> {
     vec![match part {
         Part::Text { text } if text.is_empty() => return Vec::new(),
@@ -52,12 +59,7 @@ pub fn part(part: &Part) -> Vec<Item> {
             .children([Item::styled(text, theme().dim)])
             .open(text.len() <= SHORT_THOUGHT),
         Part::ToolCall(one) => call(one),
-        Part::ToolResult(result) => {
-            let failed = result.is_error.then(|| Item::heading(span("error", theme().error)));
-            let text = (!result.text.is_empty() || result.media.is_empty()).then_some(&result.text);
-            let attached = result.media.iter().map(media);
-            return failed.into_iter().chain(text.map(|text| body(text))).chain(attached).collect();
-        }
+        Part::ToolResult(one) => return result(one, &CodingCall::Other),
         Part::Media(one) => media(one),
         Part::Other { kind, value } => {
             Item::heading(dim(kind)).children([Item::text(value.to_string())]).open(false)

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::coding::CodingCall;
 use super::contexts::Contexts;
 use super::{body, confidence, edit, message, nearby, prose, size, strong};
 use crate::base::text::{count, one_line, plural};
@@ -187,11 +188,15 @@ fn old_messages(context: &Arc<Context>, range: Range<usize>) -> Item {
 
 /// A part of a new message. A tool's result leads to the tool's step, and is edited there.
 fn new_part(at: &Selection, part: &Part, among_others: bool, rows: usize) -> Vec<Item> {
-    let items: Vec<_> =
-        message::part(part).into_iter().flat_map(|item| item.clipped(rows)).collect();
-    let Part::ToolResult(result) = part else { return items };
+    let clipped = |items: Vec<Item>| Vec::from_iter(items.into_iter().flat_map(|it| it.clipped(rows)));
+    let Part::ToolResult(result) = part else { return clipped(message::part(part)) };
     let gave = |step: &Step| step.call_id.as_ref() == Some(&result.id) && !result.id.is_empty();
     let source = nearby(at, false, gave);
+    let tool = source.and_then(|number| at.timeline.get(number)).map(|id| at.trace.step(id));
+    let call = tool.as_ref().map_or(CodingCall::Other, |tool| {
+        CodingCall::of(&tool.name, &at.trace.text(tool.input).unwrap_or_default(), &result.text)
+    });
+    let items = clipped(message::result(result, &call));
     let linked = |item: Item| match source {
         Some(number) => {
             item.link(Link::Step(number)).link(edit(Change::Result(result.text.clone())))
@@ -201,8 +206,7 @@ fn new_part(at: &Selection, part: &Part, among_others: bool, rows: usize) -> Vec
     if !among_others {
         return items.into_iter().map(linked).collect();
     }
-    let name = source.and_then(|number| at.timeline.get(number)).map(|id| at.trace.step(id));
-    let name = name.map_or(result.name.clone(), |step| step.name.clone());
+    let name = tool.map_or(result.name.clone(), |step| step.name.clone());
     vec![linked(Item::heading(vec![dim("result "), span(name, theme().tool)]).children(items))]
 }
 

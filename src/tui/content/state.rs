@@ -39,7 +39,7 @@ fn value(trace: &Trace, step: &Step) -> Result<Item> {
     let text = trace.text(step.output)?;
     Ok(match step.file() {
         Some(_) if is_deleted(trace, step) => Item::heading(span("deleted", theme().removed)),
-        Some(path) => Item::code(text, path.rsplit('.').next().unwrap_or_default()),
+        Some(path) => Item::code(text, super::coding::syntax_of(path)),
         None => super::body(&text),
     })
 }

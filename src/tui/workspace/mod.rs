@@ -17,6 +17,7 @@ use self::listing::Listing;
 use super::jobs::Job;
 use super::kit::*;
 use crate::place::Workspace;
+use crate::store::Trace;
 use crate::workspace::catalog::{Catalog, Scope, Watch};
 
 pub use self::review::setup as review_setup;
@@ -79,6 +80,11 @@ fn place(app: &App) -> Result<Workspace> {
     Workspace::pick(app.workspace.as_deref())
 }
 
+/// A list of recent files that cannot be saved is not worth an error.
+pub fn note_opened(app: &App, trace: &Trace) {
+    let _ = place(app).and_then(|workspace| crate::place::note_opened(&workspace, trace.path()));
+}
+
 fn watched<T>(job: &Job, work: impl FnOnce(Watch) -> T) -> T {
     let progress = |done: usize, all: usize| {
         if done.is_multiple_of(all / 200 + 1) {
@@ -108,7 +114,8 @@ fn open(app: &mut App, path: impl AsRef<Path>, branch: &str, step: Option<usize>
     let (path, branch) = (path.as_ref().to_owned(), branch.to_owned());
     super::trust::with_key(app, &path.clone(), move |app| {
         let (path, branch) = (path.clone(), branch.clone());
-        let show = move |app: &mut App, trace| {
+        let show = move |app: &mut App, trace: Trace| {
+            note_opened(app, &trace);
             app.open(trace, Some(branch.as_str()).filter(|name| !name.is_empty()), step)?;
             browser::put_away(app);
             app.close::<sql::Console>();

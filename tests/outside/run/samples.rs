@@ -49,6 +49,5 @@ fn a_wrong_call_is_told_what_was_meant() {
     sandbox.run(&["recrod"]).expect(2).says("`retake record`");
     sandbox.run(&["stpes", FILE]).expect(2).says("`retake steps`");
     sandbox.run(&["run.retake", "steps", FILE]).expect(2).says("before the command");
-    sandbox.run(&["steps", "run.retake@main"]).expect(2).says("add --branch main");
     assert!(sandbox.run(&["help"]).expect(0).text().contains("Usage"));
 }

@@ -3,9 +3,11 @@
 mod additions;
 mod apply;
 mod browsing;
+mod coding;
 pub mod driver;
 mod editing;
 mod forking;
+mod learning;
 mod terminal;
 
 use crate::support::{Mock, Sandbox, agent};
