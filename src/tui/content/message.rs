@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::coding::CodingCall;
 use super::{body, edit, size, strong, without_colours};
 use crate::base::text::one_line;
-use crate::trace::{Change, Media, Message, Part, Role, ToolCall, ToolResult, calls_of, results_of};
+use crate::trace::{
+    Change, Media, Message, Part, Role, ToolCall, ToolResult, calls_of, results_of,
+};
 use crate::tui::kit::*;
 
 /// Longer thinking starts folded.

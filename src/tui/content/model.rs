@@ -188,7 +188,8 @@ fn old_messages(context: &Arc<Context>, range: Range<usize>) -> Item {
 
 /// A part of a new message. A tool's result leads to the tool's step, and is edited there.
 fn new_part(at: &Selection, part: &Part, among_others: bool, rows: usize) -> Vec<Item> {
-    let clipped = |items: Vec<Item>| Vec::from_iter(items.into_iter().flat_map(|it| it.clipped(rows)));
+    let clipped =
+        |items: Vec<Item>| Vec::from_iter(items.into_iter().flat_map(|it| it.clipped(rows)));
     let Part::ToolResult(result) = part else { return clipped(message::part(part)) };
     let gave = |step: &Step| step.call_id.as_ref() == Some(&result.id) && !result.id.is_empty();
     let source = nearby(at, false, gave);

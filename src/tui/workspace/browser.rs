@@ -156,7 +156,7 @@ impl Browser {
             rows.sort_by_key(|Row { run, origin, .. }| {
                 let microdollars = (run.cost.unwrap_or(0.0) * 1e6) as usize;
                 let figure = [0, run.findings, microdollars, run.steps][self.order];
-                (Reverse(figure), *origin, Reverse(run.known_start()))
+                (Reverse(figure), *origin, run.undated, Reverse(run.started))
             });
         }
         let old = self.selected().filter(|_| self.list.selected > 0);

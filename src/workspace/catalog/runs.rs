@@ -82,7 +82,7 @@ impl Run {
         Self { trace, started, ..Self::default() }
     }
 
-    /// When it started, if that is known. An unknown time sorts as the oldest.
+    /// When it started, if that is known.
     pub fn known_start(&self) -> Option<i64> {
         (!self.undated).then_some(self.started)
     }
@@ -176,7 +176,7 @@ impl Catalog {
             });
         }
         runs.sort_by_cached_key(|Listed { run, .. }| {
-            (std::cmp::Reverse(run.known_start()), run.row)
+            (run.undated, std::cmp::Reverse(run.started), run.row)
         });
         Ok(runs)
     }

@@ -35,7 +35,7 @@ fn a_command_reads_without_colour_codes_and_its_error_is_said_once() {
         {"role": "tool", "tool_call_id": "b", "content": "no script", "status": "error"},
     ]));
     let mut tui = Tui::sized(&log.0, &["log"], 160, 50);
-    tui.sees("no script").command("2").sees("two failed").sees("more lines").sees("sh  arguments");
+    tui.sees("no script").command("2").sees("two failed").sees("more lines").sees("$ first line");
     tui.command("4").sees("step 4/4").loses("two failed").sees("▾ result");
     assert_eq!(tui.screen().matches("│   no script").count(), 1, "{}", tui.screen());
     tui.quit();

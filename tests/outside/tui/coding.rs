@@ -9,7 +9,8 @@ use crate::support::Sandbox;
 /// Step 3 is the call.
 fn showing(name: &str, arguments: Value, result: &str) -> (Sandbox, Tui) {
     let arguments = arguments.as_str().map_or(arguments.to_string(), String::from);
-    let call = json!({"id": "c", "type": "function", "function": {"name": name, "arguments": arguments}});
+    let call =
+        json!({"id": "c", "type": "function", "function": {"name": name, "arguments": arguments}});
     let log = json!({"messages": [
         {"role": "user", "content": "Fix it."},
         {"role": "assistant", "tool_calls": [call]},
@@ -26,7 +27,8 @@ fn showing(name: &str, arguments: Value, result: &str) -> (Sandbox, Tui) {
 fn colour_of(tui: &Tui, text: &str) -> Option<Color> {
     tui.with_screen(|screen| {
         let rows = screen.rows(0, screen.size().1).enumerate();
-        let places = rows.filter_map(|(row, line)| Some((row, line[..line.rfind(text)?].chars().count())));
+        let places =
+            rows.filter_map(|(row, line)| Some((row, line[..line.rfind(text)?].chars().count())));
         let (row, column) = places.last()?;
         Some(screen.cell(row as u16, column as u16)?.fgcolor())
     })
@@ -38,7 +40,10 @@ fn an_edit_and_a_patch_are_diffs_under_the_files_name() {
     let patch = "*** Begin Patch\n*** Update File: src/till.py\n@@\n def total():\n-    return cents\n+    return dollars\n*** End Patch";
     for (name, arguments) in [("Edit", edit), ("apply_patch", patch.into())] {
         let (_sandbox, mut tui) = showing(name, arguments, "Updated.");
-        tui.sees("till.py  src/").sees("src/till.py +1 -1").sees("-     return cents").sees("+     return dollars");
+        tui.sees("till.py  src/")
+            .sees("src/till.py +1 -1")
+            .sees("-     return cents")
+            .sees("+     return dollars");
         let colours = ["return cents", "return dollars", "def total"].map(|it| colour_of(&tui, it));
         assert!(colours[0] != colours[1] && colours[1] != colours[2], "{colours:?}");
         assert!(!tui.screen().contains("Begin Patch") && !tui.screen().contains("not applied"));
@@ -49,7 +54,8 @@ fn an_edit_and_a_patch_are_diffs_under_the_files_name() {
 #[test]
 fn a_refused_edit_says_so() {
     let edit = json!({"path": "a.py", "old_str": "x", "new_str": "y"});
-    let (_sandbox, mut tui) = showing("str_replace_editor", edit, "ERROR:\nNo replacement was performed");
+    let (_sandbox, mut tui) =
+        showing("str_replace_editor", edit, "ERROR:\nNo replacement was performed");
     tui.sees("not applied").quit();
 }
 

@@ -86,7 +86,10 @@ fn output_has_colour_only_on_a_terminal_that_wants_it_and_none_from_the_trace() 
     };
     for command in commands {
         let coloured = on_terminal(&sandbox, command);
-        assert!(coloured.contains("\x1b[3") && !coloured.contains("\x1b[45m"), "{command:?}: {coloured}");
+        assert!(
+            coloured.contains("\x1b[3") && !coloured.contains("\x1b[45m"),
+            "{command:?}: {coloured}"
+        );
         assert!(!sandbox.run(command).text().contains('\x1b'), "{command:?}");
     }
     sandbox.set("NO_COLOR", "1");
