@@ -97,17 +97,17 @@ fn line_start(text: &str, offset: usize) -> usize {
     memchr::memrchr(b'\n', &text.as_bytes()[from..offset]).map_or(from, |at| from + at + 1)
 }
 
-/// How far a wrapped row hangs: past its line's indentation, and past a bullet or a number.
+/// How far a wrapped row hangs: past its line's indentation, and past a bullet, a number or the
+/// sign of a diff, with the indentation that follows that.
 fn hanging(line: &str) -> usize {
     let content = line.trim_start_matches(' ');
-    let digits = content.bytes().take(3).take_while(u8::is_ascii_digit).count();
-    let marker = if content.starts_with("• ") || content.starts_with("│ ") {
-        2
-    } else if digits > 0 && content[digits..].starts_with(". ") {
-        digits + 2
-    } else {
-        0
-    };
+    let digits = content.bytes().take(6).take_while(u8::is_ascii_digit).count();
+    let markers: &[_] =
+        if digits > 0 { &[". ", "→"] } else { &["• ", "│ ", "+ ", "- ", "$ "] };
+    let marked = markers.iter().find_map(|it| Some((it, content[digits..].strip_prefix(it)?)));
+    let marker = marked.map_or(0, |(marker, rest)| {
+        digits + marker.width() + rest.len() - rest.trim_start_matches(' ').len()
+    });
     line.len() - content.len() + marker
 }
 
