@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 @dataclass
 class Call:
     name: str
-    arguments: dict
+    arguments: dict | str  # text for a tool that takes no JSON
     id: str = ""
 
 

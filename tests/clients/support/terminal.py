@@ -16,16 +16,16 @@ COLUMNS, ROWS = 120, 34
 
 
 class Terminal:
-    """Runs `retake ARGS` inside a `with` block."""
+    """Runs `retake ARGS`, or another `program`, inside a `with` block."""
 
-    def __init__(self, retake, *args):
+    def __init__(self, retake, *args, program=BINARY):
         self._screen = pyte.Screen(COLUMNS, ROWS)
         self._stream = pyte.ByteStream(self._screen)
         self._ours, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
         self._screen.write_process_input = self.type
         self._process = subprocess.Popen(
-            [BINARY, *args],
+            [program, *args],
             cwd=retake.cwd,
             env=retake.env | {"TERM": "xterm-256color"},
             preexec_fn=lambda: os.login_tty(theirs),

@@ -21,13 +21,23 @@ def read(body, held):
         if item.get("type") == "function_call":
             call = Call(item["name"], json.loads(item["arguments"]), item["call_id"])
             messages.append(Message("assistant", calls=[call]))
-        elif item.get("type") == "function_call_output":
+        elif item.get("type") == "custom_tool_call":
+            call = Call(item["name"], item["input"], item["call_id"])
+            messages.append(Message("assistant", calls=[call]))
+        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             messages.append(Message("tool", text_of(item["output"])))
         elif item.get("role") in ("system", "developer"):
             system.append(text_of(item["content"]))
         elif "role" in item:
             messages.append(Message(item["role"], text_of(item["content"])))
     return "\n".join(system), messages, [tool.get("name") for tool in body.get("tools") or []]
+
+
+def _call_item(call):
+    item = {"id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
+    if isinstance(call.arguments, str):
+        return {"type": "custom_tool_call"} | item | {"input": call.arguments}
+    return {"type": "function_call"} | item | {"arguments": json.dumps(call.arguments)}
 
 
 def answer(request, reply, tag, held):
@@ -37,16 +47,7 @@ def answer(request, reply, tag, held):
         output.append(
             {"type": "message", "id": f"msg_{tag}", "role": "assistant", "content": [part]}
         )
-    output += [
-        {
-            "type": "function_call",
-            "id": f"fc_{call.id}",
-            "call_id": call.id,
-            "name": call.name,
-            "arguments": json.dumps(call.arguments),
-        }
-        for call in reply.calls
-    ]
+    output += map(_call_item, reply.calls)
     output = [item | {"status": "completed"} for item in output]
     held.update({item["id"]: item for item in output})
     held[f"resp_{tag}"] = history(request.body, held) + output
@@ -92,7 +93,7 @@ def _happenings(response):
                 yield "output_text.delta", place | {"delta": piece, "logprobs": []}
             yield "output_text.done", place | {"text": part["text"], "logprobs": []}
             yield "content_part.done", place | {"part": part}
-        else:
+        elif item["type"] == "function_call":
             for piece in pieces(item["arguments"]):
                 yield "function_call_arguments.delta", place | {"delta": piece}
             whole = {"name": item["name"], "arguments": item["arguments"]}
