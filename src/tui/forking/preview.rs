@@ -83,7 +83,8 @@ fn amend(app: &mut App, change: impl FnOnce(&mut ForkOptions)) -> Result<()> {
                 }
                 Err(error) => {
                     let hint = error.hint.clone().map(|hint| ("try", hint));
-                    Facts::new([("error", error.message.clone())].into_iter().chain(hint))
+                    let failure = [("error", error.message.clone())].into_iter().chain(hint);
+                    Facts::new(changed.into_iter().chain(failure))
                 }
             };
             preview.plan = plan.ok();

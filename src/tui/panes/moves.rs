@@ -26,7 +26,7 @@ pub const FEATURE: Feature = Feature {
             .footer("sort", 89)
             .when(in_overview),
         in_pane!("fold", &["space"], "Fold or unfold")
-            .footer("fold", 55)
+            .footer("fold", 64)
             .when(|app| in_detail(app) || in_overview(app)),
         in_pane!("fold-all", &["z"], "Fold or unfold all"),
         in_pane!("enter", &["enter"], "Go into the step, or follow a link")
@@ -74,7 +74,7 @@ pub const VIEW: Feature = Feature {
             app.say(if is_exact { "Texts are exact" } else { "JSON and Markdown are laid out" });
             Ok(())
         })
-        .footer("exact", 45)
+        .footer("exact", 59)
         .when(|app| in_detail(app) && app.panes.detail.view.has_layout()),
         Action::new("zoom", &["+"], "Fill the screen with this pane, or stop", |app, _| {
             app.panes.zoomed ^= true;

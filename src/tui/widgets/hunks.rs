@@ -103,7 +103,7 @@ pub fn by_character(old: &str, new: &str) -> Vec<Hunk> {
 
 /// Where `offset` of `old` is in `new`. From within a change it goes to the end of that change.
 pub fn carry(old: &str, new: &str, offset: usize) -> usize {
-    let hunks = by_character(old, new);
+    let hunks = if old == new { Vec::new() } else { by_character(old, new) };
     match hunks.iter().rfind(|hunk| hunk.old.start <= offset) {
         Some(hunk) => hunk.new.end + offset.saturating_sub(hunk.old.end),
         None => offset,

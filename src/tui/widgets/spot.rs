@@ -31,6 +31,9 @@ impl Spot {
     /// codes, or be a diff of it. `None` if the place is in doubt.
     pub fn offset_in(&self, text: &str) -> Option<usize> {
         let read = &self.text.shown;
+        if read == text {
+            return Some(self.offset);
+        }
         let mut copies = memchr::memmem::find_iter(text.as_bytes(), read);
         if let (Some(start), None) = (copies.next(), copies.next()) {
             return Some(start + self.offset);

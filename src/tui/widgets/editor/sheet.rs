@@ -2,6 +2,8 @@
 
 use crossterm::event::{KeyCode, KeyModifiers};
 
+use ratatui::layout::Position;
+
 use super::buffer::Buffer;
 use super::motions::{self, letters_apart, line_end, line_start};
 use super::viewport::Viewport;
@@ -19,6 +21,8 @@ pub struct Sheet {
     pub indents: bool,
     /// The column that moves up and down keep to, and where the last of them left the caret.
     goal: Option<(usize, usize)>,
+    /// Where the last input clicked, if it did. A second click there selects a word.
+    last_click: Option<Position>,
 }
 
 impl Sheet {
@@ -92,15 +96,16 @@ impl Sheet {
         })
     }
 
-    /// Handles the mouse and the keys that move. False if it was neither.
-    pub fn navigate(&mut self, input: &Input) -> bool {
+    /// Handles the mouse and the keys that move.
+    fn navigate(&mut self, input: &Input) {
         let text = self.buffer.text();
+        let last_click = std::mem::replace(&mut self.last_click, input.click());
         if let Some(turn) = input.wheel() {
             self.viewport.scroll(text, turn * 3);
             self.viewport.is_scrolled = true;
         } else if let Some(at) = input.click().filter(|at| self.viewport.holds_row(*at)) {
             let offset = self.viewport.offset_under(text, at);
-            if offset == self.buffer.caret() && self.buffer.anchor.is_none() {
+            if last_click == Some(at) && offset == self.buffer.caret() {
                 self.buffer.select(motions::word_around(text, offset, letters_apart));
             } else {
                 self.buffer.move_to(offset, false);
@@ -115,10 +120,7 @@ impl Sheet {
                 input.event.as_key_event().filter(|key| !matches!(key.code, KeyCode::Char(_)));
             let selecting = key.is_some_and(|key| key.modifiers.contains(KeyModifiers::SHIFT));
             self.buffer.move_to(offset, selecting);
-        } else {
-            return false;
         }
-        true
     }
 
     pub fn input(&mut self, input: &Input) {

@@ -171,6 +171,17 @@ fn the_exact_text_keeps_the_edit_and_the_caret() {
 }
 
 #[test]
+fn a_line_of_context_takes_one_row() {
+    let mut desk = desk("");
+    let editor = Editor::new("Answer", "the body", |_, _| Ok(()));
+    editor.context(vec![Item::text("Nothing is sent.")]).open(&mut desk.app, false).unwrap();
+    desk.size = (80, 24);
+    let screen = desk.screen();
+    let row = |text| screen.lines().position(|line| line.contains(text)).unwrap();
+    assert_eq!(row("the body"), row("Nothing is sent.") + 2, "{screen}");
+}
+
+#[test]
 fn vim_keys_do_what_vim_does() {
     // Opening steps back onto the character before the `|`.
     for (before, keys, after) in [

@@ -3,10 +3,11 @@
 use super::spelling::unescape;
 use super::tokens::{BLOCK_QUOTES, INDENT, Kind, NESTED_START, Token, Tokens, tokens};
 use super::{DEEPEST_NESTING, is_structured};
+use crate::tui::widgets::lines::line_start;
 use crate::tui::widgets::mapped::{Mapped, Origin};
 
-/// A list or object this short stays on one line.
-const INLINE: usize = 56;
+/// A list or object stays on one line if it ends by this column, so that it seldom wraps.
+const INLINE: usize = 60;
 pub const DEEPEST_INDENT: usize = 40;
 
 pub fn lay_out(json: &str) -> Mapped {
@@ -19,8 +20,8 @@ pub fn pretty(json: &str, unfold: bool) -> String {
 }
 
 /// Whether the list or object that `rest` is inside of ends soon, with nothing nested in it.
-fn is_short(rest: Tokens) -> bool {
-    let mut length = 0;
+fn is_short(rest: Tokens, written: &str) -> bool {
+    let mut length = written.len() - line_start(written, written.len());
     for token in rest {
         length += token.text.len() + usize::from(token.text.len() == 1);
         match token.kind {
@@ -74,7 +75,7 @@ impl Layout {
             }
             self.out.copy(json, token.range());
             match token.kind {
-                Kind::Open if is_short(rest.clone()) => inline = true,
+                Kind::Open if is_short(rest.clone(), &self.out.text) => inline = true,
                 Kind::Open => {
                     self.depth += 1;
                     self.new_line();

@@ -62,7 +62,8 @@ impl Table {
             let column = self.rows.iter().filter_map(|(_, cells)| cells.get(widths.len()));
             match column.map(|cell| cell.width).max() {
                 Some(width) if used + width <= WIDEST => widths.push(width),
-                Some(_) => return [widths, vec![0]].concat(),
+                // The head's rule goes on over the columns that are not.
+                Some(_) => return [widths, vec![WIDEST.saturating_sub(used)]].concat(),
                 None => return widths,
             }
             used += widths[widths.len() - 1] + BAR.width();

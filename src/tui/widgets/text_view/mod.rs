@@ -321,6 +321,7 @@ impl TextView {
             "right" => self.right(),
             "fold" | "enter" => self.toggle(),
             "fold-all" => self.toggle_all(),
+            "exact" => _ = self.toggle_exact(),
             "select" => self.toggle_anchor(),
             "scroll-down" => self.scroll(MARGIN),
             "scroll-up" => self.scroll(-MARGIN),
