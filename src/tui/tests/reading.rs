@@ -1,7 +1,7 @@
 //! Folded JSON and rendered Markdown, and what the keys do on them.
 
 use super::{Draft, Screen};
-use crate::trace::{Kind, Step};
+use crate::trace::{Kind, Message, Reply, Role, Step};
 
 fn result(text: &str) -> Screen {
     let mut draft = Draft::new();
@@ -75,4 +75,27 @@ fn the_caret_is_placed_in_a_wrapped_line_with_colour_codes() {
         edited,
         format!("\x1b[31mFAIL\x1b[0m {}again| {}", "again ".repeat(29), "again ".repeat(10))
     );
+}
+
+#[test]
+fn no_key_on_folded_or_rendered_text_causes_a_panic() {
+    let markdown =
+        "# Tïtle\n\n| a | **日本** |\n|-|-|\n| `x` | [e](é) |\n\n```py\nx = 'e'\n```\n".repeat(4);
+    let json = format!("[{ORDERS},{ORDERS},{}]", serde_json::Value::from(ORDERS));
+    let mut random = fastrand::Rng::with_seed(8);
+    let keys: Vec<_> = "jjjjkkhhlll  zzVvgGnNe".chars().collect();
+    for text in [markdown, json] {
+        // In a model's context, a long text is clipped.
+        let mut draft = Draft::new();
+        let messages = [Message::plain(Role::User, &text)];
+        draft.call(Step::new(Kind::Model, "small-1", "main"), &messages, Reply::default());
+        let mut screen = draft.open();
+        screen.size = (44, 12);
+        screen.keys("2/e\r");
+        for _ in 0..200 {
+            screen.keys(&keys[random.usize(..keys.len())].to_string());
+            screen.app.selection().unwrap();
+            screen.app.layers.clear();
+        }
+    }
 }
