@@ -70,7 +70,7 @@ fn refined(hunk: &Hunk, old: &str, new: &str, ends: fn(char) -> bool) -> Vec<Hun
         let (mut starts, mut hashes) = (vec![range.start], Vec::new());
         for piece in text[range.clone()].split_inclusive(ends) {
             starts.push(starts[hashes.len()] + piece.len());
-            hashes.push(hash(&piece));
+            hashes.push(hash(piece));
         }
         (starts, hashes)
     };

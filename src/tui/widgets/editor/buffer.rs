@@ -117,7 +117,8 @@ impl Buffer {
             return;
         }
         let is_held = self.held_from.is_some_and(|from| self.done.len() > from);
-        if !is_held && !(joins && stroke == self.last_stroke) {
+        let goes_on = joins && stroke == self.last_stroke;
+        if !is_held && !goes_on {
             self.done.push(Change { edits: Vec::new(), caret_before: self.caret, clears: false });
         }
         if let Some(change) = self.done.last_mut() {

@@ -109,10 +109,10 @@ impl<'a> Marks<'a> {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(about))) => {
                 self.fenced(start..range.start + text.trim_end().len(), &about);
             }
-            Event::Start(Tag::Item) if !self.may_be_diff => {
-                if self.source[start..].starts_with(['-', '*']) {
-                    self.draw(start..start + 1, "•");
-                }
+            Event::Start(Tag::Item)
+                if !self.may_be_diff && self.source[start..].starts_with(['-', '*']) =>
+            {
+                self.draw(start..start + 1, "•");
             }
             Event::Start(Tag::BlockQuote(_)) if range.start >= self.quoted_to => self.quote(range),
             Event::Start(Tag::Link { link_type: LinkType::Inline, .. }) => self.link(range),
