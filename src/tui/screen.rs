@@ -1,5 +1,7 @@
 //! One frame: the panes, the footer, the layers above them, and a last pass that makes it safe.
 
+use std::any::Any;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Margin;
 
@@ -33,7 +35,9 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
 fn draw_footer(frame: &mut Frame, area: Rect, app: &App) {
     frame.buffer_mut().set_style(area, theme().bar);
     let area = area.inner(Margin::new(1, 0));
-    let mut status = find::status(app);
+    // The editor has a search of its own, and needs the room for its keys.
+    let is_editing = app.layers.iter().flatten().any(|layer| (&**layer as &dyn Any).is::<Editor>());
+    let mut status = if is_editing { Line::default() } else { find::status(app) };
     if let Some(job) = app.jobs.shown().next_back() {
         status = Line::default();
         let doing = if job.cancel.is_cancelled() { "cancelling" } else { &job.progress };

@@ -47,6 +47,7 @@ fn a_field_of_the_200th_record_is_changed_from_a_search() {
     let sandbox = Sandbox::new();
     let (mut tui, mock) = on_result(&sandbox, &flights(3));
     tui.type_text("/HAT200\r").sees("match 1 of").press("e").sees("flights[199].id");
+    tui.sees("Ctrl-y redo").loses("match 1 of");
     tui.press("down left").type_text("1").press("ctrl-s").sees("flights[199].seats: 3 → 31");
     // An edit that waits is taken up again where it was left.
     tui.press("esc esc e").sees("Edit the result").type_text("4").press("ctrl-s").sees("3 → 314");
