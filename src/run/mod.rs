@@ -29,8 +29,8 @@ mod setup;
 pub use control::{Console, Control, Event, Held, Pause, Release, Resume, Warning};
 pub use divergence::Divergence;
 pub use files::{
-    CarriedFiles, ChangedFile, FileHistory, Site, changed_files, check_out, is_storable,
-    strongest_wall, text_at_start, tracked, whole_patch,
+    CarriedFiles, ChangedFile, FileHistory, Site, changed_files, check_out, has_recorded_files,
+    is_storable, strongest_wall, summarize_files, text_at_start, tracked, whole_patch,
 };
 pub use matching::{NoiseRule, learn_noise};
 pub use net::live::Asker;

@@ -280,11 +280,13 @@ impl Copier<'_> {
     }
 
     fn annotation(&mut self, old: &Annotation) {
-        // A note on a shared step follows it into a fork that is copied without its parent.
+        // A note on a shared step follows it into a fork that is copied without its parent, and
+        // outlives the branch on which it was written.
+        let is_orphaned = self.trace.branch(old.branch).is_some_and(|branch| branch.deleted);
         let heir = || {
             let holds = |id: &&BranchId| {
                 old.step.is_some_and(|step| self.trace.timeline(**id).number_of(step).is_some())
-                    && self.trace.ancestry(**id).any(|ancestor| ancestor.id == old.branch)
+                    && (is_orphaned || self.trace.ancestry(**id).any(|it| it.id == old.branch))
             };
             self.branches.get(self.branches.keys().filter(holds).min()?)
         };

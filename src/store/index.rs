@@ -30,6 +30,7 @@ pub struct SegmentEntry {
 pub struct Index {
     pub segments: BTreeMap<u32, Vec<SegmentEntry>>,
     pub branches: Vec<Branch>,
+    pub deleted: BTreeMap<BranchId, Branch>,
     positions: BTreeMap<BranchId, usize>,
     names: HashSet<String>,
     /// How many steps the summaries so far have declared or placed.
@@ -102,6 +103,17 @@ impl Index {
             }
         }
         derived.iter().for_each(|summary| self.note_contents(summary));
+        self.set_deleted_aside();
+    }
+
+    /// All at once, since each removal moves the branches after it.
+    fn set_deleted_aside(&mut self) {
+        let before = self.deleted.len();
+        let deleted = self.branches.extract_if(.., |branch| branch.deleted);
+        self.deleted.extend(deleted.map(|branch| (branch.id, branch)));
+        if self.deleted.len() > before {
+            self.positions = self.branches.iter().map(|branch| branch.id).zip(0..).collect();
+        }
     }
 
     fn absorb(&mut self, frame: &Frame, plain: &[u8]) {
@@ -171,12 +183,17 @@ impl Index {
         }
         if let Some((id, mut update)) = meta.update
             && let Some(&position) = self.positions.get(&id)
+            && !self.branches[position].deleted
         {
             if let Some(name) = update.name.take() {
                 self.names.remove(&self.branches[position].name);
                 update.name = Some(self.take_name(name, id));
             }
-            update.apply(&mut self.branches[position]);
+            let branch = &mut self.branches[position];
+            update.apply(branch);
+            if branch.deleted {
+                self.names.remove(&branch.name);
+            }
         }
     }
 
@@ -197,7 +214,10 @@ impl Index {
     }
 
     pub fn branch(&self, id: BranchId) -> Option<&Branch> {
-        self.branches.get(*self.positions.get(&id)?)
+        match self.positions.get(&id) {
+            Some(position) => self.branches.get(*position),
+            None => self.deleted.get(&id),
+        }
     }
 
     /// The segment of `writer` that holds the `seq`th of what `count` counts.

@@ -12,6 +12,7 @@ mod compose;
 mod copy;
 mod cut;
 mod decoded;
+mod deletion;
 mod delta;
 mod file;
 mod frame;
@@ -41,6 +42,7 @@ mod writer;
 
 pub use copy::{Content, Filter, Loss, Unchanged, copy, copy_to_file};
 pub use cut::Place;
+pub use deletion::Deletion;
 pub use file::{is_encrypted, is_trace, needs_passphrase, sibling};
 pub use reader::Trace;
 pub use record::BranchUpdate;

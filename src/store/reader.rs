@@ -152,11 +152,12 @@ impl Trace {
             .hint(self.repair_hint())
     }
 
-    /// In the order they were made, hidden ones included. A parent comes before its forks.
+    /// In the order they were made, with hidden ones and without deleted ones. A parent comes before its forks.
     pub fn branches(&self) -> &[Branch] {
         &self.index.branches
     }
 
+    /// It finds a deleted one too, as a note or a fork may still refer to that.
     pub fn branch(&self, id: BranchId) -> Option<&Branch> {
         self.index.branch(id)
     }
@@ -248,7 +249,7 @@ impl Trace {
     /// How many of the stored steps have a number on some branch.
     pub fn step_count(&self) -> usize {
         let mut effects = foldhash::HashSet::default();
-        for branch in self.branches() {
+        for branch in self.branches().iter().chain(self.index.deleted.values()) {
             effects.extend(self.effects(branch.id).iter().map(|(_, id)| id));
         }
         self.all_steps().len().saturating_sub(effects.len())

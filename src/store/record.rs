@@ -157,6 +157,8 @@ pub struct BranchUpdate {
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hidden: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deleted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -171,6 +173,7 @@ impl BranchUpdate {
     pub(super) fn apply(self, branch: &mut Branch) {
         branch.name = self.name.unwrap_or(std::mem::take(&mut branch.name));
         branch.hidden = self.hidden.unwrap_or(branch.hidden);
+        branch.deleted |= self.deleted;
         branch.ending = self.ending.or(branch.ending.take());
         branch.task = self.task.or(branch.task.take());
         branch.passed = self.passed.or(branch.passed);

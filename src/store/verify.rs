@@ -68,6 +68,8 @@ pub struct Unsealed {
     pub notes: usize,
     /// Sealed branches whose name or other details have changed, by their sealed names.
     pub updated: Vec<String>,
+    /// Sealed branches that have been deleted, by their sealed names.
+    pub deleted: Vec<String>,
 }
 
 impl Expected {
@@ -189,6 +191,8 @@ fn unsealed(prefix: &Trace, whole: &Trace) -> Unsealed {
             Some(_) => {}
         }
     }
+    let gone = prefix.branches().iter().filter(|it| whole.index.deleted.contains_key(&it.id));
+    later.deleted = gone.map(|branch| branch.name.clone()).collect();
     later
 }
 
@@ -246,12 +250,13 @@ impl Verified {
         } else if self.ok {
             rows.push(("sealed", "nothing, so a careful forgery would not show".into()));
         }
-        let Unsealed { branches, notes, updated } = &self.unsealed;
+        let Unsealed { branches, notes, updated, deleted } = &self.unsealed;
         let (cut, torn) = (&self.unfinished, plural(self.recoveries, "torn frame"));
         let remarks = [
             ("unsealed", branches.len(), format!("later branches: {}", quoted(branches))),
             ("unsealed", *notes, format!("later notes, tags and verdicts: {notes}")),
             ("unsealed", updated.len(), format!("new names or details of {}", quoted(updated))),
+            ("unsealed", deleted.len(), format!("the deletion of {}", quoted(deleted))),
             ("warning", cut.len(), format!("no recorded end, as after a crash: {}", quoted(cut))),
             ("warning", self.recoveries, format!("{torn} from a crash or a full disk")),
         ];

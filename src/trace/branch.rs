@@ -35,6 +35,9 @@ pub struct Branch {
     pub experiment: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub hidden: bool,
+    /// It is in no list, and its name is free. Only its id still finds it.
+    #[serde(skip)]
+    pub deleted: bool,
     /// Absent while it runs, and after a crash.
     #[serde(skip_serializing_if = "is_default")]
     pub ending: Option<Ending>,

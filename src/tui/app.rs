@@ -180,6 +180,7 @@ impl App {
         let place = places::recall(&trace);
         let left = place.as_ref().filter(|_| branch.is_none() && step.is_none());
         let left = left.and_then(|place| Some((trace.branch(place.branch)?, place.step)));
+        let left = left.filter(|(branch, _)| !branch.deleted);
         let is_new = left.is_none() && branch.is_none();
         let (picked, first) = left.unwrap_or((named, 1));
         let picked = picked.clone();

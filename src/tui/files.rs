@@ -4,13 +4,18 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use super::jobs::Job;
 use super::kit::*;
+use crate::analysis::file_edits::made_by;
+use crate::analysis::overview::{FileSummary, Files};
 use crate::base::lock;
-use crate::run::{ChangedFile, Control, Event, changed_files, check_out, whole_patch};
+use crate::run::{
+    ChangedFile, Control, Event, changed_files, check_out, has_recorded_files, whole_patch,
+};
 
 pub const FEATURE: Feature = Feature {
     actions: &[
-        Action::new("files", &[], "The files that this branch changed", list),
+        Action::new("files", &["6"], "The files that this branch changed, with their diffs", list),
         Action::new("patch", &[], "Save those changes as a patch", save_patch).argument("FILE"),
         Action::new("checkout", &[], "Write the folder as it was after this step", checkout)
             .argument("DIR"),
@@ -18,27 +23,79 @@ pub const FEATURE: Feature = Feature {
     ..Feature::titled("Files")
 };
 
-fn item(file: ChangedFile) -> Item {
-    let title = vec![dim(format!("{:9}", file.change)), span(&file.path, theme().state)];
-    let mut item = Item::heading(title).aside(dim(file.describe()));
+/// The lines added and removed, in columns.
+pub fn line_counts(file: &FileSummary) -> [Span<'static>; 2] {
+    let count =
+        |sign, lines: usize| if lines > 0 { format!("{sign}{lines}") } else { String::new() };
+    [
+        span(format!("{:>5}", count('+', file.lines_added)), theme().added),
+        span(format!("{:>6}", count('-', file.lines_removed)), theme().removed),
+    ]
+}
+
+fn heading(change: &str, path: &str) -> Item {
+    Item::heading(vec![dim(format!("{change:9}")), span(path, theme().title)])
+}
+
+fn recorded(file: ChangedFile, is_open: bool) -> Item {
+    let mut item = heading(file.change, &file.path).aside(dim(file.describe()));
     if let Some(step) = file.steps.last() {
         item = item.link(Link::Step(*step));
     }
-    item.children(file.patch.map(|patch| Item::code(patch, "diff")))
+    item.children(file.patch.map(|patch| Item::code(patch, "diff"))).open(is_open)
+}
+
+/// Each edit of a file, under its step.
+fn edits(at: &Selection, file: &FileSummary) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for &number in &file.steps {
+        let step = at.trace.step_at(&at.branch, number)?;
+        let own = made_by(&at.trace, &step)?.into_iter().filter(|edit| edit.path == file.path);
+        let diffs = own.flat_map(|edit| edit.hunks).map(|hunk| Item::diff(&hunk.old, &hunk.new));
+        let title = vec![dim(format!("step {number} ")), span(&step.name, theme().tool)];
+        items.push(Item::heading(title).link(Link::Step(number)).children(diffs));
+    }
+    Ok(items)
+}
+
+fn edited(at: &Selection, files: &Files, file: &FileSummary, is_open: bool) -> Result<Item> {
+    let item = heading(file.change, files.name(file)).aside(line_counts(file).to_vec());
+    if is_open {
+        return Ok(item.children(edits(at, file)?));
+    }
+    let (at, file) = (at.clone(), file.clone());
+    Ok(item.lazy(move || edits(&at, &file)))
+}
+
+/// The title and the files. Those that the selected step changed are unfolded, or else a lone file.
+fn listing(at: &Selection, job: &Job) -> Result<(String, Vec<Item>)> {
+    let is_open = |steps: &[usize], files: usize| files == 1 || steps.contains(&at.number);
+    if has_recorded_files(&at.trace, &at.branch)? {
+        let (files, mut items) = (changed_files(&at.trace, &at.branch, false)?, Vec::new());
+        let count = files.len();
+        for file in files {
+            let is_open = is_open(&file.steps, count);
+            items.push(recorded(file, is_open));
+        }
+        return Ok((format!("Files that {} changed", at.branch.name), items));
+    }
+    let files = Files::edited(&at.trace, at.branch.id, &job.cancel)?;
+    let item =
+        |file: &FileSummary| edited(at, &files, file, is_open(&file.steps, files.files.len()));
+    let place = if files.folder().is_empty() { "" } else { " in " };
+    let title = format!("Files that tools edited{place}{}", files.folder());
+    Ok((title, files.files.iter().map(item).collect::<Result<_>>()?))
 }
 
 fn list(app: &mut App, _: &str) -> Result<()> {
-    let Selection { trace, branch, .. } = app.selection()?;
-    let title = format!("Files that {} changed", branch.name);
+    let at = app.selection()?;
     app.spawn(
         "reading the files",
-        move |_| changed_files(&trace, &branch, false),
-        |app, files| {
-            match files.is_empty() {
-                true => app.say("This branch changed no file"),
-                false => {
-                    app.push(Viewer::full_screen(title, files.into_iter().map(item).collect()))
-                }
+        move |job| listing(&at, job),
+        |app, (title, items)| {
+            match items.is_empty() {
+                true => app.say("This branch changed no file, as far as the trace shows"),
+                false => app.push(Viewer::full_screen(title, items)),
             }
             Ok(())
         },

@@ -22,7 +22,8 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     }
     let body = Rect { height: screen.height - 1, ..screen };
     let body = hints::draw(frame, body, app);
-    panes::draw(frame, body, app);
+    let for_panes = find::room_for_panes(body, app);
+    panes::draw(frame, for_panes, app);
     draw_footer(frame, Rect { y: body.bottom(), height: 1, ..screen }, app);
     let mut layers = std::mem::take(&mut app.layers);
     layers.iter_mut().flatten().for_each(|layer| layer.draw(frame, body, app));

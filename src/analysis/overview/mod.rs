@@ -2,10 +2,12 @@
 
 mod episodes;
 mod figures;
+mod files;
 mod spending;
 mod story;
 
 pub use self::episodes::{Episode, episode_count, episodes};
 pub use self::figures::Column;
+pub use self::files::{FileSummary, Files};
 pub use self::spending::{Grouping, Share, Spending};
 pub use self::story::{Said, Story};

@@ -154,8 +154,10 @@ impl Spending {
             if let Some((_, _, turn)) = turns.last_mut() {
                 turn.add(&step, charge);
             }
-            let agent = agents.place_of(&step.agent, number);
-            agents.sum(agent).add(&step, charge);
+            if step.kind != Kind::User {
+                let agent = agents.place_of(&step.agent, number);
+                agents.sum(agent).add(&step, charge);
+            }
             tools.add(number, &step, charge);
             if is_call(&step) {
                 is_answered = true;

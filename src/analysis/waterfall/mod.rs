@@ -54,7 +54,8 @@ pub struct Waterfall {
 
 impl Waterfall {
     pub fn of(trace: &Trace, branch: BranchId, cancel: &Cancel) -> Result<Self> {
-        let (mut timed, mut parents, mut untimed_calls) = (Vec::new(), HashSet::default(), 0);
+        let (mut timed, mut parents, mut untimed_calls) =
+            (Vec::<(i64, Bar)>::new(), HashSet::default(), 0);
         let mut lanes = HashMap::<String, usize>::default();
         for (number, step) in trace.steps(&trace.timeline(branch)) {
             cancel.check()?;
@@ -77,6 +78,12 @@ impl Waterfall {
                 parent: step.parent,
                 ..Bar::default()
             };
+            // A recording dates the user's words by the request that brought them, a moment late.
+            if let Some((said, Bar { kind: Kind::User, lane, .. })) = timed.last_mut()
+                && (*lane, bar.kind) == (bar.lane, Kind::Model)
+            {
+                *said = started.min(*said);
+            }
             timed.push((started, bar));
         }
         timed.sort_by_key(|(started, _)| *started);

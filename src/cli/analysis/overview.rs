@@ -6,13 +6,16 @@ use serde::Serialize;
 
 use crate::analysis::findings::{Finding, findings};
 use crate::analysis::notes::verdict_word;
-use crate::analysis::overview::{Column, Grouping, Said, Spending, Story, episode_count, episodes};
+use crate::analysis::overview::{
+    Column, FileSummary, Files, Grouping, Said, Spending, Story, episode_count, episodes,
+};
 use crate::analysis::waterfall::{Overlap, Waterfall};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::cli::{Global, output};
 use crate::protocol::price::Prices;
+use crate::run::summarize_files;
 use crate::store::Trace;
 
 const ROWS: usize = 10;
@@ -40,6 +43,8 @@ struct Overview {
     #[serde(flatten)]
     story: Story,
     findings: Vec<Finding>,
+    #[serde(flatten)]
+    files: Files,
     parallel: Vec<Overlap>,
     #[serde(flatten)]
     spending: Spending,
@@ -58,6 +63,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let overview = Overview {
         story: Story::of(&trace, &branch)?,
         findings: findings(&trace, branch.id, &cancel)?,
+        files: summarize_files(&trace, &branch, &cancel)?,
         branch: branch.name,
         parallel,
         spending,
@@ -75,7 +81,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
 }
 
 fn print(overview: &Overview, most: usize) {
-    let Overview { story, spending, .. } = overview;
+    let Overview { story, spending, files, .. } = overview;
     let quote = |label, said: &Said| {
         (label, format!("step {}: {}", said.step, one_line(&said.text, TEXT_COLUMNS)))
     };
@@ -84,12 +90,24 @@ fn print(overview: &Overview, most: usize) {
     facts.extend(story.last_step.iter().map(|said| quote("last", said)));
     facts.push(("ended", story.outcome()));
     facts.push(("in all", spending.headline().join(", ")));
-    facts.push(("note", spending.gaps().join("; ")));
+    let gaps = spending.gaps().into_iter().chain(files.gap().map(String::from));
+    facts.push(("note", Vec::from_iter(gaps).join("; ")));
     facts.retain(|(_, text)| !text.is_empty());
     output::facts(facts);
 
     let finding = |it: &Finding| vec![it.step.to_string(), it.kind.into(), it.message.clone()];
     print_section("Findings", None, overview.findings.iter().map(finding), most);
+    let file = |it: &FileSummary| {
+        let lines = format!("+{} -{}", it.lines_added, it.lines_removed);
+        let step = it.steps.first().map(ToString::to_string).unwrap_or_default();
+        vec![step, it.change.into(), lines, files.name(it).into()]
+    };
+    let title = if files.folder().is_empty() {
+        "Files".into()
+    } else {
+        format!("Files in {}", files.folder())
+    };
+    print_section(&title, None, files.files.iter().map(file), most);
     let overlap = |it: &Overlap| vec![it.step.to_string(), it.describe()];
     print_section("In parallel", None, overview.parallel.iter().map(overlap), most);
     let columns = Column::filled(std::iter::once(&spending.total));

@@ -24,7 +24,7 @@ pub(super) enum Command {
     Files(files::Files),
     /// Write a run's folder as it was after a step
     Checkout(files::Checkout),
-    /// Rename, hide or show a branch
+    /// Rename, hide or delete a branch
     Branch(branch::Arguments),
 }
 

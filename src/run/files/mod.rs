@@ -14,6 +14,7 @@ mod restore;
 mod scan;
 mod site;
 mod snapshot;
+mod summary;
 mod tracker;
 mod walk;
 
@@ -23,5 +24,6 @@ pub use project::Project;
 pub use restore::{Restorer, TodaysFiles};
 pub use site::{Site, SitePlan, describe_wall, strongest_wall};
 pub use snapshot::{Files, text_at_start};
+pub use summary::{has_recorded_files, summarize_files};
 pub use tracker::{Author, Tracker};
 pub use walk::{is_storable, tracked};

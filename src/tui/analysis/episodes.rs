@@ -3,6 +3,7 @@
 use crate::analysis::notes::verdict_word;
 use crate::analysis::overview::{Column, Episode, episodes};
 use crate::base::text::plural;
+use crate::trace::BranchId;
 use crate::tui::dispatch::EVERYWHERE;
 use crate::tui::kit::*;
 
@@ -35,8 +36,7 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
     app.push(Table { title: "Episodes".into(), ..Table::default() });
     let work = move |job: &crate::tui::jobs::Job| episodes(&trace, &prices, &job.cancel);
     app.spawn_quiet("episodes", work, |app, all| {
-        let session = app.session()?;
-        let root = session.trace.ancestry(session.branch.id).last().map(|root| root.id);
+        let root = open_episode(app);
         let selected = all.iter().position(|episode| Some(episode.id) == root).unwrap_or(0);
         if let Some(table) = app.layer::<Table>() {
             *table = Table::of(all, selected);
@@ -44,6 +44,12 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
         Ok(())
     });
     Ok(())
+}
+
+/// The episode that the main screen shows, or shows a fork of.
+fn open_episode(app: &App) -> Option<BranchId> {
+    let session = app.session().ok()?;
+    session.trace.ancestry(session.branch.id).last().map(|root| root.id)
 }
 
 impl Table {
@@ -168,7 +174,13 @@ impl Layer for Table {
         // A file opens on this table, so the main screen's keys must work from here.
         match input.action.filter(|action| *action != "back" && !EVERYWHERE.contains(action)) {
             Some(action) => {
-                self.open_selected(app)?;
+                if self
+                    .rows
+                    .get(self.list.selected)
+                    .is_some_and(|(_, it)| Some(it.id) != open_episode(app))
+                {
+                    self.open_selected(app)?;
+                }
                 app.attempt(|app| app.run(action, ""));
                 Ok(Flow::Close)
             }

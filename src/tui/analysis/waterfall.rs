@@ -114,7 +114,7 @@ impl View {
         let mut left = Line::from(dim(format!("{:>4} ", bar.step)));
         let agent = &self.waterfall.agents[bar.lane];
         if bar.lane > 0 {
-            left.extend(fit_start(own_name(agent), margin / 4).map(|name| dim(name + " ")));
+            left.push_span(dim(tail(own_name(agent), margin / 4) + " "));
         }
         left.extend(describe(&self.trace.step(bar.id)));
         let took =
@@ -170,15 +170,6 @@ impl View {
 
 fn own_name(agent: &str) -> &str {
     agent.rsplit('/').next().unwrap_or(agent)
-}
-
-/// The end of a name, as that is where the names of sibling agents differ.
-fn fit_start(name: &str, width: usize) -> Option<String> {
-    let extra = name.chars().count().saturating_sub(width);
-    match extra {
-        0 => Some(name.into()),
-        _ => Some(format!("…{}", &name[name.char_indices().nth(extra + 1)?.0..])),
-    }
 }
 
 impl Layer for View {

@@ -1,23 +1,29 @@
 //! Searching and filtering the steps of a branch. Both run in the background, as they are typed.
 
 mod agents;
+mod hits;
 mod jump;
 pub mod places;
 
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
+
+pub use self::hits::room_for_panes;
 use super::jobs::Job;
 use super::kit::*;
 use super::panes::Focus;
 use crate::analysis::query::Query;
-use crate::analysis::search::search;
+use crate::analysis::search::{Hit, search};
 use crate::base::text::plural;
 use crate::store::Trace;
 use crate::trace::BranchId;
 
 /// Hits reach the screen this often.
 const BATCH: Duration = Duration::from_millis(40);
+/// The list of hits quotes so many, and shows the others as the timeline does.
+const MOST_QUOTED: usize = 10_000;
 
 pub const FEATURE: Feature = Feature {
     actions: &[
@@ -30,6 +36,10 @@ pub const FEATURE: Feature = Feature {
             .footer("next", 88)
             .when(|app| app.finder.search.query.is_some()),
         Action::new("previous-match", &["N"], "Previous match", |app, _| next_match(app, false)),
+        Action::new("matches", &["\\"], "List the matches of the search", hits::open)
+            .argument("[QUERY]")
+            .footer("list", 87)
+            .when(|app| app.finder.search.query.is_some()),
         Action::new("filter", &["&"], "Show only the steps that match", |app, text| {
             ask(app, Purpose::Filter, text)
         })
@@ -71,6 +81,8 @@ impl Purpose {
 struct Found {
     query: Option<Query>,
     steps: Vec<usize>,
+    /// The first hits in full, by step.
+    quoted: HashMap<usize, Hit>,
     /// The branch that was read, and the size of the file then.
     covers: Option<(BranchId, u64)>,
     done: bool,
@@ -199,6 +211,7 @@ fn keep_current(app: &mut App, purpose: Purpose) {
     let Some(query) = found.query.clone().filter(|_| found.covers != now) else { return };
     if found.covers.is_none_or(|(read, _)| read != branch) {
         (found.steps, found.done, found.elsewhere) = (Vec::new(), false, None);
+        found.quoted.clear();
     }
     found.covers = now;
     app.spawn_quiet(
@@ -219,13 +232,13 @@ fn keep_current(app: &mut App, purpose: Purpose) {
 /// Posts the hits as they come, and returns why some steps could not be read.
 fn pass(job: &Job, purpose: Purpose, trace: &Trace, id: BranchId, query: &Query) -> Option<Error> {
     let (mut batch, mut sent, mut due) = (Vec::new(), 0, Instant::now());
-    let mut send = |batch: Vec<usize>, done| {
+    let mut send = |batch: Vec<Hit>, done| {
         let first = sent;
         sent += batch.len();
-        job.post(move |app| receive(app, purpose, first, &batch, done));
+        job.post(move |app| receive(app, purpose, first, batch, done));
     };
     let searched = search(trace, Some(id), query, &job.cancel, |hit| {
-        batch.push(hit.step);
+        batch.push(hit);
         if due <= Instant::now() {
             send(std::mem::take(&mut batch), false);
             due = Instant::now() + BATCH;
@@ -255,12 +268,15 @@ fn elsewhere(
 }
 
 /// Takes in the hits from the `first`th on. Those of an earlier pass stay until they are reached.
-fn receive(app: &mut App, purpose: Purpose, first: usize, batch: &[usize], done: bool) {
+fn receive(app: &mut App, purpose: Purpose, first: usize, hits: Vec<Hit>, done: bool) {
     let selected = app.session.as_ref().map(|session| session.number);
     let found = app.finder.of(purpose);
+    let batch = Vec::from_iter(hits.iter().map(|hit| hit.step));
+    let quoted = hits.into_iter().take(MOST_QUOTED.saturating_sub(first));
+    found.quoted.extend(quoted.map(|hit| (hit.step, hit)));
     let reached = found.steps.partition_point(|step| Some(step) <= batch.last()).max(first);
     let end = if done { found.steps.len() } else { reached };
-    found.steps.splice(first..end, batch.iter().copied());
+    found.steps.splice(first..end, batch);
     found.done |= done;
     let Some((origin, _)) = found.origin.filter(|(_, then)| selected == Some(*then)) else {
         return;
@@ -275,11 +291,15 @@ fn receive(app: &mut App, purpose: Purpose, first: usize, batch: &[usize], done:
     }
 }
 
-fn next_match(app: &mut App, forward: bool) -> Result<()> {
-    let Some(query) = app.finder.search.query.clone() else {
+fn searched_for(app: &App) -> Result<Query> {
+    app.finder.search.query.clone().ok_or_else(|| {
         let key = app.keymap.label("search");
-        return Err(Error::new("nothing is being searched for").hint(format!("press {key} first")));
-    };
+        Error::new("nothing is being searched for").hint(format!("press {key} first"))
+    })
+}
+
+fn next_match(app: &mut App, forward: bool) -> Result<()> {
+    let query = searched_for(app)?;
     if app.panes.focus == Focus::Detail && app.detail()?.find_next(forward) {
         return Ok(());
     }

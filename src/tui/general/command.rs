@@ -1,10 +1,11 @@
 //! The `:` prompt, which lists the actions that fit what is typed.
 
+use super::common::COMMON;
 use crate::tui::keymap;
 use crate::tui::kit::*;
 use crate::tui::screen::bottom;
 
-const LISTED: usize = 8;
+const LISTED: usize = COMMON.len();
 
 #[derive(Default)]
 struct CommandLine {
@@ -15,6 +16,11 @@ struct CommandLine {
 pub fn open(app: &mut App, _: &str) -> Result<()> {
     app.push(CommandLine::default());
     Ok(())
+}
+
+/// Its place among the things that people do most.
+fn common(action: &Action) -> Option<usize> {
+    COMMON.iter().position(|(names, _)| names[0] == action.name)
 }
 
 impl CommandLine {
@@ -36,7 +42,10 @@ impl CommandLine {
             tests.iter().position(|fits| *fits)
         };
         let mut all: Vec<_> = keymap::actions().filter(|action| rank(action).is_some()).collect();
-        all.sort_by_key(|action| rank(action));
+        // Once a word is typed, the table's order holds, so that `:d` goes on meaning one thing.
+        let place =
+            |action: &Action| common(action).filter(|_| word.is_empty()).unwrap_or(usize::MAX);
+        all.sort_by_key(|action| (rank(action), place(action)));
         all.retain(|_| word.parse::<usize>().is_err());
         all
     }
@@ -51,10 +60,16 @@ impl Layer for CommandLine {
         if actions.is_empty() {
             return;
         }
+        let is_blank = self.parts().0.is_empty();
         let inside = panel(frame, bottom(area, actions.len().min(LISTED) + 2), "Commands");
         self.list.draw(frame, inside, actions.len(), |index, width| {
             let action = actions[index];
-            let left = vec![format!("{:24} ", action.usage()).into(), dim(action.help)];
+            let help = common(action).map_or(action.help, |place| COMMON[place].1);
+            let mut left = match is_blank {
+                true => spread(format!(":{}", action.name), "", 18),
+                false => spread(action.usage(), "", 34),
+            };
+            left.push_span(dim(format!(" {help}")));
             spread(left, span(app.keymap.labels(action.name).join(", "), theme().accent), width)
         });
     }

@@ -1,5 +1,6 @@
 //! The action table as a help screen.
 
+use super::common::COMMON;
 use crate::analysis::query::SYNTAX;
 use crate::tui::kit::*;
 use crate::tui::{FEATURES, keymap};
@@ -17,9 +18,12 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
         [Item::heading(span(title, theme().title)).children(rows), Item::blank()]
     };
     let features = FEATURES.iter().filter(|feature| !feature.actions.is_empty());
-    let mut items: Vec<_> = features
-        .flat_map(|feature| section(feature.title, feature.actions.iter().map(row).collect()))
-        .collect();
+    let common = COMMON.iter().map(|(names, what)| {
+        let keys = Vec::from_iter(names.iter().map(|name| app.keymap.label(name))).join(", ");
+        Item::line(vec![span(format!("{keys:17} "), theme().accent), (*what).into()])
+    });
+    let mut items = Vec::from(section("Start here", common.collect()));
+    items.extend(features.flat_map(|it| section(it.title, it.actions.iter().map(row).collect())));
     let own = |(name, _, help): &(&str, _, &str)| {
         let keys = span(format!("{:17} ", app.keymap.labels(name).join(", ")), theme().accent);
         Item::line(vec![keys, (*help).to_owned().into(), dim(format!("  {name}"))])

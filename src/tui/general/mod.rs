@@ -1,6 +1,7 @@
 //! The actions that concern the program and its terminal.
 
 mod command;
+mod common;
 mod copy;
 mod help;
 
@@ -13,7 +14,8 @@ pub const FEATURE: Feature = Feature {
     actions: &[
         Action::new("command", &[":"], "Run any action by its name", command::open)
             .footer("command", 40),
-        Action::new("help", &["?", "f1"], "List every action", help::open).footer("help", 100),
+        Action::new("help", &["?", "f1"], "List what people do most, and every action", help::open)
+            .footer("help", 100),
         Action::new("theme", &[], "Switch the theme", switch_theme).argument("[NAME]"),
         Action::new("mouse", &[], "Give the mouse to the terminal, or take it back", |app, _| {
             let taken = !terminal::has_mouse();

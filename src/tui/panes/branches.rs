@@ -1,16 +1,17 @@
 //! The tree of branches, with trials folded under their experiment.
 
+use std::collections::hash_map::Entry;
 use std::ops::RangeInclusive;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Focus, Pane};
+use super::{Focus, Pane, branch_row};
 use crate::analysis::overview::episode_count;
-use crate::base::text::{dollars, plural};
-use crate::store::{BranchUpdate, Trace};
-use crate::trace::{Branch, BranchId, BranchState, Ending, check_branch_name};
+use crate::base::text::plural;
+use crate::store::{BranchUpdate, Deletion, Trace};
+use crate::trace::{Branch, BranchId, check_branch_name};
 use crate::tui::kit::*;
-use crate::tui::session::Session;
+use crate::tui::session::{Pending, Session};
 
 const DEEPEST_GUIDE: usize = 6;
 
@@ -27,6 +28,10 @@ pub const FEATURE: Feature = Feature {
             .when(is_focused),
         Action::new("hide", &["H"], "Hide this branch, or show it again", hide)
             .footer("hide", 85)
+            .when(is_focused),
+        Action::new("delete", &["delete"], "Delete this branch and its forks", delete)
+            .argument("[NAME]")
+            .footer("branch", 84)
             .when(is_focused),
         Action::new("hidden", &[], "List hidden branches too, or stop", |app, _| {
             app.panes.branches.with_hidden ^= true;
@@ -47,11 +52,28 @@ enum Node {
     Trials(Group, usize),
 }
 
+struct Row {
+    /// The lines of the tree before its name, and before what is said under that.
+    guide: String,
+    guide_below: String,
+    node: Node,
+}
+
+/// One of the lines of a row.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Part {
+    Name,
+    Change,
+    Ending,
+}
+
 #[derive(Default)]
 pub struct Tree {
-    /// Each with the guide lines before it.
-    rows: Vec<(String, Node)>,
-    pub list: List,
+    rows: Vec<Row>,
+    selected: usize,
+    /// The lines on the screen, each with its row.
+    lines: Vec<(usize, Part)>,
+    list: List,
     open: HashSet<Group>,
     with_hidden: bool,
     hidden: usize,
@@ -60,12 +82,36 @@ pub struct Tree {
     current: Option<BranchId>,
     /// Where other branches leave this one, by step.
     forks: Vec<(usize, BranchId)>,
-    figures: HashMap<BranchId, Line<'static>>,
+    known: HashMap<(BranchId, Part), Line<'static>>,
+    /// A style of the theme in which `known` was made.
+    colour: Option<Style>,
 }
 
 impl Tree {
     pub fn height(&self) -> u16 {
-        u16::try_from(self.rows.len()).unwrap_or(u16::MAX)
+        u16::try_from(self.lines.len()).unwrap_or(u16::MAX)
+    }
+
+    fn node(&self) -> Option<&Node> {
+        self.rows.get(self.selected).map(|row| &row.node)
+    }
+
+    /// A fork says what it changed. It and its parent say how they ended, to be compared.
+    fn lay_out_lines(&mut self, trace: &Trace) {
+        self.lines.clear();
+        for (index, row) in self.rows.iter().enumerate() {
+            self.lines.push((index, Part::Name));
+            let Node::Branch(id) = row.node else { continue };
+            let Some(branch) = trace.branch(id).filter(|it| it.experiment.is_none()) else {
+                continue;
+            };
+            if branch.fork.is_some() {
+                self.lines.push((index, Part::Change));
+            }
+            if !row.guide_below.is_empty() {
+                self.lines.push((index, Part::Ending));
+            }
+        }
     }
 
     pub fn forks_in(&self, steps: RangeInclusive<usize>) -> &[(usize, BranchId)] {
@@ -101,10 +147,12 @@ impl Tree {
                     trials.remove(group).filter(|_| self.open.contains(group))
                 }
             };
-            self.rows.push((format!("{indent}{joint}"), node));
+            let guide = format!("{indent}{joint}");
             if !joint.is_empty() && indent.chars().count() < 2 * DEEPEST_GUIDE {
                 indent += if joint == "└ " { "  " } else { "│ " };
             }
+            let guide_below = format!("{indent}{}", if children.is_some() { "│ " } else { "" });
+            self.rows.push(Row { guide, guide_below, node });
             for (index, child) in children.into_iter().flatten().rev().enumerate() {
                 stack.push((indent.clone(), if index == 0 { "└ " } else { "├ " }, child));
             }
@@ -127,21 +175,24 @@ fn rebuild(app: &mut App) {
     for branch in trace.ancestry(current).filter(|_| moved) {
         tree.open.extend(branch.fork.as_ref().map(|f| f.parent).zip(branch.experiment.clone()));
     }
-    let was_on = tree.rows.get(tree.list.selected).map(|(_, node)| node.clone());
+    let was_on = tree.node().cloned();
     tree.lay_out(trace, &listed);
+    tree.lay_out_lines(trace);
     let stays = |node: &Node| match (node, &was_on) {
         (Node::Trials(group, _), Some(Node::Trials(old, _))) if !moved => group == old,
         (_, Some(Node::Trials(..))) if !moved => false,
         _ => *node == Node::Branch(current),
     };
-    tree.list.selected = tree.rows.iter().position(|(_, node)| stays(node)).unwrap_or(0);
+    tree.selected = tree.rows.iter().position(|row| stays(&row.node)).unwrap_or(0);
     let leaves = |branch: &&Branch| {
         let fork = branch.fork.as_ref().filter(|_| branch.experiment.is_none())?;
         Some((session.timeline.number_of(fork.at).filter(|_| fork.parent == current)?, branch.id))
     };
     tree.forks = listed.iter().filter_map(leaves).collect();
     tree.forks.sort_unstable();
-    tree.figures.clear();
+    // What a fork changed is costly to work out, and only a switch of theme outdates it.
+    let is_same_theme = tree.colour.replace(theme().added) == Some(theme().added);
+    tree.known.retain(|(_, part), _| is_same_theme && *part == Part::Change);
 }
 
 /// Shows `branch`: at the same step if the two are related, and otherwise from its start.
@@ -160,21 +211,26 @@ fn switch(app: &mut App, branch: BranchId) -> Result<()> {
 /// Shows the branch that the cursor has moved to.
 fn settle(app: &mut App) -> Result<()> {
     let tree = &app.panes.branches;
-    match tree.rows.get(tree.list.selected) {
-        Some((_, Node::Branch(id))) => switch(app, *id),
+    match tree.node() {
+        Some(Node::Branch(id)) => switch(app, *id),
         _ => Ok(()),
     }
 }
 
 pub fn move_by(app: &mut App, rows: isize) -> Result<()> {
     let tree = &mut app.panes.branches;
-    tree.list.move_by(rows, tree.rows.len());
+    tree.selected =
+        tree.selected.saturating_add_signed(rows).min(tree.rows.len().saturating_sub(1));
     settle(app)
 }
 
 pub fn point(app: &mut App, input: &Input) -> Result<()> {
     let tree = &mut app.panes.branches;
-    if tree.list.input(input, tree.rows.len()) && input.click().is_some() {
+    if let Some(turn) = input.wheel() {
+        return move_by(app, turn);
+    }
+    if tree.list.input(input, tree.lines.len()) {
+        tree.selected = tree.lines[tree.list.selected].0;
         toggle(app)?;
     }
     settle(app)
@@ -183,7 +239,7 @@ pub fn point(app: &mut App, input: &Input) -> Result<()> {
 /// Enter opens the experiment under the cursor, or goes to the branch's steps.
 pub fn enter(app: &mut App) -> Result<()> {
     let tree = &app.panes.branches;
-    if let Some((_, Node::Trials((_, name), _))) = tree.rows.get(tree.list.selected) {
+    if let Some(Node::Trials((_, name), _)) = tree.node() {
         return app.run("experiments", &name.clone());
     }
     app.panes.focus = Focus::Timeline;
@@ -193,9 +249,9 @@ pub fn enter(app: &mut App) -> Result<()> {
 /// Folds or unfolds the trials under the cursor.
 pub fn toggle(app: &mut App) -> Result<()> {
     let tree = &mut app.panes.branches;
-    if let Some((_, Node::Trials(group, _))) = tree.rows.get(tree.list.selected) {
-        if !tree.open.remove(group) {
-            tree.open.insert(group.clone());
+    if let Some(Node::Trials(group, _)) = tree.node().cloned() {
+        if !tree.open.remove(&group) {
+            tree.open.insert(group);
         }
         rebuild(app);
     }
@@ -204,8 +260,8 @@ pub fn toggle(app: &mut App) -> Result<()> {
 
 fn pass(app: &mut App, by: isize) -> Result<()> {
     let current = app.session()?.branch.id;
-    let branch = |(_, node): &(String, Node)| match node {
-        Node::Branch(id) => Some(*id),
+    let branch = |row: &Row| match row.node {
+        Node::Branch(id) => Some(id),
         Node::Trials(..) => None,
     };
     let ids: Vec<_> = app.panes.branches.rows.iter().filter_map(branch).collect();
@@ -257,54 +313,75 @@ fn hide(app: &mut App, _: &str) -> Result<()> {
     Ok(())
 }
 
-fn figures(app: &App, session: &Session, branch: &Branch) -> Line<'static> {
-    let (trace, theme) = (&session.trace, theme());
-    let mut timeline = trace.timeline(branch.id);
-    let cost = |timeline: &_| app.prices.total(&trace.totals(timeline)).dollars;
-    let (mut text, mut spent) = (plural(timeline.len(), "step"), cost(&timeline));
-    if let Some(fork) = &branch.fork {
-        let at = trace.timeline(fork.parent).number_of(fork.at).unwrap_or(fork.shared + 1);
-        text = format!("from {at} · {text}");
-        timeline.truncate(fork.shared);
-        spent = spent.map(|all| (all - cost(&timeline).unwrap_or(0.0)).max(0.0));
+fn delete(app: &mut App, name: &str) -> Result<()> {
+    let session = app.session()?;
+    let name = if name.is_empty() { &session.branch.name } else { name };
+    let branch = session.trace.pick_branch(Some(name))?.clone();
+    let deletion = Deletion::of(&session.trace, &branch)?;
+    let mut rows = vec![("loses", deletion.names().join(", "))];
+    let is_lost =
+        |edit: &&Pending| session.trace.ancestry(edit.branch).any(|it| it.id == branch.id);
+    let edits = session.pending.iter().filter(is_lost);
+    rows.extend(edits.map(|edit| ("loses", format!("your edit of step {}", edit.number))));
+    rows.push(("note", Deletion::CAVEAT.into()));
+    app.push(Confirm::new(format!("Delete {}?", branch.name), rows, move |app| {
+        // A fork may have been made while the question was open.
+        let deletion = Deletion::of(&app.writable()?, &branch)?;
+        app.write(|writer| deletion.write(writer))?;
+        app.say(format!("Deleted {}", deletion.names().join(", ")));
+        let Session { trace, pending, trail, branch: shown, .. } = app.session_mut()?;
+        let remains = |id| trace.branch(id).is_some_and(|branch| !branch.deleted);
+        pending.retain(|edit| remains(edit.branch));
+        trail.retain(|(id, _)| remains(*id));
+        let nearest = trace.ancestry(shown.id).chain(trace.branches()).find(|it| !it.deleted);
+        nearest.map(|branch| branch.id).map_or(Ok(()), |id| switch(app, id))
+    }));
+    Ok(())
+}
+
+impl Tree {
+    fn line(
+        &mut self,
+        app: &App,
+        (row, part): (usize, Part),
+        width: usize,
+    ) -> Option<Line<'static>> {
+        let (trace, Row { guide, guide_below, node }) =
+            (&app.session().ok()?.trace, &self.rows[row]);
+        let branch = match node {
+            Node::Branch(id) => trace.branch(*id)?,
+            Node::Trials(group, count) => {
+                let sign = dim(if self.open.contains(group) { "▾ " } else { "▸ " });
+                let left = vec![dim(guide), sign, group.1.clone().into()];
+                return Some(spread(left, dim(format!("{} ", plural(*count, "trial"))), width));
+            }
+        };
+        let text = match (self.known.entry((branch.id, part)), part) {
+            (Entry::Occupied(known), _) => known.into_mut(),
+            (Entry::Vacant(new), Part::Name) => new.insert(branch_row::figures(app, trace, branch)),
+            (Entry::Vacant(new), Part::Change) => {
+                new.insert(branch_row::change(trace, branch.fork.as_ref()?))
+            }
+            (Entry::Vacant(new), Part::Ending) => new.insert(branch_row::ending(trace, branch)),
+        };
+        Some(match part {
+            Part::Name => spread(vec![dim(guide), branch.name.clone().into()], text.clone(), width),
+            _ => {
+                fit([vec![dim(guide_below)], text.spans.clone()].concat(), width.saturating_sub(1))
+            }
+        })
     }
-    text.extend(spent.filter(|spent| *spent > 0.0).map(|spent| format!(" · {}", dollars(spent))));
-    let state = match (&branch.ending, branch.passed) {
-        _ if branch.hidden => dim("hidden  "),
-        (None, _) if trace.state(branch) == BranchState::Recording => {
-            span("running  ", theme.warning)
-        }
-        (None, _) => span("cut off  ", theme.error),
-        (_, Some(true)) => span("✓ ", theme.ok),
-        (_, Some(false)) => span("✗ ", theme.error),
-        (Some(Ending::Finished | Ending::Exited { code: 0 }), _) => "".into(),
-        (Some(Ending::Exited { code }), _) => span(format!("exit {code}  "), theme.error),
-        (Some(_), _) => span("stopped  ", theme.warning),
-    };
-    Line::from(vec![state, dim(text), " ".into()])
 }
 
 pub fn draw(frame: &mut Frame, pane: Pane, app: &mut App) {
     let mut tree = std::mem::take(&mut app.panes.branches);
-    let Tree { rows, list, open, figures: known, hidden, .. } = &mut tree;
-    let aside = if *hidden > 0 { format!("{hidden} hidden") } else { String::new() };
+    let aside = if tree.hidden > 0 { format!("{} hidden", tree.hidden) } else { String::new() };
     pane.frame(frame, &app.keymap.label("branches"), pane.title("Branches"), dim(aside).into());
+    let mut list = std::mem::take(&mut tree.list);
     list.inactive = !pane.focused;
-    list.draw(frame, pane.inside(), rows.len(), |index, width| {
-        let (guide, node) = &rows[index];
-        let guide = dim(guide);
-        match (node, app.session()) {
-            (Node::Trials(group, count), _) => {
-                let sign = dim(if open.contains(group) { "▾ " } else { "▸ " });
-                let left = vec![guide, sign, group.1.clone().into()];
-                spread(left, dim(format!("{} ", plural(*count, "trial"))), width)
-            }
-            (Node::Branch(id), Ok(session)) if let Some(branch) = session.trace.branch(*id) => {
-                let right = known.entry(*id).or_insert_with(|| figures(app, session, branch));
-                spread(vec![guide, branch.name.clone().into()], right.clone(), width)
-            }
-            _ => Line::default(),
-        }
+    list.selected = tree.lines.partition_point(|(row, _)| *row < tree.selected);
+    list.draw(frame, pane.inside(), tree.lines.len(), |index, width| {
+        tree.line(app, tree.lines[index], width).unwrap_or_default()
     });
-    app.panes.branches = tree;
+    app.panes.branches = Tree { list, ..tree };
 }

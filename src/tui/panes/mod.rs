@@ -1,5 +1,6 @@
 //! The main screen: which panes it has, where they are, and which one has the focus.
 
+mod branch_row;
 mod branches;
 mod detail;
 mod header;

@@ -5,11 +5,12 @@ use foldhash::HashMap;
 use serde::de::IgnoredAny;
 
 use crate::base::text::{one_line, plural};
-use crate::trace::{BodyId, SUMMARY_COLUMNS};
+use crate::trace::{BodyId, SUMMARY_COLUMNS, value_text};
 use crate::tui::jobs::Job;
 use crate::tui::kit::*;
 
 const JOB: &str = "results for the timeline";
+const LONGEST_OBJECT: usize = 64 << 10;
 const MOST_KEPT: usize = 4096;
 /// A result of more lines than this is counted, since its first few words would say little.
 const MOST_QUOTED_LINES: usize = 3;
@@ -23,6 +24,16 @@ impl Results {
     }
 }
 
+/// The values of a JSON object. In a few cells, its keys and quotes would leave no room for them.
+pub fn values(json: &str) -> Option<String> {
+    if json.len() > LONGEST_OBJECT {
+        return None;
+    }
+    let object: serde_json::Map<_, _> = serde_json::from_str(json).ok()?;
+    let values = object.values().take(SUMMARY_COLUMNS).map(value_text);
+    Some(one_line(&Vec::from_iter(values).join(", "), SUMMARY_COLUMNS))
+}
+
 fn gist(result: &str) -> String {
     let result = result.trim();
     let items = serde_json::from_str::<Vec<IgnoredAny>>(result).map(|items| items.len());
@@ -31,7 +42,9 @@ fn gist(result: &str) -> String {
         _ if result.is_empty() => "(empty)".into(),
         Ok(items) if result.len() > SUMMARY_COLUMNS => plural(items, "item"),
         _ if lines > MOST_QUOTED_LINES && !result.starts_with(['{', '[']) => plural(lines, "line"),
-        _ => one_line(result, SUMMARY_COLUMNS),
+        _ => {
+            values(result).filter(|it| !it.is_empty()).unwrap_or(one_line(result, SUMMARY_COLUMNS))
+        }
     }
 }
 
@@ -66,7 +79,7 @@ mod tests {
     fn a_short_result_is_quoted_and_a_long_one_counted() {
         let flights = format!("[{}]", [r#"{"flight": "HAT027"}"#; 12].join(",\n"));
         let results = ["AAPL\n", " ", "[]", &flights, "a\nb\nc\nd", "{\n\"a\": 1,\n\"b\": 2\n}"];
-        let gists = ["AAPL", "(empty)", "[]", "12 items", "4 lines", r#"{ "a": 1, "b": 2 }"#];
+        let gists = ["AAPL", "(empty)", "[]", "12 items", "4 lines", "1, 2"];
         assert_eq!(results.map(gist), gists);
     }
 }

@@ -121,8 +121,13 @@ fn row_spans(session: &Session, number: usize, step: &Step) -> Vec<Span<'static>
     if step.kind == Kind::Tool {
         spans[0] = "  ".into();
         spans[1].style = theme().tool;
+        if let Some(arguments) = spans.last_mut().filter(|_| step.error.is_none())
+            && let Some(values) = results::values(&arguments.content)
+        {
+            arguments.content = values.into();
+        }
     } else if only_calls(session, number, step) {
-        spans.iter_mut().for_each(|span| span.style = theme().border);
+        spans.iter_mut().for_each(|span| span.style = theme().dim);
     }
     spans
 }

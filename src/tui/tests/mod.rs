@@ -1,5 +1,6 @@
 //! Screens of traces that are written here, for what a recording cannot easily produce.
 
+mod in_sight;
 mod reading;
 mod reference;
 mod screens;

@@ -50,6 +50,20 @@ pub fn fit<'a>(line: impl Into<Line<'a>>, width: usize) -> Line<'static> {
     Line::from(spans)
 }
 
+/// The end of `text` in `width` cells, for paths and names that differ at their ends.
+pub fn tail(text: &str, width: usize) -> String {
+    let (mut used, mut cut) = (0, text.len());
+    for (at, grapheme) in text.grapheme_indices(true).rev() {
+        used += shown(grapheme, 0).1;
+        if used > width {
+            return format!("…{}", &text[cut..]);
+        } else if used < width {
+            cut = at;
+        }
+    }
+    text.into()
+}
+
 /// `left` and `right` at the two ends of `width` cells. `left` is cut first.
 pub fn spread<'a>(
     left: impl Into<Line<'a>>,
@@ -124,6 +138,11 @@ pub fn hint_line<K: AsRef<str>>(hints: &[(K, &str)], width: usize) -> Line<'stat
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tail_keeps_the_end() {
+        assert_eq!([3, 4, 6].map(|width| tail("a/日本", width)), ["…本", "…本", "a/日本"]);
+    }
 
     #[test]
     fn a_fitted_line_is_never_too_wide() {

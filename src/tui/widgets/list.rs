@@ -2,6 +2,7 @@
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::{fit, span};
@@ -86,5 +87,8 @@ pub fn draw_row(frame: &mut Frame, target: Rect, line: Line, selected: Option<bo
     if let Some(focused) = selected {
         let style = if focused { theme().selection } else { theme().cursor_line };
         frame.buffer_mut().set_style(target, style);
+        if let Some(colour) = theme().accent.fg {
+            frame.buffer_mut().set_style(Rect { width: 1, ..target }, Style::new().fg(colour));
+        }
     }
 }

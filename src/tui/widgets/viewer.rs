@@ -78,6 +78,8 @@ impl Layer for Viewer {
             .into_iter()
             .chain([
                 ("down/up", "move"),
+                ("fold", "fold"),
+                ("fold-all", "all"),
                 ("search", "search"),
                 ("popup-copy", "copy"),
                 ("back", "close"),

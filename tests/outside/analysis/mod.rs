@@ -3,6 +3,7 @@
 mod context;
 mod diff;
 mod findings;
+mod overview;
 mod planted;
 mod script;
 mod search;

@@ -14,7 +14,10 @@ fn a_seal_tells_its_prefix_from_later_forks_and_notes() {
 
     let verified = sandbox.json(&["verify", TRACE, "--signer", signer, "--seal", digest]);
     assert_eq!(verified["sealed"], json!([{"branch": "main", "first": 1, "last": 6}]));
-    assert_eq!(verified["unsealed"], json!({"branches": ["fix"], "notes": 1, "updated": []}));
+    assert_eq!(
+        verified["unsealed"],
+        json!({"branches": ["fix"], "notes": 1, "updated": [], "deleted": []})
+    );
 
     let bytes = std::fs::read(sandbox.path(TRACE)).unwrap();
     let seal_at = memchr::memmem::rfind(&bytes[..sealed_length], b"\x95\x08\xce").unwrap();

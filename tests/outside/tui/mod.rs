@@ -8,6 +8,7 @@ pub mod driver;
 mod editing;
 mod forking;
 mod learning;
+mod reading;
 mod terminal;
 
 use crate::support::{Mock, Sandbox, agent};

@@ -6,8 +6,9 @@ mod sections;
 use self::page::Page;
 use self::sections::{Content, Section, Target};
 use super::{Focus, Pane};
-use crate::analysis::overview::{Column, Spending, Story};
+use crate::analysis::overview::{Column, Files, Spending, Story};
 use crate::analysis::waterfall::{Overlap, Waterfall};
+use crate::run::summarize_files;
 use crate::trace::BranchId;
 use crate::tui::analysis::known_findings;
 use crate::tui::jobs::Job;
@@ -27,6 +28,7 @@ struct Facts {
     /// The columns that `spending` has figures for.
     columns: Vec<Column>,
     overlaps: Vec<Overlap>,
+    files: Option<Result<Files>>,
 }
 
 /// The branch, the step and the number of waiting edits. When one changes, the user has moved on.
@@ -40,8 +42,10 @@ fn moment(session: &Session) -> Moment {
 pub struct Overview {
     shown_at: Option<Moment>,
     facts: Facts,
-    /// The branch that `facts` are of, the size of the file then, and whether they are complete.
+    /// The branch that `facts` are of, the size of the file then, and whether all were asked for.
     covers: Option<(BranchId, u64, bool)>,
+    /// Whether the work on `covers` came to its end.
+    is_finished: bool,
     /// With no column, the tables are in the order of the run.
     sort: Option<Column>,
     /// The sections that show all of their rows.
@@ -61,6 +65,7 @@ impl Overview {
 
     pub fn hide(&mut self) {
         self.shown_at = None;
+        self.covers.take_if(|_| !self.is_finished);
     }
 
     fn take_in(&mut self, mut spending: Spending, overlaps: Vec<Overlap>) {
@@ -99,6 +104,9 @@ pub fn settle(app: &mut App) {
     if panes.focus == Focus::Overview && !panes.overview.is_shown() {
         panes.focus = Focus::Timeline;
     }
+    if !panes.overview.is_shown() {
+        app.jobs.abandon_named(JOB);
+    }
 }
 
 /// Goes to the overview's rows, or from there back to the steps.
@@ -108,7 +116,9 @@ pub fn toggle(app: &mut App, _: &str) -> Result<()> {
         return Ok(());
     }
     // This leaves a way back, as the rows move the selected step.
-    app.go(app.session()?.number)?;
+    let session = app.session_mut()?;
+    session.trail.push((session.branch.id, session.number));
+    session.following = false;
     app.show_overview();
     app.panes.focus = Focus::Overview;
     Ok(())
@@ -126,13 +136,10 @@ fn keep_current(app: &mut App) {
     if covered.is_none() {
         (overview.facts, overview.list) = Default::default();
     }
-    if covered == covers
-        && overview.facts.story.is_some()
-        && overview.facts.spending.is_some() == in_full
-    {
+    if covered == covers {
         return;
     }
-    overview.covers = covers;
+    (overview.covers, overview.is_finished) = (covers, false);
     let prices = app.prices.clone();
     let work = move |job: &Job| {
         let story = Story::of(&trace, &branch);
@@ -142,10 +149,15 @@ fn keep_current(app: &mut App) {
             let mut overlaps = Waterfall::of(&trace, branch.id, &job.cancel)?.overlaps;
             overlaps.sort_by_key(|overlap| std::cmp::Reverse(overlap.overlap_ms));
             job.post(move |app| app.panes.overview.take_in(spending, overlaps));
+            let files = summarize_files(&trace, &branch, &job.cancel);
+            job.post(move |app| app.panes.overview.facts.files = Some(files));
         }
         Ok(())
     };
-    app.spawn_quiet(JOB, work, |_, ()| Ok(()));
+    app.spawn_quiet(JOB, work, |app, ()| {
+        app.panes.overview.is_finished = true;
+        Ok(())
+    });
 }
 
 fn content(app: &App, width: usize) -> Content<'_> {
@@ -161,8 +173,10 @@ fn target(app: &App) -> Option<Target> {
 
 /// Selects the step of the row under the cursor, so that the keys of a step act on it.
 fn select_its_step(app: &mut App) -> Result<()> {
-    if let Some(Target::Step(number) | Target::Tool(number, _)) = target(app) {
-        app.show(app.session()?.branch.id, number)?;
+    if let Some(Target::Step(number) | Target::Tool(number, _) | Target::Overlap(number)) =
+        target(app)
+    {
+        app.session_mut()?.select(number);
         app.show_overview();
     }
     Ok(())
@@ -175,9 +189,8 @@ fn enter(app: &mut App) -> Result<()> {
             app.go(number)?;
             app.run("search", &format!("tool:{}", name.replace([' ', ',', '"'], "*")))?;
         }
-        Some(Target::Overlap(number)) => {
-            app.show(app.session()?.branch.id, number)?;
-            app.show_overview();
+        Some(Target::Overlap(_)) => {
+            select_its_step(app)?;
             app.run("waterfall", "")?;
         }
         None => {}

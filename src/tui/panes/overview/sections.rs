@@ -2,9 +2,10 @@
 
 use super::Facts;
 use crate::analysis::findings::Finding;
-use crate::analysis::overview::{Column, Grouping, Said, Share, Story};
+use crate::analysis::overview::{Column, FileSummary, Files, Grouping, Said, Share, Story};
 use crate::base::text::{one_line, plural};
 use crate::tui::analysis::finding_style;
+use crate::tui::files::line_counts;
 use crate::tui::keymap::Keymap;
 use crate::tui::kit::*;
 
@@ -22,6 +23,7 @@ pub enum Section {
     Asked,
     Ended,
     Findings,
+    Files,
     Parallel,
     ColumnTitles,
     Table(Grouping),
@@ -31,7 +33,14 @@ pub enum Section {
 
 impl Section {
     pub fn all() -> Vec<Self> {
-        let lists = [Self::Asked, Self::Ended, Self::Findings, Self::Parallel, Self::ColumnTitles];
+        let lists = [
+            Self::Asked,
+            Self::Ended,
+            Self::Findings,
+            Self::Files,
+            Self::Parallel,
+            Self::ColumnTitles,
+        ];
         lists.into_iter().chain(Grouping::ALL.map(Self::Table)).chain([Self::Gaps]).collect()
     }
 
@@ -43,8 +52,8 @@ impl Section {
     /// Until it is unfolded.
     pub fn most_rows(self) -> usize {
         match self {
-            Self::Parallel => 3,
-            Self::Table(Grouping::Step) => 5,
+            Self::Parallel => 2,
+            Self::Table(Grouping::Step) => 3,
             _ => 10,
         }
     }
@@ -131,8 +140,20 @@ impl<'a> Content<'a> {
         self.facts.spending.as_ref().map_or(&[], |spending| spending.table(grouping))
     }
 
-    fn gaps(&self) -> Vec<String> {
-        self.facts.spending.as_ref().map(|spending| spending.gaps()).unwrap_or_default()
+    fn gaps(&self) -> Vec<Line<'static>> {
+        let mut gaps = self.facts.spending.as_ref().map(|it| it.gaps()).unwrap_or_default();
+        match &self.facts.files {
+            Some(Ok(files)) => gaps.extend(files.gap().map(String::from)),
+            Some(Err(error)) => gaps.push(format!("files not read: {error}")),
+            None => {}
+        }
+        let text = gaps.join("; ");
+        let rows = wrap::rows(&text, self.width - LABEL).filter(|row| !row.is_empty());
+        rows.map(|row| dim(row).into()).collect()
+    }
+
+    fn files(&self) -> Option<&'a Files> {
+        self.facts.files.as_ref()?.as_ref().ok()
     }
 
     pub fn len(&self, section: Section) -> usize {
@@ -140,12 +161,13 @@ impl<'a> Content<'a> {
             Section::Asked => self.asked.len(),
             Section::Ended => self.ended.len(),
             Section::Findings => self.findings.len(),
+            Section::Files => self.files().map_or(0, |files| files.files.len()),
             Section::Parallel => self.facts.overlaps.len(),
             Section::Table(grouping) => self.table(grouping).len(),
             Section::ColumnTitles => {
                 usize::from(Grouping::ALL.iter().any(|it| !self.table(*it).is_empty()))
             }
-            Section::Gaps => self.gaps().len().min(1),
+            Section::Gaps => self.gaps().len(),
         }
     }
 
@@ -157,6 +179,7 @@ impl<'a> Content<'a> {
                 Target::Step(story?.answer.as_ref().or(story?.last_step.as_ref())?.step)
             }
             Section::Findings => Target::Step(self.findings.get(index)?.step),
+            Section::Files => Target::Step(*self.files()?.files.get(index)?.steps.first()?),
             Section::Parallel => Target::Overlap(self.facts.overlaps.get(index)?.step),
             Section::Table(Grouping::Tool) => {
                 let tool = self.table(Grouping::Tool).get(index)?;
@@ -190,11 +213,14 @@ impl<'a> Content<'a> {
         let key = |action, word| hint_line(&[(self.keymap.label(action), word)], LABEL - 1);
         let name = match (section, index) {
             (Section::Findings, 1) => return key("findings", "evidence"),
+            (Section::Files, 1) => return key("files", "diffs"),
             (Section::Parallel, 1) => return key("waterfall", "waterfall"),
-            (_, 1..) | (Section::ColumnTitles | Section::Gaps, _) => String::new(),
+            (_, 1..) | (Section::ColumnTitles, _) => String::new(),
+            (Section::Gaps, _) => return dim("Note").into(),
             (Section::Asked, _) => "Asked".into(),
             (Section::Ended, _) => "Ended".into(),
             (Section::Findings, _) => counted("finding"),
+            (Section::Files, _) => counted("file"),
             (Section::Parallel, _) => "In parallel".into(),
             (Section::Table(Grouping::Turn), _) => counted("turn"),
             (Section::Table(Grouping::Agent), _) => counted("agent"),
@@ -228,6 +254,9 @@ impl<'a> Content<'a> {
                 let kind = span(format!("{} ", finding.kind), finding_style(finding));
                 vec![number(finding.step), kind, finding.message.clone().into()].into()
             }
+            Section::Files => {
+                self.files().map(|it| self.file_row(it, &it.files[index])).unwrap_or_default()
+            }
             Section::Parallel => {
                 let overlap = &self.facts.overlaps[index];
                 vec![number(overlap.step), overlap.describe().into()].into()
@@ -238,11 +267,24 @@ impl<'a> Content<'a> {
                 Line::from_iter([Span::raw(" ".repeat(room))].into_iter().chain(titles.spans))
             }
             Section::Table(grouping) => self.share_row(grouping, &self.table(grouping)[index]),
-            Section::Gaps => dim(self.gaps().join("; ")).into(),
+            Section::Gaps => text_row(&self.gaps(), index, shown),
         };
         let mut line = spread(self.label(section, index), "", LABEL);
         line.extend(text.spans);
         fit(line, self.width)
+    }
+
+    fn file_row(&self, files: &Files, file: &FileSummary) -> Line<'static> {
+        let mut right = Line::from(dim(format!("{:>8}", file.change)));
+        right.extend(line_counts(file));
+        let room = (self.width - LABEL).saturating_sub(right.width() + 1);
+        let name = tail(files.name(file), room);
+        // A path that is cut reads better from the start of a folder's name.
+        let name = match name.strip_prefix('…').and_then(|cut| cut.split_once('/')) {
+            Some((_, whole_names)) => format!("…/{whole_names}"),
+            None => name,
+        };
+        spread(name, right, self.width - LABEL)
     }
 
     fn share_row(&self, grouping: Grouping, share: &Share) -> Line<'static> {

@@ -11,15 +11,21 @@ use crate::tui::widgets::{blank, dim, span};
 const LOWEST: u16 = 7;
 
 impl TextView {
-    /// The last item's heading, and the start of what follows its thinking.
-    fn reply(&self) -> Option<[Place; 2]> {
-        let heading = self.nodes.iter().rposition(|node| node.depth == 0)?;
-        let is_thinking = |node: &usize| match &self.nodes[*node].item.content {
-            Content::Heading { title, .. } => title.to_string().starts_with("thinking"),
+    fn is_titled(&self, node: usize, word: &str) -> bool {
+        match &self.nodes[node].item.content {
+            Content::Heading { title, .. } => {
+                title.spans.first().is_some_and(|it| it.content.starts_with(word))
+            }
             _ => false,
-        };
+        }
+    }
+
+    /// The reply's heading, and the start of what follows its thinking.
+    fn reply(&self) -> Option<[Place; 2]> {
+        let mut outermost = (0..self.nodes.len()).filter(|node| self.nodes[*node].depth == 0);
+        let heading = outermost.rfind(|node| self.is_titled(*node, "reply"))?;
         let mut parts = self.descendants(heading).filter(|node| self.nodes[*node].depth == 1);
-        let words = parts.find(|node| !is_thinking(node)).unwrap_or(heading + 1);
+        let words = parts.find(|node| !self.is_titled(*node, "thinking")).unwrap_or(heading + 1);
         let is_open = self.nodes[heading].item.open && words < self.nodes.len();
         is_open.then(|| [heading, words].map(|node| Place { node, ..Place::default() }))
     }
