@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use super::content::hunks;
 use super::jobs::Job;
 use super::kit::*;
 use crate::analysis::file_edits::made_by;
@@ -51,7 +52,7 @@ fn edits(at: &Selection, file: &FileSummary) -> Result<Vec<Item>> {
     for &number in &file.steps {
         let step = at.trace.step_at(&at.branch, number)?;
         let own = made_by(&at.trace, &step)?.into_iter().filter(|edit| edit.path == file.path);
-        let diffs = own.flat_map(|edit| edit.hunks).map(|hunk| Item::diff(&hunk.old, &hunk.new));
+        let diffs = own.flat_map(|edit| hunks(&edit));
         let title = vec![dim(format!("step {number} ")), span(&step.name, theme().tool)];
         items.push(Item::heading(title).link(Link::Step(number)).children(diffs));
     }

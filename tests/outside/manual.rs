@@ -68,7 +68,7 @@ fn the_readme_runs() {
 #[test]
 fn the_pages_on_forks_and_analysis_run() {
     assert_eq!(run("docs/forking.md"), [0; 2]);
-    assert_eq!(run("docs/analysis.md"), [0; 3]);
+    assert_eq!(run("docs/analysis.md"), [0; 6]);
     // This agent has no `get_order` and no planner.
     assert_eq!(run("docs/query.md"), [0, 1, 1, 0, 0]);
 }

@@ -13,6 +13,7 @@ use crate::analysis::waterfall::{Overlap, Waterfall};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::text::one_line;
+use crate::cli::style::{self, Styled};
 use crate::cli::{Global, output};
 use crate::protocol::price::Prices;
 use crate::run::summarize_files;
@@ -128,11 +129,15 @@ fn print_section(
     rows: impl ExactSizeIterator<Item = Vec<String>>,
     most: usize,
 ) {
-    match rows.len() {
+    let shown = match rows.len() {
         0 => return,
-        all if all > most => output::line(format_args!("\n{title}, {most} of {all}")),
-        _ => output::line(format_args!("\n{title}")),
-    }
+        all if all > most => format!(", {most} of {all}"),
+        _ => String::new(),
+    };
+    output::line("");
+    output::styled(
+        Styled::new(style::STRONG, one_line(title, TEXT_COLUMNS)).then(style::DIM, shown),
+    );
     for row in output::aligned(&Vec::from_iter(heading.into_iter().chain(rows.take(most)))) {
         output::line(format_args!("  {row}"));
     }

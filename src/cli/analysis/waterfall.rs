@@ -11,6 +11,7 @@ use crate::analysis::waterfall::{Bar, Scale, Waterfall};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::text::{duration, one_line};
+use crate::cli::style::{self, Styled};
 use crate::cli::{Global, output};
 use crate::store::Trace;
 
@@ -54,19 +55,27 @@ fn padded(text: &str, width: usize) -> String {
 }
 
 /// A row of the picture, with the bar that `bar_at` gives for each cell.
-fn cells<'a>(
+fn print_row<'a>(
+    label: String,
     waterfall: &Waterfall,
     scale: Scale,
     bar_at: impl Fn(usize) -> Option<&'a Bar>,
-) -> String {
-    let glyph = |cell| match bar_at(cell) {
-        Some(bar) if bar.waits => '─',
-        Some(bar) if bar.duration_ms.is_none() => '·',
-        Some(_) => '▆',
-        None if waterfall.axis.is_cut_at(scale, cell) => '┊',
-        None => ' ',
+) {
+    let look = |bar: &Bar| if bar.failed { style::BAD } else { style::of_kind(bar.kind) };
+    let cell = |cell| match bar_at(cell) {
+        Some(bar) if bar.waits => ('─', look(bar)),
+        Some(bar) if bar.duration_ms.is_none() => ('·', look(bar)),
+        Some(bar) => ('▆', look(bar)),
+        None if waterfall.axis.is_cut_at(scale, cell) => ('┊', style::DIM),
+        None => (' ', style::PLAIN),
     };
-    (0..scale.cells).map(glyph).collect()
+    let mut cells = Vec::from_iter((0..scale.cells).map(cell));
+    while cells.pop_if(|(glyph, _)| *glyph == ' ').is_some() {}
+    let mut line = Styled::new(style::PLAIN, label);
+    for same in cells.chunk_by(|one, next| one == next) {
+        line = line.then(same[0].1, same[0].0.to_string().repeat(same.len()));
+    }
+    output::styled(line);
 }
 
 fn print(trace: &Trace, waterfall: &Waterfall, only_agents: bool) {
@@ -74,11 +83,13 @@ fn print(trace: &Trace, waterfall: &Waterfall, only_agents: bool) {
     let columns = terminal.map_or(COLUMNS, |(columns, _)| usize::from(columns).max(FEWEST_COLUMNS));
     let margin = columns * 2 / 5;
     let scale = waterfall.axis.whole(columns - margin);
-    let row = |left: String, right: String| output::line((left + &right).trim_end());
     output::line(waterfall.describe());
-    row(padded("", margin), waterfall.axis.ruler(scale));
+    output::styled(Styled::new(
+        style::DIM,
+        (padded("", margin) + &waterfall.axis.ruler(scale)).trim_end(),
+    ));
     for (agent, lane) in waterfall.agents.iter().zip(waterfall.lanes(scale)) {
-        row(padded(agent, margin), cells(waterfall, scale, |cell| lane[cell]));
+        print_row(padded(agent, margin), waterfall, scale, |cell| lane[cell]);
     }
     if only_agents {
         return;
@@ -91,6 +102,6 @@ fn print(trace: &Trace, waterfall: &Waterfall, only_agents: bool) {
         let took = bar.duration_ms.map(duration).unwrap_or_default();
         let left = format!("{:>5} {}{took:>6} ", bar.step, padded(&label, margin - 13));
         let covered = scale.cells_of(waterfall.extent(bar));
-        row(left, cells(waterfall, scale, |cell| covered.contains(&cell).then_some(bar)));
+        print_row(left, waterfall, scale, |cell| covered.contains(&cell).then_some(bar));
     }
 }

@@ -17,6 +17,25 @@ pub fn syntax_of(path: &str) -> &str {
     }
 }
 
+/// What an edit does to its file.
+pub fn hunks(edit: &FileEdit) -> Vec<Item> {
+    let mut children = Vec::new();
+    for (index, hunk) in edit.hunks.iter().enumerate() {
+        if index > 0 || !hunk.place.is_empty() {
+            children.push(Item::heading(dim(format!("@@ {}", hunk.place))));
+        }
+        if hunk.old.is_empty() && hunk.new.is_empty() {
+            continue;
+        }
+        children.push(match edit.kind {
+            EditKind::Written => Item::added_file(&hunk.new, syntax_of(&edit.path)),
+            _ if hunk.old == hunk.new => Item::styled(hunk.new.clone(), theme().dim),
+            _ => Item::excerpt_diff(&hunk.old, &hunk.new),
+        });
+    }
+    children
+}
+
 fn file_edit(edit: &FileEdit) -> Item {
     let theme = theme();
     let path = if edit.path.is_empty() { "the open file" } else { &edit.path };
@@ -37,21 +56,7 @@ fn file_edit(edit: &FileEdit) -> Item {
             ]
         }
     };
-    let mut children = Vec::new();
-    for (index, hunk) in edit.hunks.iter().enumerate() {
-        if index > 0 || !hunk.place.is_empty() {
-            children.push(Item::heading(dim(format!("@@ {}", hunk.place))));
-        }
-        if hunk.old.is_empty() && hunk.new.is_empty() {
-            continue;
-        }
-        children.push(match edit.kind {
-            EditKind::Written => Item::added_file(&hunk.new, syntax_of(path)),
-            _ if hunk.old == hunk.new => Item::styled(hunk.new.clone(), theme.dim),
-            _ => Item::excerpt_diff(&hunk.old, &hunk.new),
-        });
-    }
-    Item::heading(title).aside(aside).children(children)
+    Item::heading(title).aside(aside).children(hunks(edit))
 }
 
 pub enum CodingCall {

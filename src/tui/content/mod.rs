@@ -14,6 +14,7 @@ mod tool;
 
 use std::sync::Arc;
 
+pub use self::coding::hunks;
 use self::colours::without_colours;
 use super::kit::*;
 use crate::base::text::{count, estimate_tokens, one_line};

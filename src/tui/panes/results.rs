@@ -11,6 +11,7 @@ use crate::tui::kit::*;
 
 const JOB: &str = "results for the timeline";
 const LONGEST_OBJECT: usize = 64 << 10;
+const LONGEST_PREAMBLE: usize = 8 << 10;
 const MOST_KEPT: usize = 4096;
 /// A result of more lines than this is counted, since its first few words would say little.
 const MOST_QUOTED_LINES: usize = 3;
@@ -34,8 +35,19 @@ pub fn values(json: &str) -> Option<String> {
     Some(one_line(&Vec::from_iter(values).join(", "), SUMMARY_COLUMNS))
 }
 
+/// Codex puts a few lines of its own before what a command printed.
+fn without_preamble(result: &str) -> &str {
+    let start = &result[..result.floor_char_boundary(LONGEST_PREAMBLE)];
+    match start.split_once("\nOutput:") {
+        Some((preamble, _)) if preamble.contains("Wall time: ") => {
+            &result[preamble.len() + "\nOutput:".len()..]
+        }
+        _ => result,
+    }
+}
+
 fn gist(result: &str) -> String {
-    let result = result.trim();
+    let result = without_preamble(result).trim();
     let items = serde_json::from_str::<Vec<IgnoredAny>>(result).map(|items| items.len());
     let lines = result.lines().count();
     match items {
@@ -81,5 +93,6 @@ mod tests {
         let results = ["AAPL\n", " ", "[]", &flights, "a\nb\nc\nd", "{\n\"a\": 1,\n\"b\": 2\n}"];
         let gists = ["AAPL", "(empty)", "[]", "12 items", "4 lines", "1, 2"];
         assert_eq!(results.map(gist), gists);
+        assert_eq!(gist("Exit code: 0\nWall time: 0.1 seconds\nOutput:\n/repo\n"), "/repo");
     }
 }
