@@ -8,6 +8,52 @@ const SHELL_WORDS: [&str; 6] = ["bash", "shell", "terminal", "command", "exec", 
 /// These print the file that they are given, or a part of it.
 const PRINTERS: [&str; 6] = ["cat", "head", "tail", "sed", "nl", "open"];
 
+/// These write no file, as long as they have none of the `WRITING_FLAGS`.
+const READERS: [&str; 24] = [
+    "cat",
+    "head",
+    "tail",
+    "nl",
+    "ls",
+    "pwd",
+    "cd",
+    "echo",
+    "grep",
+    "rg",
+    "wc",
+    "find",
+    "tree",
+    "which",
+    "stat",
+    "file",
+    "diff",
+    "du",
+    "cut",
+    "sed -n",
+    "git status",
+    "git diff",
+    "git log",
+    "git show",
+];
+const WRITING_FLAGS: [&str; 7] =
+    ["-i", "--in-place", "-delete", "-exec", "-fprint", "-o", "--output"];
+
+/// Whether a command plainly changes no file. In doubt, it may.
+pub fn only_reads(command: &str) -> bool {
+    let command = command.replace("2>&1", "").replace("2>/dev/null", "");
+    let reads = |part: &str| {
+        let part = format!("{} ", part.trim());
+        let has_flag = |word: &str| WRITING_FLAGS.iter().any(|flag| word.starts_with(flag));
+        READERS.iter().any(|reader| part.starts_with(&format!("{reader} ")))
+            && (part.starts_with("grep ")
+                || part.starts_with("rg ")
+                || !part.split(' ').any(has_flag))
+    };
+    !command.contains(['>', '`'])
+        && !command.contains("$(")
+        && command.split(['|', ';', '&', '\n']).filter(|part| !part.trim().is_empty()).all(reads)
+}
+
 /// The command that a call of the tool `name` runs, if it is a shell.
 pub fn shell_command(name: &str, arguments: &Value) -> Option<String> {
     let name = name.to_lowercase();
@@ -61,6 +107,16 @@ mod tests {
         assert_eq!(command("shell", json!(["rm", "a b"])).unwrap(), "rm 'a b'");
         assert_eq!(command("str_replace_editor", json!("view")), None);
         assert_eq!(command("shell", json!([1])), None);
+    }
+
+    #[test]
+    fn a_command_that_could_write_does_not_count_as_reading() {
+        assert!(only_reads("cd src && grep -i x a.py 2>&1 | head -3; git diff"));
+        for other in
+            ["cat a > b", "sed -n -i 1p a", "find . -delete", "ls; make", "echo $(rm a)", "lsblk"]
+        {
+            assert!(!only_reads(other), "{other}");
+        }
     }
 
     #[test]

@@ -385,6 +385,12 @@ pub mod attribute {
     pub const OTHER_VERSION: &str = "other-version";
     /// On a branch: how many seconds east of UTC its machine was, by which its clocks are read.
     pub const UTC_OFFSET: &str = "utc-offset";
+    /// On a log's branch: the commit at which its session started, perhaps shortened.
+    pub const COMMIT: &str = "commit";
+    /// On a log's branch: the git branch on which its session started.
+    pub const GIT_BRANCH: &str = "git-branch";
+    /// On a log's branch: the paths that were not committed at its start, a line each.
+    pub const UNCOMMITTED: &str = "uncommitted";
     /// On a hooked tool that no recorded reply called: the id of a model's call that its hook gave.
     pub const UNSEEN_CALL: &str = "unseen-call";
 }

@@ -1,6 +1,7 @@
 //! The edits that a coding agent's tool call asks for, read from its arguments. Nothing is run.
 
 mod patch;
+mod replay;
 #[cfg(test)]
 mod tests;
 
@@ -39,11 +40,32 @@ pub enum EditKind {
     Deleted,
 }
 
+/// How a tool finds the place of a hunk.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Target {
+    /// The old lines, after the last hunk and after the line that `place` quotes.
+    #[default]
+    Lines,
+    /// The old lines, at the end of the file.
+    LastLines,
+    /// The one place that has the old text.
+    Text,
+    EveryText,
+    /// They count from 0, and `end` is not among them.
+    LineNumbers {
+        start: usize,
+        end: usize,
+    },
+    /// It depends on what the log does not hold.
+    Unknown,
+}
+
 /// Some lines before and after. Both texts may hold lines that stay.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hunk {
     /// What the call says of where it is, such as `after line 12`.
     pub place: String,
+    pub target: Target,
     pub old: String,
     pub new: String,
 }
@@ -103,13 +125,14 @@ fn replacement(arguments: &Value) -> Option<Hunk> {
     let everywhere = ["replace_all", "replaceAll"].iter().any(|key| arguments[key] == true);
     Some(Hunk {
         place: if everywhere { "everywhere".into() } else { String::new() },
+        target: if everywhere { Target::EveryText } else { Target::Text },
         old: arguments[old_key].as_str()?.into(),
         new: arguments[new_key].as_str().unwrap_or_default().into(),
     })
 }
 
-fn addition(place: String, text: &str) -> Vec<Hunk> {
-    vec![Hunk { place, new: text.into(), ..Hunk::default() }]
+fn addition(place: String, target: Target, text: &str) -> Vec<Hunk> {
+    vec![Hunk { place, target, new: text.into(), ..Hunk::default() }]
 }
 
 /// SWE-agent's `edit 3:5`, which is followed by the new lines and `end_of_edit`.
@@ -117,7 +140,12 @@ fn edit_of_lines(command: &str) -> Option<Vec<Hunk>> {
     let (range, rest) = command.strip_prefix("edit ")?.split_once('\n')?;
     let (first, last) = range.trim().split_once(':')?;
     let new = rest.trim_end().strip_suffix("end_of_edit")?;
-    Some(addition(format!("in place of lines {first} to {last}"), new))
+    let (start, end) = (first.parse::<usize>().ok()?.saturating_sub(1), last.parse().ok()?);
+    Some(addition(
+        format!("in place of lines {first} to {last}"),
+        Target::LineNumbers { start, end },
+        new,
+    ))
 }
 
 fn single_edit(name: &str, arguments: &Value, result: &str) -> Option<FileEdit> {
@@ -138,10 +166,11 @@ fn single_edit(name: &str, arguments: &Value, result: &str) -> Option<FileEdit> 
     }
     if let Some(line) = arguments["insert_line"].as_u64().filter(|_| operation == Some("insert")) {
         let text = text_at(arguments, &["new_str", "insert_text"])?;
-        return changed(addition(format!("after line {line}"), text));
+        let target = Target::LineNumbers { start: line as usize, end: line as usize };
+        return changed(addition(format!("after line {line}"), target, text));
     }
     if name == "insert" && open_file(result).is_some() {
-        return changed(addition(String::new(), text_at(arguments, &["text"])?));
+        return changed(addition(String::new(), Target::Unknown, text_at(arguments, &["text"])?));
     }
     let writes = ["write", "create"].iter().any(|verb| name.contains(verb));
     let text = match text_at(arguments, &["content", "file_text", "contents"]) {
@@ -149,7 +178,7 @@ fn single_edit(name: &str, arguments: &Value, result: &str) -> Option<FileEdit> 
         None if name == "create" && open_file(result).is_some() => "",
         _ => return None,
     };
-    Some(FileEdit::new(path?, EditKind::Written, addition(String::new(), text)))
+    Some(FileEdit::new(path?, EditKind::Written, addition(String::new(), Target::Lines, text)))
 }
 
 /// What a call of the tool `name` asks for. `result` may be empty.

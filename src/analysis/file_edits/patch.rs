@@ -1,6 +1,6 @@
 //! The patch format of Codex's `apply_patch`, which other agents have taken up.
 
-use super::{EditKind, FileEdit, Hunk};
+use super::{EditKind, FileEdit, Hunk, Target};
 
 const BEGIN: &str = "*** Begin Patch";
 const END: &str = "*** End Patch";
@@ -29,7 +29,10 @@ pub fn read(patch: &str) -> Option<Vec<FileEdit>> {
                     edits.push(FileEdit::new(path, EditKind::Deleted, vec![]))
                 }
                 Some(("Move to", path)) => edits.last_mut()?.moved_to = Some(path.into()),
-                None if matches!(header.trim_end(), "End Patch" | "End of File") => {}
+                None if header.trim_end() == "End of File" => {
+                    edits.last_mut()?.hunks.last_mut()?.target = Target::LastLines
+                }
+                None if header.trim_end() == "End Patch" => {}
                 _ => return None,
             }
         } else {
@@ -43,7 +46,8 @@ fn add_line(hunks: &mut Vec<Hunk>, line: &str) -> Option<()> {
     // A line of no other kind, such as a log's note that it cut the patch, must stay in sight too.
     if !line.is_empty() && !line.starts_with(['+', '-', ' ']) {
         let place = line.trim_start_matches("@@").trim().into();
-        hunks.push(Hunk { place, ..Hunk::default() });
+        let target = if line.starts_with("@@") { Target::Lines } else { Target::Unknown };
+        hunks.push(Hunk { place, target, ..Hunk::default() });
         return Some(());
     }
     if hunks.is_empty() {

@@ -95,3 +95,27 @@ fn a_refused_or_unanswered_edit_was_not_made() {
     assert!(!were_made(&step(Status::Ok), "Your proposed edit has introduced new syntax errors"));
     assert!(!were_made(&step(Status::Error), "") && !were_made(&step(Status::Open), ""));
 }
+
+#[test]
+fn an_edit_is_made_as_its_tool_would_make_it_or_not_at_all() {
+    let patch =
+        |body: &str| json!(format!("*** Begin Patch\n*** Update File: a\n{body}*** End Patch"));
+    let edit = |old, all| json!({"file_path": "a", "old_string": old, "new_string": "z", "replace_all": all});
+    for (name, arguments, before, after) in [
+        ("Edit", edit("x\ny", false), "x\r\ny\r\nw\r\n", Some("z\r\nw\r\n")),
+        ("Edit", edit("x", true), "x x", Some("z z")),
+        ("Edit", edit("x", false), "x x", None),
+        ("Edit", edit("q", false), "x", None),
+        ("Edit", edit("", false), "x", None),
+        ("apply_patch", patch("@@ two\n-x\n+z\n"), "one\nx\ntwo\nx \n", Some("one\nx\ntwo\nz\n")),
+        ("apply_patch", patch("@@\n-x\n+z\n@@\n-x\n+y\n"), "x\nx\nx\n", Some("z\ny\nx\n")),
+        ("apply_patch", patch("@@\n-x\n+z\n*** End of File\n"), "x\nx\n", Some("x\nz\n")),
+        ("apply_patch", patch("@@\n+z\n"), "x\n", Some("x\nz\n")),
+        ("apply_patch", patch("@@\n-q\n+z\n"), "x\n", None),
+        ("apply_patch", patch("@@\n-x\n[cut]\n"), "x\n", None),
+        ("bash", json!({"command": "edit 2:9\nz\nend_of_edit"}), "a\nb\nc\n", Some("a\nz\n")),
+    ] {
+        let made = of_call(name, &arguments, "")[0].made_to(before);
+        assert_eq!(made.as_deref(), after, "{arguments}");
+    }
+}

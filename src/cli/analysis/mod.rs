@@ -22,7 +22,7 @@ pub(super) enum Command {
     Waterfall(waterfall::Arguments),
     /// Find the steps that hold a phrase or match a query
     Search(search::Arguments),
-    /// Follow a value back to where it first entered the run
+    /// Follow a value back to where it entered the run, or a file's line to its step
     Why(why::Arguments),
     /// Compare two runs, and say where and why they part
     Diff(diff::Arguments),

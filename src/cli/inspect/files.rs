@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::cli::{Global, output, rerun};
-use crate::run::{ChangedFile, Console, changed_files, check_out, whole_patch};
+use crate::run::{ChangedFile, Console, changes_and_gaps, check_out, whole_patch};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -33,7 +33,7 @@ pub struct Checkout {
 
 pub fn list(arguments: &Files, global: &Global) -> Result<()> {
     let (trace, branch) = global.read_branch(&arguments.file)?;
-    let files = changed_files(&trace, &branch, arguments.all)?;
+    let (files, unknown) = changes_and_gaps(&trace, &branch, arguments.all)?;
     if arguments.patch {
         let (patch, gaps) = whole_patch(&trace, &files);
         match std::io::stdout().is_terminal() {
@@ -49,6 +49,7 @@ pub fn list(arguments: &Files, global: &Global) -> Result<()> {
         let row = |file: &ChangedFile| vec![file.change.into(), file.path.clone(), file.describe()];
         output::table(&files.iter().map(row).collect::<Vec<_>>());
     }
+    unknown.into_iter().for_each(output::warn);
     Ok(())
 }
 

@@ -67,6 +67,13 @@ impl Sink {
         }
     }
 
+    /// The same for a fact about the start, which later records do not replace.
+    pub fn first_attribute(&mut self, key: &str, value: &Value) {
+        if !self.episode.about.attributes.contains_key(key) {
+            self.attribute(key, value);
+        }
+    }
+
     /// Has a credential masked wherever it appears from now on.
     pub fn learn_secret(&mut self, secret: &str) {
         self.content.masker.learn(secret);

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::{Format, Importer, Reader, boxed};
+use super::{Format, Importer, Reader, boxed, claude_files};
 use crate::import::build::{At, Conversation, EARLIER_MESSAGES, Sink, Times};
 use crate::import::read::{self, take_text};
 use crate::protocol::json::Fields;
-use crate::trace::{MAIN_AGENT, Part, Role};
+use crate::trace::{MAIN_AGENT, Part, Role, attribute, results_of};
 
 pub const FORMAT: Format =
     Format { name: "claude-code", recognises, reader: Reader::Stream(boxed::<ClaudeCode>) };
@@ -138,6 +138,8 @@ impl ClaudeCode {
             }
         }
         sink.attribute("title", &self.title.take());
+        sink.first_attribute(attribute::GIT_BRANCH, &record["gitBranch"]);
+        claude_files::note_git_status(sink, record);
         if self.session.as_ref().is_some_and(|session| session.turns == 0) {
             sink.attribute("folder", &record["cwd"]);
             sink.attribute(
@@ -266,7 +268,11 @@ impl Session {
             }
             self.next_turn(index);
         }
-        self.threads[index].conversation.hear(sink, &message, time);
+        let conversation = &mut self.threads[index].conversation;
+        if let Some(tool) = results_of(&message.parts).find_map(|it| conversation.running(&it.id)) {
+            claude_files::keep_original(sink, tool, &record["toolUseResult"]);
+        }
+        conversation.hear(sink, &message, time);
     }
 
     fn assistant(&mut self, sink: &mut Sink, index: usize, record: &mut Value, time: Option<i64>) {

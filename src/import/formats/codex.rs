@@ -8,7 +8,7 @@ use super::{Format, Importer, Reader, boxed};
 use crate::import::build::{At, Conversation, Sink, Times};
 use crate::import::read::{self, take, take_text};
 use crate::protocol::json::Fields;
-use crate::trace::{Message, Reply, Role, results_of};
+use crate::trace::{Message, Reply, Role, attribute, results_of};
 
 pub const FORMAT: Format =
     Format { name: "codex", recognises, reader: Reader::Stream(boxed::<Codex>) };
@@ -102,6 +102,8 @@ impl Codex {
         for (key, field) in [("session", "id"), ("folder", "cwd"), ("version", "cli_version")] {
             sink.attribute(key, &header[field]);
         }
+        sink.first_attribute(attribute::COMMIT, &header["git"]["commit_hash"]);
+        sink.first_attribute(attribute::GIT_BRANCH, &header["git"]["branch"]);
         let system = header["base_instructions"]["text"].as_str();
         self.conversation.set_system(sink, system.unwrap_or(header.str_at("base_instructions")));
         self.conversation.set_tools(sink, &read::tools(header.pull("dynamic_tools")));

@@ -3,6 +3,7 @@
 mod atif;
 mod autogpt;
 mod claude_code;
+mod claude_files;
 mod codex;
 mod crewai;
 mod exchange;

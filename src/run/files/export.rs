@@ -1,20 +1,16 @@
-//! Gets files out of a trace: what a branch changed, as a list or a patch, and a folder at any step.
+//! What a branch changed, as a list or a patch.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use super::entry::{Content, Entry, place};
-use super::git::Git;
-use super::history::{FileChange, FileHistory};
+use super::history::FileChange;
+use super::logged::recorded_or_logged;
 use super::project::Project;
 use super::scan::is_folder;
-use crate::base::error::{Error, Result};
-use crate::run::control::{Control, Warnings};
-use crate::run::output::SecretFilter;
+use crate::base::error::Result;
 use crate::secrets::Masker;
 use crate::store::Trace;
 use crate::trace::Branch;
@@ -34,11 +30,6 @@ pub struct ChangedFile {
     /// As `git apply` takes it. It is absent for a binary file, and if the start is not stored.
     #[serde(skip)]
     pub patch: Option<String>,
-}
-
-fn no_files(branch: &Branch) -> Error {
-    Error::new(format!("`{}` holds no files", branch.name))
-        .hint("files are kept when `retake record` runs a command in a project's folder")
 }
 
 /// The text and git's mode. A file that is not there has neither.
@@ -113,8 +104,17 @@ impl ChangedFile {
 /// Each file that the branch changed, from its start to its end. With `all`, the others that the
 /// trace holds are listed too.
 pub fn changed_files(trace: &Trace, branch: &Branch, all: bool) -> Result<Vec<ChangedFile>> {
-    let history = FileHistory::of_branch(trace, branch.id)?;
-    history.start.as_ref().ok_or_else(|| no_files(branch))?;
+    Ok(changes_and_gaps(trace, branch, all)?.0)
+}
+
+/// The same, with a sentence for each thing that a log cannot tell.
+pub fn changes_and_gaps(
+    trace: &Trace,
+    branch: &Branch,
+    all: bool,
+) -> Result<(Vec<ChangedFile>, Vec<String>)> {
+    let mut masker = Masker::for_folder(trace.salt(), trace.folder());
+    let history = recorded_or_logged(trace, branch, &mut masker)?;
     let mut by_path = BTreeMap::<&str, Vec<&FileChange>>::new();
     for change in &history.changes {
         by_path.entry(&change.path).or_default().push(change);
@@ -124,12 +124,11 @@ pub fn changed_files(trace: &Trace, branch: &Branch, all: bool) -> Result<Vec<Ch
     }
     let mut files = Vec::new();
     by_path.retain(|path, _| !is_folder(path));
-    let mut unkept = BTreeMap::<&str, Vec<usize>>::new();
-    for change in &history.unkept {
-        by_path.remove(change.path.as_str());
-        unkept.entry(&change.path).or_default().push(change.number);
-    }
-    for (path, steps) in unkept {
+    for path in history.unkept_at(usize::MAX) {
+        let lost = history.unkept.iter().filter(|change| change.path == path);
+        let kept = by_path.remove(path).unwrap_or_default();
+        let steps: BTreeSet<_> = lost.chain(kept).map(|change| change.number).collect();
+        let steps = steps.into_iter().collect();
         files.push(ChangedFile {
             path: path.into(),
             change: "modified",
@@ -167,7 +166,8 @@ pub fn changed_files(trace: &Trace, branch: &Branch, all: bool) -> Result<Vec<Ch
             files.push(file);
         }
     }
-    Ok(files)
+    files.sort_by(|one, other| one.path.cmp(&other.path));
+    Ok((files, history.logged.map(|facts| facts.gaps_until(usize::MAX)).unwrap_or_default()))
 }
 
 /// One patch for all the files, and a sentence for each thing that it lacks.
@@ -176,7 +176,9 @@ pub fn whole_patch(trace: &Trace, files: &[ChangedFile]) -> (String, Vec<String>
     let mut masker = Masker::for_folder(trace.salt(), trace.folder());
     for ChangedFile { path, patch: own, .. } in files {
         let Some(own) = own else {
-            gaps.push(format!("{path} is left out: it is not text, or its start was not stored; `retake checkout` writes it"));
+            gaps.push(format!(
+                "{path} is left out: it is not text, or its start or its end is not known"
+            ));
             continue;
         };
         // The lines round a change must be as they are in the user's own file, secrets included.
@@ -192,93 +194,4 @@ pub fn whole_patch(trace: &Trace, files: &[ChangedFile]) -> (String, Vec<String>
         patch += &String::from_utf8_lossy(&own);
     }
     (patch, gaps)
-}
-
-/// Writes the project as it was after the step with this number into a new folder. What git has
-/// comes from the repository in which the run was recorded, or else from the current one.
-pub fn check_out(
-    trace: &Trace,
-    branch: &Branch,
-    number: usize,
-    to: &Path,
-    control: &Control,
-) -> Result<()> {
-    if number > 0 {
-        trace.step_at(branch, number)?;
-    }
-    let history = FileHistory::of_branch(trace, branch.id)?;
-    let start = history.start.as_ref().ok_or_else(|| no_files(branch))?;
-    if fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::new(format!("{} is not empty", to.display())).hint("name a new folder"));
-    }
-    let recorded = trace.command(branch.id).map(|command| command.folder.as_str());
-    let mut projects =
-        recorded.into_iter().chain(["."]).map(|folder| Project::at(Path::new(folder)));
-    let source = match &start.git {
-        Some(state) => {
-            projects.find(|project| project.git().is_some_and(|git| git.tree_of(state).is_some()))
-        }
-        None => projects.next(),
-    };
-    let source = source.ok_or_else(|| {
-        let state = start.git.as_ref().map(|state| state.describe()).unwrap_or_default();
-        Error::new(format!("the run started at {state}, which no repository here has"))
-            .hint("run this in a clone that has the commit; `retake files --patch` needs none")
-    })?;
-    fs::create_dir_all(to).map_err(|cause| Error::file("create", to, &cause))?;
-    let mut secrets =
-        SecretFilter::new(Masker::for_folder(trace.salt(), trace.folder()), Warnings::new(control));
-    let inside = Git::at(to);
-    if let Some(state) = &start.git {
-        let clone = [
-            "clone",
-            "--quiet",
-            "--no-checkout",
-            "--shared",
-            "--",
-            &source.root.to_string_lossy(),
-            ".",
-        ];
-        let cloned = inside.run(&clone, b"").and_then(|_| inside.set(state));
-        cloned.and_then(|()| inside.run(&["checkout-index", "--all", "--force"], b"")).ok_or_else(
-            || {
-                Error::new(format!("git could not check out {}", state.describe()))
-                    .hint("RETAKE_LOG=1 shows why")
-            },
-        )?;
-    }
-    for path in history.at_start.keys() {
-        history
-            .read_start(path)?
-            .map(|entry| entry.write(to, &source.root, &mut secrets))
-            .transpose()?;
-    }
-    for change in history.changes.iter().filter(|change| change.number <= number) {
-        history.read_change(change)?.write(to, &source.root, &mut secrets)?;
-    }
-    let last = history.git_changes.iter().rfind(|change| change.under <= number);
-    if let Some(state) = last
-        .and_then(|change| history.git_state(change))
-        .filter(|state| inside.set(state).is_none())
-    {
-        secrets.warn(Error::new(format!(
-            "the run's commit {} is gone, so its changes are left uncommitted",
-            state.describe()
-        )));
-    }
-    let lacking: Vec<_> =
-        start.dirty.iter().filter(|path| !history.at_start.contains_key(*path)).collect();
-    let lacking: Vec<_> =
-        lacking.into_iter().filter(|path| !path.ends_with(".retake")).map(String::as_str).collect();
-    for path in history.paths_without_start() {
-        secrets.warn(Error::new(format!("{path} was too large to keep")));
-    }
-    if start.is_partial {
-        secrets.warn(Error::new(
-            "of the uncommitted files, only those that the run changed were stored",
-        ));
-    } else if !lacking.is_empty() {
-        secrets.warn(Error::new(format!("these were not stored: {}", lacking.join(", "))));
-    }
-    Ok(())
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::git::GitState;
+use super::logged_facts::LoggedFacts;
 use super::scan::is_folder;
 use super::snapshot::read_snapshot;
 use crate::analysis::effects::{Effect, Effects};
@@ -49,7 +50,18 @@ pub struct FileChange {
     pub path: String,
     /// The number of the step that made it.
     pub number: usize,
+    /// The effect that holds the file, or in a log the tool's step.
     pub step: Arc<Step>,
+    /// In a log, the file afterwards.
+    pub rebuilt: Option<Entry>,
+    /// The log shows the file only later, so the step is the likeliest to have changed it.
+    pub is_inferred: bool,
+}
+
+impl FileChange {
+    pub fn new(path: &str, number: usize, step: Arc<Step>) -> Self {
+        Self { path: path.into(), number, step, rebuilt: None, is_inferred: false }
+    }
 }
 
 #[derive(Clone)]
@@ -61,8 +73,9 @@ pub struct FileHistory {
     pub(super) at_start: BTreeMap<String, Version>,
     pub(super) changes: Vec<FileChange>,
     pub(super) git_changes: Vec<Effect>,
-    /// The changes to files that were too large to keep.
+    /// The changes to files that were too large to keep, or that a log does not give whole.
     pub(super) unkept: Vec<FileChange>,
+    pub(super) logged: Option<LoggedFacts>,
 }
 
 impl FileHistory {
@@ -76,6 +89,7 @@ impl FileHistory {
             changes,
             git_changes,
             unkept,
+            logged: None,
         };
         for effect in effects.all() {
             let step = &effect.step;
@@ -87,11 +101,7 @@ impl FileHistory {
                 (Some(path), _, body) => {
                     let list =
                         if body.is_some() { &mut history.changes } else { &mut history.unkept };
-                    list.push(FileChange {
-                        path: path.into(),
-                        number: effect.under,
-                        step: step.clone(),
-                    });
+                    list.push(FileChange::new(path, effect.under, step.clone()));
                 }
                 (_, START_EFFECT, Some(body)) => {
                     history.start = serde_json::from_slice(&trace.body(body)?).ok();
@@ -124,7 +134,7 @@ impl FileHistory {
                     .at_start
                     .entry(path.clone())
                     .or_insert(Version::InSnapshot(Entry::absent(&path)));
-                history.changes.push(FileChange { path, number, step });
+                history.changes.push(FileChange::new(&path, number, step));
             }
         }
         Ok(history)
@@ -162,7 +172,10 @@ impl FileHistory {
     }
 
     pub(super) fn read_change(&self, change: &FileChange) -> Result<Entry> {
-        self.read(&change.path, &Version::Step(change.step.clone()))
+        match &change.rebuilt {
+            Some(entry) => Ok(entry.clone()),
+            None => self.read(&change.path, &Version::Step(change.step.clone())),
+        }
     }
 
     /// `None` if that is not stored.
@@ -176,6 +189,20 @@ impl FileHistory {
 
     pub fn changed_paths(&self) -> BTreeSet<&str> {
         self.changes.iter().map(|change| change.path.as_str()).collect()
+    }
+
+    /// The files whose text after the step with this number is not held.
+    pub(super) fn unkept_at(&self, number: usize) -> BTreeSet<&str> {
+        let mut unkept = BTreeMap::new();
+        for change in self.unkept.iter().filter(|change| change.number <= number) {
+            unkept.insert(change.path.as_str(), change.number);
+        }
+        for change in self.changes.iter().filter(|change| change.number <= number) {
+            if unkept.get(change.path.as_str()).is_some_and(|lost| *lost <= change.number) {
+                unkept.remove(change.path.as_str());
+            }
+        }
+        unkept.into_keys().collect()
     }
 
     /// The files that the run changed, and that cannot be set back.

@@ -2,13 +2,19 @@
 //!
 //! A `tracker` records how a run found its `project` and what it changed, which `history` reads
 //! back. A rerun works at a private `site`, which `restore` sets back to that start. `snapshot`
-//! keeps whole folders and watched prompts as numbered steps. `export` gets files out of a trace.
+//! keeps whole folders and watched prompts as numbered steps. `export` and `checkout` get files out of a trace.
+//! For a session that was only logged, `logged` rebuilds the history from its edits.
 
+mod checkout;
 mod copy;
 mod entry;
 mod export;
 mod git;
 mod history;
+mod line_origin;
+mod logged;
+mod logged_facts;
+mod logged_start;
 mod project;
 mod restore;
 mod scan;
@@ -18,8 +24,10 @@ mod summary;
 mod tracker;
 mod walk;
 
-pub use export::{ChangedFile, changed_files, check_out, whole_patch};
+pub use checkout::check_out;
+pub use export::{ChangedFile, changed_files, changes_and_gaps, whole_patch};
 pub use history::{CarriedFiles, FileHistory};
+pub use line_origin::{LineOrigin, line_origin, split_line};
 pub use project::Project;
 pub use restore::{Restorer, TodaysFiles};
 pub use site::{Site, SitePlan, describe_wall, strongest_wall};

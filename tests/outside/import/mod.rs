@@ -4,6 +4,7 @@ mod coding_agents;
 mod conversations;
 mod evaluations;
 mod files;
+mod logged_files;
 mod forks;
 mod reading;
 mod spans;

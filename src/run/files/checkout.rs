@@ -1,0 +1,124 @@
+//! A run's folder as it was after any step.
+
+use std::fs;
+use std::path::Path;
+
+use super::git::{Git, GitState};
+use super::history::{FileHistory, Start};
+use super::logged::recorded_or_logged;
+use super::project::Project;
+use crate::base::error::{Error, Result};
+use crate::run::control::{Control, Warnings};
+use crate::run::output::SecretFilter;
+use crate::secrets::Masker;
+use crate::store::Trace;
+use crate::trace::Branch;
+
+/// The project that has the run's commit: the one in which it ran, or else the current one.
+fn source_of(history: &FileHistory, branch: &Branch, start: &Start) -> Result<Project> {
+    if let Some(facts) = &history.logged {
+        return Ok(facts.start.project.clone());
+    }
+    let recorded = history.trace.command(branch.id).map(|command| command.folder.as_str());
+    let mut projects =
+        recorded.into_iter().chain(["."]).map(|folder| Project::at(Path::new(folder)));
+    let source = match &start.git {
+        Some(state) => {
+            projects.find(|project| project.git().is_some_and(|git| git.tree_of(state).is_some()))
+        }
+        None => projects.next(),
+    };
+    source.ok_or_else(|| {
+        let state = start.git.as_ref().map(|state| state.describe()).unwrap_or_default();
+        Error::new(format!("the run started at {state}, which no repository here has"))
+            .hint("run this in a clone that has the commit; `retake files --patch` needs none")
+    })
+}
+
+/// Git's state after the step with this number, if the run had changed it by then.
+fn git_after(history: &FileHistory, number: usize) -> Option<GitState> {
+    if let Some(facts) = &history.logged {
+        let (_, commit) = facts.commits.iter().rfind(|(made_at, _)| *made_at <= number)?;
+        return facts.start.git_state(Some(commit.clone()));
+    }
+    history.git_state(history.git_changes.iter().rfind(|change| change.under <= number)?)
+}
+
+fn gaps(history: &FileHistory, start: &Start, number: usize) -> Vec<String> {
+    let mut gaps = Vec::new();
+    if let Some(facts) = &history.logged {
+        gaps = facts.gaps_until(number);
+        let (outside, unknown): (Vec<_>, Vec<_>) =
+            history.unkept_at(number).into_iter().partition(|path| path.starts_with('/'));
+        if !unknown.is_empty() {
+            gaps.push(format!("the log does not give the latest text of {}", unknown.join(", ")));
+        }
+        if !outside.is_empty() {
+            gaps.push(format!("these lie outside the project: {}", outside.join(", ")));
+        }
+        return gaps;
+    }
+    for path in history.paths_without_start() {
+        gaps.push(format!("{path} was too large to keep"));
+    }
+    let is_lacking =
+        |path: &&str| !history.at_start.contains_key(*path) && !path.ends_with(".retake");
+    let lacking: Vec<_> = start.dirty.iter().map(String::as_str).filter(is_lacking).collect();
+    if start.is_partial {
+        gaps.push("of the uncommitted files, only those that the run changed were stored".into());
+    } else if !lacking.is_empty() {
+        gaps.push(format!("these were not stored: {}", lacking.join(", ")));
+    }
+    gaps
+}
+
+/// Writes the project as it was after the step with this number into a new folder, and warns of
+/// what is not known. It gives the way from there to the run's own folder.
+pub fn check_out(
+    trace: &Trace,
+    branch: &Branch,
+    number: usize,
+    to: &Path,
+    control: &Control,
+) -> Result<String> {
+    if number > 0 {
+        trace.step_at(branch, number)?;
+    }
+    let mut secrets =
+        SecretFilter::new(Masker::for_folder(trace.salt(), trace.folder()), Warnings::new(control));
+    let history = recorded_or_logged(trace, branch, &mut secrets.masker)?;
+    let start = history.start.clone().unwrap_or_default();
+    if fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::new(format!("{} is not empty", to.display())).hint("name a new folder"));
+    }
+    let source = source_of(&history, branch, &start)?;
+    fs::create_dir_all(to).map_err(|cause| Error::file("create", to, &cause))?;
+    let inside = Git::at(to);
+    if let Some(state) = &start.git {
+        let from = source.root.to_string_lossy();
+        let clone = ["clone", "--quiet", "--no-checkout", "--shared", "--", &from, "."];
+        let cloned = inside.run(&clone, b"").and_then(|_| inside.set(state));
+        cloned.and_then(|()| inside.run(&["checkout-index", "--all", "--force"], b"")).ok_or_else(
+            || {
+                Error::new(format!("git could not check out {}", state.describe()))
+                    .hint("RETAKE_LOG=1 shows why")
+            },
+        )?;
+    }
+    for path in history.at_start.keys().filter(|path| !path.starts_with('/')) {
+        if let Some(entry) = history.read_start(path)? {
+            entry.write(to, &source.root, &mut secrets)?;
+        }
+    }
+    for change in history.changes.iter().filter(|change| change.number <= number) {
+        history.read_change(change)?.write(to, &source.root, &mut secrets)?;
+    }
+    if let Some(state) = git_after(&history, number).filter(|state| inside.set(state).is_none()) {
+        secrets.warn(Error::new(format!(
+            "the run's commit {} is gone, so its changes are left uncommitted",
+            state.describe()
+        )));
+    }
+    gaps(&history, &start, number).into_iter().for_each(|gap| secrets.warn(Error::new(gap)));
+    Ok(start.subfolder)
+}
