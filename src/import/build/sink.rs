@@ -132,6 +132,11 @@ impl Sink {
         &mut self.episode.entry_mut(at).step
     }
 
+    /// Keeps what a tool gave the program, beside what the model was told.
+    pub fn set_program_result(&mut self, tool: At, value: &Value) {
+        self.step_mut(tool).agent_side.output = Some(self.content.json(value));
+    }
+
     /// Marks a command's step as failed, unless its exit code is 0.
     pub fn exited(&mut self, tool: At, code: i64) {
         if code != 0 {

@@ -28,7 +28,6 @@ pub fn keep_original(sink: &mut Sink, tool: At, details: &Value) {
     let original =
         ["originalFile", "originalFileContents"].iter().find_map(|key| details[key].as_str());
     if original.is_some() || details["type"] == "create" {
-        let body = sink.content.json(&json!({"originalFile": original}));
-        sink.step_mut(tool).agent_side.output = Some(body);
+        sink.set_program_result(tool, &json!({"originalFile": original}));
     }
 }

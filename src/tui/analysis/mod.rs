@@ -25,6 +25,8 @@ pub const FEATURE: Feature = Feature {
         )
         .argument("[TEXT]")
         .footer("why", 72),
+        Action::new("why-line", &[], "Go to the step that wrote a line of a file", why::line)
+            .argument("PATH:LINE"),
         Action::new("chain", &["f"], "Show the last value's chain again", why::again),
         Action::new("diff", &["d"], "Compare this run with another", runs::choose)
             .argument("[BRANCH or FILE]")

@@ -2,6 +2,7 @@
 
 use crate::analysis::why::{self, Cause, Why, why};
 use crate::base::text::{one_line, plural};
+use crate::run::{line_origin, split_line};
 use crate::trace::BranchId;
 use crate::tui::kit::*;
 
@@ -41,6 +42,32 @@ fn start(app: &mut App, text: &str) -> Result<()> {
             }
             app.state::<Followed>()?.last = Some((branch, found));
             again(app, "")
+        },
+    );
+    Ok(())
+}
+
+/// Goes to the step that wrote a line of a file.
+pub fn line(app: &mut App, typed: &str) -> Result<()> {
+    if typed.is_empty() {
+        let again =
+            |app: &mut App, typed: &str| if typed.is_empty() { Ok(()) } else { line(app, typed) };
+        app.push(Prompt::new("which line? ", again).placeholder("such as src/app.py:40"));
+        return Ok(());
+    }
+    let malformed = || Error::new(format!("`{typed}` is no line")).hint("write src/app.py:40");
+    let (path, number) = split_line(typed).ok_or_else(malformed)?;
+    let (at, path) = (app.selection()?, expand_home(path));
+    let branch = at.branch.id;
+    app.spawn(
+        "following the line",
+        move |_| line_origin(&at.trace, &at.branch, &path, number),
+        move |app, origin| {
+            if let Some(step) = origin.step {
+                app.jump(branch, step)?;
+            }
+            app.say(format!("{}:{}: {}", origin.path, origin.line, origin.answer));
+            Ok(())
         },
     );
     Ok(())
