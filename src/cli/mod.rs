@@ -3,6 +3,7 @@
 mod address;
 mod analysis;
 mod apply;
+mod built_in_tool;
 mod consent;
 mod demo;
 
@@ -99,6 +100,8 @@ enum Command {
     Inspect(inspect::Command),
     /// Stand in front of an MCP server, so that a run records and freezes its tools
     McpWrap(mcp_wrap::Arguments),
+    #[command(hide = true, name = crate::run::coding::hook::NAME)]
+    BuiltInTool,
     #[command(flatten)]
     Import(import::Command),
     #[command(flatten)]
@@ -160,6 +163,7 @@ fn run(Cli { command, open, global }: Cli) -> Result<ExitCode> {
         Some(Command::Apply(arguments)) => apply::run(&arguments, &global),
         Some(Command::Inspect(command)) => inspect::run(command, &global),
         Some(Command::McpWrap(arguments)) => mcp_wrap::run(arguments),
+        Some(Command::BuiltInTool) => built_in_tool::run(),
         Some(Command::Import(command)) => import::run(command, &global),
         Some(Command::Analysis(command)) => analysis::run(command, &global),
         Some(Command::Experiment(command)) => experiment::run(command, &global),

@@ -14,6 +14,7 @@ use crate::base::error::{Error, Result, describe};
 use crate::base::text::plural;
 use crate::base::{config, home, log};
 use crate::place::Workspace;
+use crate::run::coding::{claude_settings, only_resumes};
 use crate::run::net::routes::Routes;
 use crate::run::net::urls::origin;
 use crate::store::{self, Trace};
@@ -63,6 +64,7 @@ pub fn examine(trace: Option<Trace>, workspace: Option<&str>) -> Diagnosis {
     let recorded_in = trace.or_else(|| newest(workspace)).and_then(|trace| all.trace(&trace));
     let folder = recorded_in.filter(|folder| named && folder.is_dir()).unwrap_or(".".into());
     source::ways_round(&folder).into_iter().for_each(|way| all.add(Level::Warning, way));
+    claude_settings::obstacles(&folder).into_iter().for_each(|it| all.add(Level::Warning, it));
     all.ok = all.findings.iter().all(|finding| finding.level != Level::Error);
     all
 }
@@ -151,6 +153,10 @@ impl Diagnosis {
         let calls = trace.totals(&timeline).model_calls as usize;
         let steps = || trace.steps(&timeline).map(|(_, step)| step);
         let folder = branch.command.as_ref().map(|command| PathBuf::from(&command.folder));
+        if let Some(agent) = only_resumes(trace, branch.id) {
+            let session = format!("{name} is a session of {}", agent.name());
+            self.check(Ok(format!("{session} that can be resumed, and not rerun")));
+        }
         if calls > 0 {
             let mut models = steps().filter(|step| step.kind == Kind::Model).peekable();
             let first_error = models.peek().and_then(|step| step.error.clone());

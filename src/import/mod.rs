@@ -13,6 +13,7 @@ mod receiver;
 mod report;
 mod spans;
 
+pub use build::is_harness_text;
 pub use driver::{Progress, Watch, import};
 pub use input::files::logs_under;
 pub use open::{begin, open, open_watched};

@@ -21,6 +21,7 @@ mod paths;
 pub mod price;
 mod reply;
 mod responses;
+pub mod results;
 mod settings;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@
 //! `request_routing` decides that. `files` keeps what the run writes apart from the real files.
 
 mod child;
+pub mod coding;
 mod control;
 mod conversation;
 mod divergence;

@@ -11,9 +11,10 @@ use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::experiment::check::{Checks, Span, State};
 use crate::experiment::{DEFAULT_TRIALS, MOST_TRIALS};
+use crate::run::coding::AgentCommand;
 use crate::run::{CarriedFiles, NoiseRule, RerunOptions, ToolPolicy};
 use crate::store::Trace;
-use crate::trace::{Branch, Mode};
+use crate::trace::{Branch, Kind, Label, Mode};
 
 pub const DEFAULT_FOLDER: &str = "evals";
 pub const DEFAULT_THRESHOLD: f64 = 0.8;
@@ -182,6 +183,18 @@ impl Draft {
         }
         // A frozen tool would hide a change in its code. Those that the project holds back stay so.
         let mut tools = BTreeMap::from([("*".to_owned(), ToolPolicy::Run)]);
+        let argv = settings.command.as_ref().or(recorded.map(|command| &command.argv));
+        if argv
+            .and_then(|argv| AgentCommand::of(argv, false))
+            .is_some_and(|it| it.agent.has_tool_hook())
+        {
+            // The code of a coding agent's built-in tools is not the user's to test.
+            let timeline = trace.timeline(branch.id);
+            let hooked = trace
+                .steps(&timeline)
+                .filter(|(_, step)| step.kind == Kind::Tool && step.has(Label::Hooked));
+            tools = hooked.map(|(_, step)| (step.name.clone(), ToolPolicy::Run)).collect();
+        }
         tools.extend(config::project::<BTreeMap<String, ToolPolicy>>("tools")?);
         tools.append(&mut settings.tools);
         settings.tools = tools;

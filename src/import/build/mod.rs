@@ -16,3 +16,4 @@ pub use content::{EARLIER_MESSAGES, SYSTEM_PROMPT};
 pub use conversation::{Conversation, Times};
 pub use episode::At;
 pub use sink::Sink;
+pub use voice::is_harness_text;

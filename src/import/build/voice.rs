@@ -42,6 +42,11 @@ pub fn of(text: &str) -> Voice {
     }
 }
 
+/// Whether a text under the user's role is not the user's.
+pub fn is_harness_text(text: &str) -> bool {
+    matches!(of(text), Voice::Harness | Voice::Interruption)
+}
+
 /// Whether a message has the user's role and only the harness's text.
 pub fn is_injected(message: &Message) -> bool {
     let injected = |part: &Part| matches!(part, Part::Text { text } if of(text) == Voice::Harness);

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use input::{Afterwards, Feed, take_keyboard};
 
+use super::coding::AgentCommand;
 use super::control::{Console, Control, Event, Warning};
 use super::net::client::PROXY_VARIABLE;
 use super::proxy::{Notices, REMOVED_VARIABLES, URL_VARIABLE};
@@ -36,6 +37,8 @@ pub struct Launch {
     /// Recorded input for a rerun. Without it the child reads ours.
     pub feed: Option<Feed>,
     pub wall: Option<Walled>,
+    /// The coding agent that the command starts.
+    pub coding: Option<AgentCommand>,
 }
 
 /// The wall round a child, and who decides on its connections.

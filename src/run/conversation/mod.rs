@@ -14,7 +14,14 @@ use self::live_replies::LiveReplies;
 use self::names::{AgentNames, Identity};
 use self::tracker::{CallNumber, ItemId, Link, Thread, Tracker};
 use crate::protocol::Response;
-use crate::trace::{Context, Reply};
+use crate::trace::{Context, HELPER_AGENT, Reply};
+
+/// The tool call that a sub-agent's first request comes from.
+pub struct Caller {
+    pub agent: String,
+    /// What the call names the sub-agent.
+    pub title: Option<String>,
+}
 
 /// What a run knows of its conversations so far.
 #[derive(Default)]
@@ -41,12 +48,11 @@ impl Conversations {
         link
     }
 
-    /// Names the agent behind a request, unless its name is `known`. `caller` is the agent whose
-    /// tool the request comes from.
+    /// Names the agent behind a request, unless its name is `known`.
     pub fn name_agent(
         &mut self,
         known: Option<String>,
-        caller: Option<&str>,
+        caller: Option<&Caller>,
         context: &Context,
         link: &Link,
     ) -> String {
@@ -54,14 +60,22 @@ impl Conversations {
         let continued = link.thread().map(|thread| thread.agent.as_str());
         let agent = match (known, continued) {
             (Some(name), _) => name,
-            (None, Some(name)) if !self.names.is_handoff(name, identity) => name.into(),
+            (None, Some(name))
+                if name != HELPER_AGENT && !self.names.is_handoff(name, identity) =>
+            {
+                name.into()
+            }
             _ => {
                 let lead = continued.and_then(|name| Some(name.rsplit_once('/')?.0));
                 let is_busy = |name: &str| self.tracker.is_waiting(name);
-                self.names.pick(context, identity, caller.or(lead), is_busy)
+                let title = caller.and_then(|caller| caller.title.clone());
+                let outer = caller.map(|caller| caller.agent.as_str()).or(lead);
+                self.names.pick(context, identity, outer, title, is_busy)
             }
         };
-        self.names.note(&agent, identity);
+        if agent != HELPER_AGENT {
+            self.names.note(&agent, identity);
+        }
         agent
     }
 

@@ -48,16 +48,21 @@ impl AgentNames {
             .is_some_and(|last| last.system != identity.system && last.tools != identity.tools)
     }
 
-    /// A known agent that is not `busy`, or a new one. `caller` makes it a sub-agent.
+    /// A known agent that is not `busy`, or a new one. `caller` makes it a sub-agent,
+    /// and its call may have given it a title.
     pub fn pick(
         &self,
         context: &Context,
         identity: Identity,
         caller: Option<&str>,
+        given_title: Option<String>,
         busy: impl Fn(&str) -> bool,
     ) -> String {
-        let fits =
-            |name: &&String| name.rsplit_once('/').map(|(outer, _)| outer) == caller && !busy(name);
+        // One that is given a title may work in the background, and is busy between its calls too.
+        let fits = |name: &&String| {
+            let outer = name.rsplit_once('/').map(|(outer, _)| outer);
+            outer == caller && given_title.is_none() && !busy(name)
+        };
         if let Some(name) =
             self.by_identity.get(&identity).and_then(|names| names.iter().find(fits))
         {
@@ -66,7 +71,7 @@ impl AgentNames {
         if self.latest.is_empty() {
             return MAIN_AGENT.into();
         }
-        let title = title(&context.system_text());
+        let title = given_title.or_else(|| title(&context.system_text()));
         let stem = format!(
             "{}{}",
             caller.map(|caller| format!("{caller}/")).unwrap_or_default(),

@@ -22,6 +22,9 @@ const SHARED_IN_HOME: [&str; 5] = [".cache", ".config", ".local", ".local/share"
 /// Package managers fail if they cannot write to their caches, so they start with empty ones.
 const CACHES_IN_HOME: [&str; 5] =
     [".cache/uv", ".cache/pip", ".cache/go-build", ".cache/pnpm", ".npm"];
+/// A coding agent writes to these on each run, and needs nothing that they hold.
+const REMADE_BY_AGENTS: [&str; 6] =
+    ["sessions", "session-env", "shell-snapshots", "shell_snapshots", "file-history", "tmp"];
 /// What a worktree has for itself in its git directory.
 const OWN_GIT_FILES: [&str; 4] = ["HEAD", "index", "MERGE_HEAD", "MERGE_MSG"];
 const COMMON_GIT_FILES: [&str; 7] =
@@ -133,12 +136,32 @@ pub fn copy_home(home: &Path, below: &str, to: &Path) -> io::Result<()> {
         } else if SHARED_IN_HOME.contains(&name) {
             copy_home(home, name, to)?;
             continue;
+        } else if [".claude", ".codex"].contains(&name) && path.is_dir() {
+            copy_agent_folder(&path, &to.join(name))?;
+            continue;
         }
         let is_state =
             (name.starts_with('.') || path.is_file()) && !is_credential(name) && !path.is_symlink();
         let is_copied = is_state && !to.starts_with(&path) && fits(&path, &mut { LARGEST_IN_HOME });
         if is_copied {
             // A file that cannot be read here could not be read by the program either.
+            let _ = copy_all(&path, &to.join(name));
+        } else {
+            os::link(&path, &to.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+/// A coding agent's folder is too large to copy, yet the agent must be able to write in it.
+pub fn copy_agent_folder(real: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for path in children(real) {
+        let Some(name) = path.file_name().and_then(|name| name.to_str()) else { continue };
+        if name.contains(".sqlite") || REMADE_BY_AGENTS.contains(&name) {
+            continue;
+        }
+        if !is_credential(name) && !path.is_symlink() && fits(&path, &mut { LARGEST_IN_HOME }) {
             let _ = copy_all(&path, &to.join(name));
         } else {
             os::link(&path, &to.join(name))?;

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::{env, fs, io};
 
-use super::copy::{copy_home, copy_project};
+use super::copy::{copy_agent_folder, copy_home, copy_project};
 use super::git::Git;
 use super::project::Project;
 use crate::base::error::{Error, Result, describe};
@@ -15,6 +15,8 @@ use crate::base::os::wall::{self, Confinement, Keeper, Layers, Wall};
 /// It lists, as `PATH` does, the files and folders to which a rerun may really write.
 const WRITABLE_VARIABLE: &str = "RETAKE_WRITABLE";
 const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// They move a coding agent's settings and history out of the home folder.
+const AGENT_FOLDERS: [&str; 2] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME"];
 /// In a copy these must not lead back to the real home folder.
 const CACHE_VARIABLES: [(&str, &str); 3] =
     [("XDG_CACHE_HOME", ".cache"), ("UV_CACHE_DIR", ".cache/uv"), ("npm_config_cache", ".npm")];
@@ -65,6 +67,7 @@ impl SitePlan {
         let own = git_dir.filter(|folder| !folder.starts_with(root)).chain([root]);
         let own = own.filter(|folder| folder.is_dir() && !self.project.is_too_wide()).cloned();
         let shared = dirs::home_dir().into_iter().chain(TEMPORARY_FOLDERS.map(PathBuf::from));
+        let shared = shared.chain(AGENT_FOLDERS.iter().filter_map(env::var_os).map(PathBuf::from));
         let shared =
             shared.chain([env::temp_dir()]).filter_map(|folder| folder.canonicalize().ok());
         let mut layers = Layers {
@@ -180,6 +183,15 @@ impl Site {
                 self.root.clone_from(&home);
             }
             self.moved.push((real, home.clone()));
+        }
+        for name in AGENT_FOLDERS {
+            let Some(real) = env::var_os(name).and_then(|it| fs::canonicalize(it).ok()) else {
+                continue;
+            };
+            let copy = scratch.join(name);
+            copy_agent_folder(&real, &copy)?;
+            self.environment.push((name.into(), copy.to_string_lossy().into_owned()));
+            self.moved.push((real, copy));
         }
         let caches = CACHE_VARIABLES.into_iter().filter(|(name, _)| env::var_os(name).is_some());
         let caches = caches.map(|(name, folder)| (name, home.join(folder)));

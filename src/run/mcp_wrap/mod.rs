@@ -14,7 +14,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 
 use self::calls::Calls;
-use self::hooks::Hooks;
+pub(super) use self::hooks::Hooks;
 pub use self::http::Endpoint;
 use self::tools::Tools;
 pub use super::child::address::lost_variables;

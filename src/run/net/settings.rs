@@ -9,6 +9,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::base::config::{dotenv_variables, variable};
+use crate::run::coding::{AgentCommand, CodingAgent, claude_settings};
 
 /// Where client libraries look for a private CA.
 pub const CA_VARIABLES: [&str; 6] = [
@@ -26,6 +27,8 @@ pub const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"
 #[derive(Debug, Clone, Default)]
 pub struct NetworkSettings {
     from_dotenv: BTreeMap<&'static str, String>,
+    /// Those of them that are in an agent's own settings.
+    in_settings: BTreeSet<String>,
 }
 
 fn proxy_variable(name: &str) -> Option<String> {
@@ -36,9 +39,15 @@ impl NetworkSettings {
     /// Adds what the `.env` files of a program in `folder` say. Its loader will not override the
     /// variables that Retake sets, so Retake applies them in its place. Use this only where the
     /// program runs: a checkout's files must not decide where Retake sends the user's keys.
-    pub fn of_program(folder: &Path) -> Self {
+    pub fn of_command(argv: &[String], folder: &Path) -> Self {
+        let mut variables = Vec::new();
+        // Claude Code has them in its settings, which Retake overrides in the same way.
+        if AgentCommand::of(argv, false).is_some_and(|it| it.agent == CodingAgent::ClaudeCode) {
+            variables = claude_settings::network_variables(argv, folder);
+        }
+        let in_settings = variables.iter().map(|(name, _)| name.to_uppercase()).collect();
         let mut from_dotenv = BTreeMap::new();
-        for (name, value) in dotenv_variables(folder) {
+        for (name, value) in variables.into_iter().chain(dotenv_variables(folder)) {
             if let Some(name) = CA_VARIABLES.into_iter().find(|known| *known == name) {
                 let file = folder.join(value);
                 if variable(name).is_none() && file.is_file() {
@@ -51,12 +60,12 @@ impl NetworkSettings {
                 from_dotenv.entry(name).or_insert(value);
             }
         }
-        Self { from_dotenv }
+        Self { from_dotenv, in_settings }
     }
 
     /// The names of the settings that come from a `.env` file.
     pub fn names_from_dotenv(&self) -> Vec<&'static str> {
-        self.from_dotenv.keys().copied().collect()
+        self.from_dotenv.keys().copied().filter(|name| !self.in_settings.contains(*name)).collect()
     }
 
     /// The files of certificates that only a `.env` file names.

@@ -113,6 +113,7 @@ pub fn run(
         environment: environment(restart, recording)?,
         feed: Some(Feed { recorded: input, afterwards: restart.after_input() }),
         wall: None,
+        coding: restart.coding,
     };
     let setup = RerunSetup {
         options: restart.options.clone(),
@@ -124,12 +125,13 @@ pub fn run(
         recording_is_whole: restart.setup.all_http,
         allowed: restart.allowed.clone(),
         control: control.clone(),
+        coding_agent: restart.coding.map(|command| command.agent),
     };
     run.rerun = Some(Rerun::new(recording.clone(), setup));
     run.edits = EditSet::new(restart.edits.clone());
     let forwarding = Forwarding {
         rules: TrafficRules::load()?,
-        network: NetworkSettings::of_program(&restart.folder),
+        network: NetworkSettings::of_command(&restart.argv, &restart.folder),
         lasting_tokens: lasting_tokens(&effects),
         is_rerun: true,
         replayed: replayed_servers(recording, &effects),

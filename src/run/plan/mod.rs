@@ -96,6 +96,10 @@ fn check_runnable(
     {
         return Ok(());
     }
+    if options.command.is_some() {
+        return Err(Error::new(format!("`{name}` is a log, so no command can be run against it"))
+            .hint("for a coding agent's session use `retake resume FILE STEP`, or else fork with no command"));
+    }
     let hint = if has_calls {
         "name one after `--`, or fork with --mode model"
     } else {
@@ -157,7 +161,14 @@ impl Plan {
         }
         let fork = ForkEdits::new(&recording, options.step, changes, rerun.upstream.as_deref())?;
         let runnable = check_runnable(&recording, rerun, fork.point());
-        let mode = options.mode.unwrap_or(if runnable.is_ok() { Mode::Agent } else { Mode::Model });
+        let wants_agent = runnable.is_ok() || rerun.command.is_some();
+        let mode = options.mode.unwrap_or(if wants_agent { Mode::Agent } else { Mode::Model });
+        if mode == Mode::Model && rerun.command.is_some() {
+            return Err(Error::new(
+                "in model mode no program runs, so the command would be unused",
+            )
+            .hint("leave out the command or --mode model"));
+        }
         let name = free_name(trace, options.name.as_deref())?;
         let max_calls = options.max_calls.unwrap_or(DEFAULT_STEP_LIMIT);
         let mut preview = Preview::of_fork(&recording, &fork, mode, &name, max_calls)?;

@@ -87,6 +87,8 @@ pub struct ToolFate {
     pub name: String,
     /// Absent for a tool without a hook, which always runs, unless it is live.
     pub policy: Option<ToolPolicy>,
+    /// A recorded call runs again, though the model gets the recorded result.
+    pub repeats: bool,
 }
 
 type Rows = Vec<(&'static str, String)>;
@@ -193,10 +195,15 @@ impl Preview {
         rows
     }
 
-    fn describe_policy(&self, policy: Option<&ToolPolicy>) -> String {
+    fn describe_fate(&self, tool: &ToolFate) -> String {
         let is_confined = self.sandbox.as_ref().is_some_and(|sandbox| sandbox.wall.is_some());
         let runs = if is_confined { "runs in the sandbox" } else { "really runs" };
-        let new_call = match policy {
+        let frozen = match tool.repeats {
+            true => format!("{runs}, and gives its recorded result"),
+            false => "frozen".into(),
+        };
+        let new_call = match &tool.policy {
+            None | Some(ToolPolicy::Frozen) if tool.repeats => return frozen,
             None => return format!("no hook, so every call {runs}"),
             Some(ToolPolicy::Run) => return format!("every call {runs}"),
             Some(ToolPolicy::Live) => {
@@ -206,7 +213,7 @@ impl Preview {
             Some(ToolPolicy::Block) => "is blocked".into(),
             Some(ToolPolicy::Return(text)) => format!("returns {}", one_line(text, 40)),
         };
-        if self.name.is_some() { format!("frozen; a new call {new_call}") } else { "frozen".into() }
+        if self.name.is_some() { format!("{frozen}; a new call {new_call}") } else { frozen }
     }
 
     /// The rows that say what runs and where keys go.
@@ -222,7 +229,7 @@ impl Preview {
         rows.extend(self.sandbox.iter().flat_map(Sandbox::rows));
         let mut fates = Vec::<(String, Vec<&str>)>::new();
         for tool in &self.tools {
-            let fate = self.describe_policy(tool.policy.as_ref());
+            let fate = self.describe_fate(tool);
             match fates.iter_mut().find(|(known, _)| *known == fate) {
                 Some((_, names)) => names.push(&tool.name),
                 None => fates.push((fate, vec![&tool.name])),

@@ -8,6 +8,8 @@ use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
 use crate::base::{config, text};
 use crate::run::child::Afterwards;
+use crate::run::coding::AgentCommand;
+use crate::run::coding::tools::BuiltIn;
 use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
 use crate::run::files::{FileHistory, Project, SitePlan, TodaysFiles};
@@ -25,6 +27,8 @@ use crate::trace::*;
 /// A replay, or a fork in `agent` mode, ready to run.
 pub struct Restart {
     pub argv: Vec<String>,
+    /// The coding agent that the command starts.
+    pub coding: Option<AgentCommand>,
     pub folder: PathBuf,
     pub setup: Setup,
     pub routes: Routes,
@@ -113,6 +117,8 @@ impl Restart {
                 (argv.collect(), recorded.argv.clone())
             }
         };
+        let coding = AgentCommand::of(&argv, setup.interactive);
+        coding.map(AgentCommand::check_repeatable).transpose()?;
         let present_routes = Routes::from_environment(options.upstream.as_deref(), &[], &folder);
         let mut routes = match recorded.upstreams.is_empty() {
             true => present_routes.clone()?,
@@ -167,6 +173,7 @@ impl Restart {
             setup: setup.clone(),
             restored,
             argv,
+            coding,
             folder,
             routes,
             fork_point,
@@ -184,6 +191,7 @@ impl Restart {
     pub fn after_input(&self) -> Afterwards {
         match (self.may_go_live, self.setup.interactive) {
             (false, _) => Afterwards::End,
+            _ if self.coding.is_some_and(AgentCommand::needs_input_closed) => Afterwards::End,
             (true, true) => Afterwards::User,
             (true, false) => Afterwards::Piped,
         }
@@ -192,8 +200,18 @@ impl Restart {
     fn describe_tools(&self, recording: &RecordedBranch, preview: &mut Preview) {
         // A tool that calls a model is entered, so that its calls are replayed.
         let (mut hooked, mut entered) = (BTreeMap::new(), BTreeSet::new());
+        let mut repeated = BTreeSet::new();
+        let coding = self.coding.filter(|command| command.agent.has_tool_hook());
         for tool in recording.all().filter(|recorded| recorded.step.kind == Kind::Tool) {
-            *hooked.entry(tool.step.name.clone()).or_insert(false) |= tool.step.has(Label::Hooked);
+            let built_in = recording.as_frozen_built_in(&tool.step, &self.options);
+            let built_in = coding.zip(built_in).map(|(command, kind)| (command.takes_hook, kind));
+            let is_stopped = matches!(built_in, Some((true, BuiltIn::Shell)))
+                || (matches!(built_in, Some((true, BuiltIn::Editor))) && !self.site.is_private);
+            if built_in.is_some() && !is_stopped {
+                repeated.insert(tool.step.name.clone());
+            }
+            *hooked.entry(tool.step.name.clone()).or_insert(false) |=
+                tool.step.has(Label::Hooked) || built_in.is_some_and(|(takes_hook, _)| takes_hook);
             if tool.step.is(attribute::UNRESTORABLE)
                 && !self.options.policy(&tool.step.name).always_runs()
             {
@@ -220,6 +238,7 @@ impl Restart {
                 }
                 ToolFate {
                     policy: Some(policy).filter(|it| hooked || *it == ToolPolicy::Live),
+                    repeats: repeated.contains(&name),
                     name,
                 }
             })

@@ -14,6 +14,7 @@ use super::{Incoming, Notice};
 use crate::base::os::sockets::Listener;
 use crate::base::{clock, limits, log, text};
 use crate::protocol::detect;
+use crate::run::coding::{CodingAgent, calls};
 use crate::run::net::routes::{Route, Routes};
 use crate::run::net::traffic::{Outline, Purpose, keeps_refresh_token, model_protocol};
 use crate::run::net::urls::{self, Address};
@@ -111,6 +112,13 @@ impl Requests {
         address: &Address,
         is_tls: bool,
     ) -> Result<Answer, Served> {
+        // Codex takes this status as an order to call its model over HTTP, where it is recorded.
+        if wants_websocket(&request)
+            && request.uri().path().ends_with("/responses")
+            && calls::sender(request.headers()) == Some(CodingAgent::Codex)
+        {
+            return Err(refuse(426, "WebSockets are not recorded; use HTTP"));
+        }
         let (started, listener) = (clock::now(), forwarder.listener_at(address));
         if listener == Listener::Inside || wants_websocket(&request) || is_too_large(request.body())
         {

@@ -9,8 +9,9 @@ pub use options::{RecordOptions, RecordOutcome};
 
 use crate::base::cancel::POLL;
 use crate::base::error::{Error, Result};
-use crate::run::child::{self, Launch};
-use crate::run::control::{Console, Control};
+use crate::run::child::{self, Afterwards, Feed, Launch};
+use crate::run::coding::{AgentCommand, CodingAgent, claude_settings};
+use crate::run::control::{Console, Control, Warning};
 use crate::run::files::{Files, Project, Site, Tracker};
 use crate::run::net::routes::Routes;
 use crate::run::net::settings::NetworkSettings;
@@ -71,6 +72,7 @@ impl Recording {
             return receiver.finish(&recorded.ending).map(|()| recorded);
         }
         let interactive = control.console == Console::Captured || child::stdin_is_terminal();
+        let coding = AgentCommand::of(&options.argv, interactive);
         // Only a command that Retake starts can be given the forward proxy.
         let all_http = !options.argv.is_empty();
         let mut routes = routes;
@@ -90,6 +92,11 @@ impl Recording {
             Branch { command, ..Branch::named(MAIN_BRANCH) },
             control,
         );
+        if coding.is_some_and(|it| it.agent == CodingAgent::ClaudeCode) {
+            for obstacle in claude_settings::obstacles(&folder) {
+                control.warn(Warning::Problem(obstacle));
+            }
+        }
         let start = || {
             let environment =
                 if options.argv.is_empty() { Vec::new() } else { setup.environment()? };
@@ -100,7 +107,7 @@ impl Recording {
             run.tracker = tracker;
             let forwarding = Forwarding {
                 rules: TrafficRules::load()?,
-                network: NetworkSettings::of_program(&folder),
+                network: NetworkSettings::of_command(&options.argv, &folder),
                 ..Forwarding::default()
             };
             run.gate = options.breakpoints.map(|it| Gate::new(it, control)).transpose()?;
@@ -109,8 +116,12 @@ impl Recording {
             listening(&host.variables());
             if !options.argv.is_empty() {
                 let (argv, folder) = (options.argv, options.folder);
-                let code =
-                    host.run(Launch { argv, folder, environment, ..Launch::default() }, &site)?;
+                let is_unfed = control.console == Console::Captured
+                    && coding.is_some_and(AgentCommand::needs_input_closed);
+                let feed =
+                    is_unfed.then(|| Feed { recorded: Vec::new(), afterwards: Afterwards::End });
+                let launch = Launch { argv, folder, environment, feed, coding, wall: None };
+                let code = host.run(launch, &site)?;
                 return Ok((host, Ending::Exited { code }));
             }
             while !control.cancel.is_cancelled() && !host.has_stopped() {

@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 
+use super::coding::tools::BuiltIn;
+use super::options::RerunOptions;
 use crate::base::error::Result;
 use crate::store::Trace;
 use crate::trace::{Branch, Kind, Label, Media, Step, StepId, ToolCall, results_of};
@@ -257,6 +259,16 @@ impl RecordedBranch {
             Some(result.media.clone())
         };
         found().unwrap_or_default()
+    }
+
+    /// The kind of a coding agent's own tool, if a rerun with these options keeps this call's result.
+    /// A tool that runs a sub-agent is entered, so that the sub-agent's calls are replayed.
+    pub fn as_frozen_built_in(&self, tool: &Step, options: &RerunOptions) -> Option<BuiltIn> {
+        let is_frozen = tool.output.is_some()
+            && !tool.has(Label::Hooked)
+            && !options.policy(&tool.name).always_runs()
+            && !self.children(tool).any(|child| child.step.kind == Kind::Model);
+        BuiltIn::named(&tool.name).filter(|_| is_frozen)
     }
 
     /// Whether `inner` happened inside the tool `outer`.

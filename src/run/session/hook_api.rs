@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::run::coding::hook::{self, Question, Ruling};
 use crate::run::net::Served;
 use crate::trace::is_default;
 
@@ -75,6 +76,7 @@ pub enum Hook {
     State(Report),
     Event(Report),
     FileRead(FileRead),
+    BuiltInTool(Question),
 }
 
 impl Hook {
@@ -93,6 +95,7 @@ impl Hook {
             "state" => serde_json::from_slice(body).map(Self::State),
             "event" => serde_json::from_slice(body).map(Self::Event),
             "file" => serde_json::from_slice(body).map(Self::FileRead),
+            hook::NAME => serde_json::from_slice(body).map(Self::BuiltInTool),
             _ => {
                 return Err(refuse(
                     404,
@@ -156,4 +159,5 @@ pub enum Answer {
     },
     /// An empty one leaves the program's own value alone.
     Replacement(Replacement),
+    BuiltInTool(Ruling),
 }

@@ -10,6 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::os;
 use crate::base::os::wall::{self, Judge, Network};
 use crate::run::child::{self, Kill, Launch, Walled};
+use crate::run::coding::launch::{Needs, adapt};
 use crate::run::control::{Control, Warning};
 use crate::run::files::Site;
 use crate::run::net::allowed::Peer;
@@ -89,6 +90,7 @@ impl Host {
                 .map_err(no_folder)
                 .and_then(|folder| self.proxy.forward_variables(temporary.insert(folder).path())),
         };
+        let is_forwarded = forward.is_ok();
         match forward {
             Ok(forward) => {
                 let program = launch.argv.first().map_or("", String::as_str);
@@ -105,6 +107,13 @@ impl Host {
             Err(error) => return Err(error),
         }
         launch.environment.extend(site.environment.clone());
+        let scratch = site.scratch().or(temporary.as_ref().map(|folder| folder.path()));
+        if let Some((agent, scratch)) = launch.coding.zip(scratch).filter(|_| is_forwarded) {
+            let is_rerun = !self.is_recording;
+            // Only namespaces give it a whole home folder of its own.
+            let no_history = is_rerun && site.network_keeper().is_none();
+            adapt(&mut launch, agent, Needs { hook: is_rerun, no_history }, scratch)?;
+        }
         if let Some((confinement, insiders)) = site.confinement.clone().zip(self.proxy.insiders()) {
             let network =
                 Network { proxy_port: self.proxy.port, allowed_ports: self.allowed_ports.clone() };

@@ -3,6 +3,7 @@
 //! A session lives on one thread and takes the proxy's notices in order, so it needs no locks. Its
 //! `state` is made of parts that each guard their own data, and each kind of notice has a handler.
 
+mod built_ins;
 mod gate;
 mod halt;
 mod handlers;

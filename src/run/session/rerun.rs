@@ -11,6 +11,7 @@ use crate::analysis::volatile::RunTime;
 use crate::base::clock;
 use crate::base::error::{Error, Result};
 use crate::protocol::Request;
+use crate::run::coding::CodingAgent;
 use crate::run::control::Control;
 use crate::run::conversation::held::WholeRequest;
 use crate::run::conversation::tracker::{ItemId, Link};
@@ -87,6 +88,7 @@ pub struct RerunSetup<'a> {
     pub recording_is_whole: bool,
     pub allowed: Allowed,
     pub control: Control,
+    pub coding_agent: Option<CodingAgent>,
 }
 
 pub struct Rerun {
@@ -103,6 +105,8 @@ pub struct Rerun {
     pub(super) leave: Leave,
     pub(super) control: Control,
     pub(super) tolerance: Tolerance,
+    /// The one that the command starts.
+    pub(super) coding_agent: Option<CodingAgent>,
     /// Only a fork sets values back. A test, and a run that may diverge, must change nothing.
     set_back: Option<SetBack>,
     /// The keys that a client may put into a query, where they need not be the recorded ones.
@@ -113,7 +117,9 @@ pub struct Rerun {
 impl Rerun {
     pub fn new(recording: Arc<RecordedBranch>, setup: RerunSetup) -> Self {
         let RerunSetup { options, fork_point, limits, servers, provider_keys, .. } = setup;
-        let RerunOptions { strict, ignore, noise, learns_noise, .. } = options.clone();
+        let RerunOptions { strict, mut ignore, noise, learns_noise, .. } = options.clone();
+        let labels = setup.coding_agent.into_iter().flat_map(CodingAgent::labels);
+        ignore.extend(labels.map(|location| location.to_string()));
         let sets_back = fork_point.first_step.is_some() && options.on_diverge == OnDiverge::Stop;
         Self {
             phases: Phases::new(recording.clone()),
@@ -123,6 +129,7 @@ impl Rerun {
             recording_is_whole: setup.recording_is_whole,
             leave: Leave::new(setup.allowed),
             control: setup.control,
+            coding_agent: setup.coding_agent,
             tolerance: Tolerance::new(
                 &recording,
                 MatchSettings { strict, ignore, noise, learns_noise },
@@ -135,6 +142,10 @@ impl Rerun {
             limits,
             provider_keys,
         }
+    }
+
+    pub(super) fn freezes_built_ins(&self) -> bool {
+        self.coding_agent.is_some_and(CodingAgent::has_tool_hook)
     }
 
     /// The time from the start of the rerun until now.

@@ -3,11 +3,13 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
+use super::built_ins::BuiltIns;
 use super::gate::Gate;
 use super::halt::Halt;
 use super::live_calls::LiveCalls;
 use super::rerun::Rerun;
 use super::tools::ToolTable;
+use crate::run::coding::tools::BuiltIn;
 use crate::run::control::Warning;
 use crate::run::conversation::Conversations;
 use crate::run::conversation::tracker::ConversationId;
@@ -51,6 +53,7 @@ pub struct RunState {
     pub restorer: Option<Restorer>,
     pub tally: Tally,
     pub tools: ToolTable,
+    pub(super) built_ins: BuiltIns,
     pub(super) conversations: Conversations,
     pub(super) live_calls: LiveCalls,
     /// The connections that are stored, each with the step that it lies under.
@@ -60,7 +63,7 @@ pub struct RunState {
 impl RunState {
     pub fn new(writer: BranchWriter, files: Option<Files>) -> Self {
         let (rerun, edits, gate, tally, tools, conversations, live_calls) = Default::default();
-        let (tracker, restorer, connections) = Default::default();
+        let (tracker, restorer, connections, built_ins) = Default::default();
         Self {
             writer,
             rerun,
@@ -71,6 +74,7 @@ impl RunState {
             restorer,
             tally,
             tools,
+            built_ins,
             conversations,
             live_calls,
             connections,
@@ -119,8 +123,17 @@ impl RunState {
     /// Records how the project's files have changed. Each of `tools` is a step and its arguments.
     pub(super) fn track_files(&mut self, tools: &[(&Step, &Value)], is_last: bool) {
         let Some(tracker) = self.tracker.as_mut().filter(|_| self.writer.is_open()) else { return };
+        // Another agent's tool may be running meanwhile. The last author gets what none names.
         let mut authors = Vec::new();
+        for tool in self.tools.writing_files() {
+            let (step, arguments) = (&tool.step, &tool.request.arguments);
+            authors.push(Author { step: step.id, agent: &step.agent, arguments });
+        }
+        let has_rivals = !authors.is_empty();
         for (tool, arguments) in tools {
+            // A tool that only reads a file names it too.
+            let yields = has_rivals && BuiltIn::named(&tool.name) == Some(BuiltIn::Other);
+            let arguments = if yields { &Value::Null } else { *arguments };
             authors.push(Author { step: tool.id, agent: &tool.agent, arguments });
         }
         if let Some(thread) = self.conversations.latest(None).filter(|_| tools.is_empty()) {

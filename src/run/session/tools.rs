@@ -2,11 +2,12 @@
 //! hook brings its result.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
 use serde_json::Value;
 
+use crate::run::coding::tools::BuiltIn;
 use crate::run::conversation::tracker::{CallNumber, ConversationId, Link};
 use crate::run::output::BranchWriter;
 use crate::run::recorded::RecordedStep;
@@ -192,6 +193,8 @@ fn values_in(arguments: &Value, text: &str) -> usize {
 pub struct ToolTable {
     open: BTreeMap<ToolKey, OpenTool>,
     last_key: ToolKey,
+    /// The newest that have ended, since one may have started a sub-agent in the background.
+    ended: VecDeque<OpenTool>,
 }
 
 impl ToolTable {
@@ -229,6 +232,32 @@ impl ToolTable {
     /// Takes a tool out to work on it. One that stays open is then `put` back.
     pub fn take(&mut self, key: ToolKey) -> Option<OpenTool> {
         self.open.remove(&key)
+    }
+
+    pub fn with_call_id(&self, id: &str) -> Option<&OpenTool> {
+        self.open.values().rfind(|tool| !id.is_empty() && tool.request.call_id == id)
+    }
+
+    /// The open calls on the branch that are a coding agent's means of changing files.
+    pub fn writing_files(&self) -> impl Iterator<Item = &OpenTool> {
+        let writes = |tool: &&OpenTool| {
+            matches!(BuiltIn::named(&tool.step.name), Some(BuiltIn::Shell | BuiltIn::Editor))
+        };
+        self.open.values().rev().take(MOST_ASKED).filter(|tool| tool.placed).filter(writes)
+    }
+
+    pub fn note_ended(&mut self, tool: OpenTool) {
+        self.ended.truncate(MOST_ASKED);
+        self.ended.push_front(tool);
+    }
+
+    /// The ended tool that has one of the texts which a new conversation was `said` as an argument.
+    pub fn that_started(&self, said: &[&str]) -> Option<&OpenTool> {
+        self.ended.iter().find(|tool| {
+            let mut values =
+                tool.request.arguments.as_object().into_iter().flat_map(|it| it.values());
+            values.any(|value| value.as_str().is_some_and(|task| said.contains(&task)))
+        })
     }
 
     pub fn place_all(&mut self, writer: &mut BranchWriter) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::trace::{Label, Status, Step};
+use crate::trace::{HELPER_AGENT, Label, Status, Step};
 use crate::tui::session::Session;
 
 /// No fold crosses from one block into the next.
@@ -63,7 +63,8 @@ impl Outline {
     pub fn folded<'a>(&self, agent: &'a str) -> Option<&'a str> {
         let ends = agent.match_indices('/').map(|(at, _)| at).chain([agent.len()]).skip(1);
         let mut paths = ends.map(|end| &agent[..end]);
-        paths.find(|path| self.all_folded != self.exceptions.contains(*path))
+        let is_usually_folded = |path: &str| self.all_folded || path == HELPER_AGENT;
+        paths.find(|path| is_usually_folded(path) != self.exceptions.contains(*path))
     }
 
     fn toggle_agent(&mut self, path: &str) {

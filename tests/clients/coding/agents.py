@@ -109,6 +109,9 @@ name = "Mock"
 base_url = "{self.model.url}/v1"
 env_key = "OPENAI_API_KEY"
 
+[notice.model_migrations]
+"gpt-5.5" = "gpt-6-sol"
+
 [projects."{self.retake.cwd}"]
 trust_level = "trusted"
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use crate::base::log;
+use crate::run::coding::calls;
 use crate::run::conversation::held::WholeRequest;
 use crate::run::conversation::items::Item;
 use crate::run::conversation::tracker::{CallNumber, ConversationId, ItemId, Link, Thread};
@@ -22,6 +23,8 @@ pub struct MaskedRequest<'a> {
     pub incoming: &'a Incoming,
     pub content: RequestContent,
     pub had_secrets: bool,
+    /// `content` has the recorded results of frozen tools, in place of those that came.
+    pub is_restored: bool,
 }
 
 impl<'a> MaskedRequest<'a> {
@@ -59,6 +62,7 @@ impl<'a> MaskedRequest<'a> {
             incoming,
             content: RequestContent { http, protocol: None, body },
             had_secrets,
+            is_restored: false,
         }
     }
 
@@ -121,6 +125,10 @@ pub struct ModelCall<'a> {
 impl ModelCall<'_> {
     pub fn recorded(&self) -> Option<&RecordedStep> {
         self.found.as_ref().map(|found| &found.recorded)
+    }
+
+    pub fn is_from_coding_agent(&self) -> bool {
+        calls::sender(&self.masked.incoming.headers).is_some()
     }
 
     pub fn is_inexact(&self) -> bool {

@@ -293,30 +293,35 @@ fn decide(
     })
 }
 
-/// Gives the recorded result. What happened inside the tool stays as recorded, files included.
+/// A recorded tool does not run. What happened inside it stays as recorded, files included.
+pub fn skip(run: &mut RunState, tool: &RecordedStep) -> Result<()> {
+    let Some(rerun) = &mut run.rerun else { return Ok(()) };
+    let recording = rerun.recording.clone();
+    let mut skipped = BTreeSet::from([tool.number]);
+    for inner in recording.steps_inside(&tool.step) {
+        skipped.insert(inner.number);
+        rerun.calls.mark_used(inner.number);
+        rerun.hooks.mark_used(inner.number);
+        reports::reuse_edited(&mut run.writer, &run.edits, &recording.trace, &inner)?;
+        if let Some(files) = &mut run.files {
+            files.restore(&recording, &inner, &mut run.writer)?;
+        }
+    }
+    for request in rerun.requests.take_under(&skipped) {
+        run.writer.reuse_effect(request.step.id);
+    }
+    if let Some(restorer) = &run.restorer {
+        restorer.repeat_changes(&skipped, &mut run.writer.secrets)?;
+    }
+    Ok(())
+}
+
+/// Gives the recorded result.
 fn freeze(run: &mut RunState, tool: &RecordedStep) -> Result<Decision> {
+    skip(run, tool)?;
     let mut json = None;
-    if let Some(rerun) = &mut run.rerun {
-        let recording = rerun.recording.clone();
-        let mut skipped = BTreeSet::from([tool.number]);
-        for inner in recording.steps_inside(&tool.step) {
-            skipped.insert(inner.number);
-            rerun.calls.mark_used(inner.number);
-            rerun.hooks.mark_used(inner.number);
-            reports::reuse_edited(&mut run.writer, &run.edits, &recording.trace, &inner)?;
-            if let Some(files) = &mut run.files {
-                files.restore(&recording, &inner, &mut run.writer)?;
-            }
-        }
-        for request in rerun.requests.take_under(&skipped) {
-            run.writer.reuse_effect(request.step.id);
-        }
-        if let Some(restorer) = &run.restorer {
-            restorer.repeat_changes(&skipped, &mut run.writer.secrets)?;
-        }
-        if let Some(body) = returned_value(&tool.step) {
-            json = serde_json::from_slice(&recording.trace.body(body)?).ok();
-        }
+    if let Some((rerun, body)) = run.rerun.as_ref().zip(returned_value(&tool.step)) {
+        json = serde_json::from_slice(&rerun.recording.trace.body(body)?).ok();
     }
     let writes = tool_results::writes_of(&tool.step);
     if tool.step.is(attribute::RAISED) {

@@ -2,6 +2,7 @@
 //!
 //! A handler gathers facts from the parts of the run, has `routing` decide, and acts on that.
 
+mod built_in_tools;
 mod call;
 mod holding;
 mod hooked_tools;
@@ -40,6 +41,7 @@ pub fn request(
         return tool_request::handle(run, &masked);
     }
     if let Some(protocol) = incoming.protocol {
+        built_in_tools::restore_results(run, &mut masked)?;
         let (path, body) = (masked.content.http.path.clone(), masked.content.body.clone());
         // A body that is no model call after all is passed on and kept like any other.
         if let Ok(request) = run.conversations.held.complete(Request { protocol, path, body }) {
@@ -64,6 +66,7 @@ pub fn hook(run: &mut RunState, path: &str, body: &[u8]) -> Result<Served, Halt>
             reports::event(run, &event, &origin)?;
             Answer::Replacement(Replacement::default())
         }
+        Hook::BuiltInTool(question) => Answer::BuiltInTool(built_in_tools::rule(run, &question)?),
         Hook::FileRead(file) => {
             reports::file_read(run, &file, &origin);
             Answer::Replacement(Replacement::default())

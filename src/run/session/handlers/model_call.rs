@@ -3,6 +3,8 @@
 use super::call::{MaskedRequest, ModelCall};
 use super::{new_items, replaying, sending};
 use crate::base::error::Result;
+use crate::run::coding::calls;
+use crate::run::conversation::Caller;
 use crate::run::conversation::held::WholeRequest;
 use crate::run::conversation::items::Sort;
 use crate::run::conversation::tracker::ConversationId;
@@ -14,7 +16,7 @@ use crate::run::routing::*;
 use crate::run::session::halt::Halt;
 use crate::run::session::rerun::Rerun;
 use crate::run::session::state::RunState;
-use crate::trace::Status;
+use crate::trace::{HELPER_AGENT, Status};
 
 pub fn handle(
     run: &mut RunState,
@@ -112,16 +114,23 @@ fn identify<'a>(
     let link = run.conversations.link(&request);
     let named = masked.origin_header("x-retake-agent");
     let named = named.map(|name| run.writer.secrets.masker.mask_text(&name));
+    let headers = &masked.incoming.headers;
+    let is_coding_agent = calls::sender(headers).is_some();
+    let is_helper = is_coding_agent && calls::is_helper(headers, &request.context);
     let mut caller = run.tools.named_by(masked.origin_header("x-retake-parent").as_deref());
     if caller.is_none() && link.earlier.is_none() && named.is_none() {
         let said: Vec<_> =
             link.new_words().filter_map(|(_, item)| item.text(&request.context)).collect();
-        caller = run.tools.that_asked(&said);
+        let started = || run.tools.that_started(&said).filter(|_| is_coding_agent);
+        caller = started().or_else(|| run.tools.that_asked(&said));
     }
     let thread = link.thread();
     let conversation = thread.map(|thread| thread.conversation);
     let conversation = conversation.or(caller.and_then(|tool| tool.request.conversation));
-    let callers_agent = caller.map(|tool| tool.step.agent.clone());
+    let started_by = caller.map(|tool| Caller {
+        agent: tool.step.agent.clone(),
+        title: calls::sub_agent_title(&tool.request.arguments).filter(|_| is_coding_agent),
+    });
     let mut call = ModelCall {
         conversation: conversation.unwrap_or(ConversationId(masked.number)),
         agent: thread.map(|thread| thread.agent.clone()).unwrap_or_default(),
@@ -137,8 +146,9 @@ fn identify<'a>(
     };
     let mismatch = match_recording(run, &mut call)?;
     let known = named.or(call.recorded().map(|recorded| recorded.step.agent.clone()));
+    let known = known.or(is_helper.then(|| HELPER_AGENT.into()));
     let context = &call.request.context;
-    call.agent = run.conversations.name_agent(known, callers_agent.as_deref(), context, &call.link);
+    call.agent = run.conversations.name_agent(known, started_by.as_ref(), context, &call.link);
     Ok((call, mismatch))
 }
 

@@ -4,6 +4,7 @@ use super::call::{ModelCall, NewItem};
 use super::tool_results;
 use crate::base::error::Result;
 use crate::base::text::one_line;
+use crate::import::is_harness_text;
 use crate::protocol::pairing::pairs;
 use crate::run::conversation::items::Item;
 use crate::run::conversation::items::Sort;
@@ -68,7 +69,11 @@ fn take_in_results(run: &mut RunState, call: &ModelCall) -> Result<Vec<NewItem>>
             write_result(run, &mut tool, result);
         }
         tool.place(&mut run.writer);
-        items.push(NewItem { step: tool.step, id, item: *item, arguments: tool.request.arguments });
+        let (step, arguments) = (tool.step.clone(), tool.request.arguments.clone());
+        items.push(NewItem { step, id, item: *item, arguments });
+        if call.is_from_coding_agent() {
+            run.tools.note_ended(tool);
+        }
     }
     Ok(items)
 }
@@ -153,6 +158,9 @@ fn take_in_new_words(run: &mut RunState, call: &ModelCall) -> Vec<NewItem> {
         let Some(words) = item.text(context).filter(|words| !words.trim().is_empty()) else {
             continue;
         };
+        if call.agent == HELPER_AGENT || (call.is_from_coding_agent() && is_harness_text(words)) {
+            continue;
+        }
         if let Some(edit) = run.edits.for_new_words(words) {
             run.edits.bind_item(edit, (id, item), context);
             write_edited_words(run, call, edit, words);

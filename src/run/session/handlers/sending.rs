@@ -89,7 +89,8 @@ fn rewrite_request(run: &RunState, call: &ModelCall, effect: &Effect) -> Result<
     // A provider's copy of the history has no edits.
     let must_be_whole = request.whole != request.sent
         && (request.would_extend_held_history() || !run.edits.is_empty());
-    if edited.value == request.whole && effect.moved.is_none() && !must_be_whole {
+    let is_as_sent = edited.value == request.whole && !call.masked.is_restored;
+    if is_as_sent && effect.moved.is_none() && !must_be_whole {
         return Ok(None);
     }
     run.writer.warnings.warn_of_losses(&request.losses);

@@ -1,0 +1,100 @@
+//! Tells a coding agent's own calls and words from those of its user's conversation.
+
+use http::HeaderMap;
+use serde_json::Value;
+
+use super::CodingAgent;
+use crate::import::is_harness_text;
+use crate::protocol::json::{self, Fields};
+use crate::run::net::headers;
+use crate::trace::{Context, Part, Role};
+
+/// Claude Code asks so, after the whole conversation, what its user may type next.
+const SUGGESTION: &str = "[SUGGESTION MODE";
+
+/// The agent that sent a request, however it was started.
+pub fn sender(headers: &HeaderMap) -> Option<CodingAgent> {
+    let product = headers::text(headers, "user-agent")?.split(['/', '_', '-']).next()?;
+    match product {
+        "claude" => Some(CodingAgent::ClaudeCode),
+        "codex" => Some(CodingAgent::Codex),
+        "GeminiCLI" => Some(CodingAgent::GeminiCli),
+        "opencode" => Some(CodingAgent::Opencode),
+        _ => None,
+    }
+}
+
+/// Whether the agent makes the call for itself, as for a title or a summary of a page.
+pub fn is_helper(headers: &HeaderMap, context: &Context) -> bool {
+    if let Some(turn) = headers::text(headers, "x-codex-turn-metadata") {
+        let turn = json::parse(turn.as_bytes()).unwrap_or_default();
+        return turn.str_at("thread_source") == "thread_title";
+    }
+    let last = context.messages.iter().rfind(|message| message.role == Role::User);
+    if last.is_some_and(|message| message.text().starts_with(SUGGESTION)) {
+        return true;
+    }
+    // A session that was given no tools still has what the harness says about its surroundings.
+    let mut messages = context.messages.iter().skip(context.leading_system().len());
+    let has_surroundings = messages.any(|message| {
+        let is_harness = |part: &Part| matches!(part, Part::Text { text } if is_harness_text(text));
+        message.role == Role::System || message.parts.iter().any(is_harness)
+    });
+    context.tools.iter().all(|tool| tool.server) && !has_surroundings
+}
+
+/// The kind of sub-agent that a tool's arguments ask for, as a name.
+pub fn sub_agent_title(arguments: &Value) -> Option<String> {
+    let kind = ["subagent_type", "agent_type"].iter().find_map(|key| arguments[key].as_str())?;
+    let is_plain = kind.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c));
+    (is_plain && (1..=32).contains(&kind.len())).then(|| kind.to_lowercase())
+}
+
+/// Gemini CLI lists its skills in the order in which their files happened to be read.
+pub fn sort_skills(request: &mut Value) {
+    let Some(Value::Array(parts)) = request.pointer_mut("/systemInstruction/parts") else { return };
+    for part in parts {
+        if let Some(sorted) = part["text"].as_str().and_then(with_sorted_skills) {
+            part["text"] = sorted.into();
+        }
+    }
+}
+
+fn with_sorted_skills(prompt: &str) -> Option<String> {
+    let (before, rest) = prompt.split_once("<available_skills>")?;
+    let (list, after) = rest.split_once("</available_skills>")?;
+    let mut skills: Vec<_> = list.split_inclusive("</skill>").collect();
+    // What follows the last skill is only the end of its line.
+    let end = skills.pop_if(|last| !last.ends_with("</skill>")).unwrap_or_default();
+    skills.sort_unstable();
+    Some(format!("{before}<available_skills>{}{end}</available_skills>{after}", skills.concat()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::{Message, ToolDef};
+
+    #[test]
+    fn only_the_order_of_skills_is_evened_out() {
+        let prompt = |skills: [&str; 2]| {
+            let list = skills.map(|name| format!("\n  <skill>{name}</skill>")).concat();
+            with_sorted_skills(&format!("x<available_skills>{list}\n</available_skills>y")).unwrap()
+        };
+        assert_eq!(prompt(["b", "a"]), prompt(["a", "b"]));
+        assert_ne!(prompt(["c", "a"]), prompt(["a", "b"]));
+    }
+
+    #[test]
+    fn a_session_without_tools_is_no_helper() {
+        let is_helper = |texts: &[&str], tools| {
+            let messages = texts.iter().map(|text| Message::plain(Role::User, *text)).collect();
+            let tools = vec![ToolDef::default(); tools];
+            is_helper(&HeaderMap::new(), &Context { messages, tools, ..Context::default() })
+        };
+        assert!(is_helper(&["Name this session."], 0));
+        assert!(is_helper(&["Go.", "[SUGGESTION MODE: what next?]"], 1));
+        assert!(!is_helper(&["Go."], 1));
+        assert!(!is_helper(&["<system-reminder>Be brief.</system-reminder>", "Go."], 0));
+    }
+}

@@ -1,0 +1,64 @@
+//! What Retake knows about the coding agents that users run as they come, with no SDK in them.
+
+pub mod calls;
+pub mod claude_settings;
+mod command;
+pub mod hook;
+pub mod launch;
+pub mod tools;
+
+pub use command::{AgentCommand, only_resumes};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CodingAgent {
+    ClaudeCode,
+    Codex,
+    GeminiCli,
+    Opencode,
+}
+
+impl CodingAgent {
+    const ALL: [Self; 4] = [Self::ClaudeCode, Self::Codex, Self::GeminiCli, Self::Opencode];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "Claude Code",
+            Self::Codex => "Codex",
+            Self::GeminiCli => "Gemini CLI",
+            Self::Opencode => "opencode",
+        }
+    }
+
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "claude",
+            Self::Codex => "codex",
+            Self::GeminiCli => "gemini",
+            Self::Opencode => "opencode",
+        }
+    }
+
+    /// How it is told to do one task and exit.
+    pub fn headless_command(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "claude -p",
+            Self::Codex => "codex exec",
+            Self::GeminiCli => "gemini -p",
+            Self::Opencode => "opencode run",
+        }
+    }
+
+    /// Whether Retake freezes its built-in tools.
+    pub fn has_tool_hook(self) -> bool {
+        matches!(self, Self::ClaudeCode | Self::Codex)
+    }
+
+    /// The locations in its requests that name the session or the machine. No model sees them.
+    pub fn labels(self) -> &'static [&'static str] {
+        match self {
+            Self::ClaudeCode => &["/metadata"],
+            Self::Codex => &["/client_metadata", "/prompt_cache_key", "/input/*/id"],
+            Self::GeminiCli | Self::Opencode => &[],
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! What a rerun remembers of a coding agent's built-in tools.
+
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
+
+use crate::base::hash;
+use crate::protocol::results::WireResult;
+
+#[derive(Default)]
+pub struct BuiltIns {
+    /// The ids of the calls that the hook kept from running.
+    pub stopped: HashSet<String>,
+    /// The text that a policy gives each new call, by its id.
+    pub given: HashMap<String, String>,
+    /// By a call's id: a hash of what the agent has as its result, and what stands for that.
+    replacements: HashMap<String, (u64, Value)>,
+}
+
+impl BuiltIns {
+    pub fn knows(&self, result: &WireResult) -> bool {
+        self.replacements.contains_key(result.call_id)
+    }
+
+    pub fn replace(&mut self, result: &WireResult, outcome: Value) {
+        self.replacements.insert(result.call_id.into(), (hash(result.outcome()), outcome));
+    }
+
+    /// There is none once the agent has rewritten the result, as it does to clear an old one.
+    pub fn replacement(&self, result: &WireResult) -> Option<&Value> {
+        let (replaced, outcome) = self.replacements.get(result.call_id)?;
+        let present = result.outcome();
+        (hash(&present) == *replaced && present != *outcome).then_some(outcome)
+    }
+}
