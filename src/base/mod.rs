@@ -9,6 +9,7 @@ pub mod limits;
 pub mod log;
 pub mod os;
 pub mod parallel;
+pub mod source;
 pub mod text;
 
 use std::hash::{BuildHasher, Hash};

@@ -8,6 +8,7 @@ use clap::ArgMatches;
 
 use crate::analysis::diff::runs::split_name;
 use crate::base::error::{Error, Result};
+use crate::base::source;
 
 /// These act on all of a file, so naming a branch would promise a limit that is not kept.
 const WHOLE_FILE_COMMANDS: [&str; 8] =
@@ -22,13 +23,13 @@ pub struct Address {
 impl Address {
     /// `None` if `given` is a file's own name, or if no part of it is.
     pub fn within(given: &Path) -> Option<Self> {
-        let text = given.to_str().filter(|_| !given.exists())?;
+        let text = given.to_str().filter(|_| !source::exists(given))?;
         let numbered =
             text.rsplit_once(':').and_then(|(run, step)| Some((run, Some(step.parse().ok()?))));
         let (run, step) = numbered.unwrap_or((text, None));
         let (file, branch) = split_name(run);
         Some(Self {
-            file: file.filter(|file| file.exists())?.into(),
+            file: file.filter(|file| source::exists(file))?.into(),
             branch: branch.map(String::from),
             step,
         })

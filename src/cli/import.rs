@@ -90,7 +90,7 @@ pub(super) fn run(Command::Import(arguments): Command, global: &Global) -> Resul
     let watch = Watch { cancel, follow, progress: &mut |progress| meter.show(progress) };
     let report = import::import(&source, &target, protection, watch)?;
     drop(meter);
-    report.warnings(&source).iter().for_each(output::warn_of);
+    report.warnings().iter().for_each(output::warn_of);
     if report.interrupted {
         output::warn("interrupted: the trace holds what had been read");
     }

@@ -8,13 +8,13 @@ use super::input::is_stdin;
 use super::report::Report;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::base::home;
+use crate::base::{home, source};
 use crate::store::keys::Protection;
 use crate::store::{Trace, Writer, is_trace};
 
 /// Whether `path` is for `Trace::open` to read, or to say what is wrong with.
 fn is_native(path: &Path) -> bool {
-    path.is_file() && is_trace(path) || !path.exists() && !is_stdin(path)
+    path.is_file() && is_trace(path) || !source::exists(path) && !is_stdin(path)
 }
 
 /// Opens a trace, or any importable file or folder as one.
@@ -34,7 +34,7 @@ pub fn open_watched(path: &Path, watch: Watch) -> Result<(Trace, Vec<Error>)> {
         Err(_) if path.is_file() && path.extension().is_some_and(|it| it == "retake") => native(),
         report => {
             trace.refresh()?;
-            Ok((trace, report?.warnings(path)))
+            Ok((trace, report?.warnings()))
         }
     }
 }

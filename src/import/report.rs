@@ -1,6 +1,6 @@
 //! What an import found, and what it could not read.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,8 +48,8 @@ impl Report {
         }
     }
 
-    /// What a reader of the trace made from `source` should be told.
-    pub fn warnings(&self, source: &Path) -> Vec<Error> {
+    /// What a reader of the trace should be told.
+    pub fn warnings(&self) -> Vec<Error> {
         let mut warnings = Vec::new();
         if self.unreadable > 0 {
             let count = plural(self.unreadable, "record");
@@ -68,12 +68,6 @@ impl Report {
             let message = format!("cannot read the time `{time}`, so steps with such have none");
             let hint = "write times as ISO 8601, such as 2025-06-15T15:06:40Z, or as Unix time";
             warnings.push(Error::new(message).hint(hint));
-        }
-        let beside: Option<PathBuf> = super::input::files::sub_agent_folder(source);
-        if let Some(folder) = beside.filter(|_| source.is_file()) {
-            let hint = format!("name the folder to include them: {}", folder.display());
-            warnings
-                .push(Error::new("this session's sub-agents are in files of their own").hint(hint));
         }
         warnings
     }

@@ -12,7 +12,7 @@ pub use self::listing::{Listing, Version, has_trace_name};
 pub use self::nearby::{note_opened, recently_opened, traces_in};
 use crate::analysis::notes;
 use crate::base::error::{Error, Result};
-use crate::base::{clock, config, home};
+use crate::base::{clock, config, home, source};
 use crate::store::{Trace, is_encrypted};
 use crate::trace::{Branch, Remark};
 
@@ -194,7 +194,7 @@ pub fn keep(trace: &Trace, flag: Option<&str>) -> Result<Trace> {
         return Ok(trace.clone());
     }
     let stem = trace.path().file_stem().unwrap_or_default().to_string_lossy();
-    let log = trace.path().canonicalize().ok().and_then(|path| {
+    let log = source::canonical(trace.path()).ok().and_then(|path| {
         let found = log_metadata(&path).ok().filter(Metadata::is_file)?;
         Some(log_digest(&path.to_string_lossy(), &Version::of(&found)))
     });
@@ -223,7 +223,11 @@ pub fn keep(trace: &Trace, flag: Option<&str>) -> Result<Trace> {
 
 /// A session's folder changes with the transcript beside it.
 fn log_metadata(log: &Path) -> std::io::Result<Metadata> {
-    if log.is_dir() { log.with_added_extension("jsonl").metadata() } else { log.metadata() }
+    if log.is_dir() {
+        log.with_added_extension("jsonl").metadata()
+    } else {
+        source::holder(log).metadata()
+    }
 }
 
 /// Names a log as it is now, and does not give its path away.

@@ -88,7 +88,7 @@ pub fn follow(app: &mut App) -> Result<()> {
         pending.run(Watch { cancel: job.cancel.clone(), follow: true, progress })
     };
     app.spawn(format!("following {}", name(&source)), work, move |app, report| {
-        warn(app, report.warnings(&source));
+        warn(app, report.warnings());
         Ok(())
     });
     Ok(())

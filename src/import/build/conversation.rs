@@ -158,7 +158,15 @@ impl Conversation {
         self.prompt.history = History::default();
     }
 
-    /// The same, with a step that says so.
+    /// The same, where the next call sees these messages.
+    pub fn recall(&mut self, sink: &mut Sink, messages: &[PieceId]) {
+        self.forget(sink);
+        for message in messages {
+            self.prompt.history = sink.content.extend(self.prompt.history, *message);
+        }
+    }
+
+    /// Forgets the history, with a step that says so.
     pub fn compact(&mut self, sink: &mut Sink, details: &Value, time: Option<i64>) {
         self.settle(sink);
         let replaced = sink.content.messages(std::mem::take(&mut self.prompt.history)).len();
@@ -184,7 +192,7 @@ impl Conversation {
     }
 
     /// Makes the steps that a message stands for, and leaves the history alone.
-    pub(super) fn notice(&mut self, sink: &mut Sink, message: &Message, time: Option<i64>) {
+    pub fn notice(&mut self, sink: &mut Sink, message: &Message, time: Option<i64>) {
         self.clock = time.or(self.clock);
         for part in &message.parts {
             match part {

@@ -124,6 +124,11 @@ impl Sink {
         self.add(step, parent)
     }
 
+    /// Stores a message for the histories that will hold it.
+    pub fn message(&mut self, message: &Message) -> PieceId {
+        self.content.message(message)
+    }
+
     pub fn step(&self, at: At) -> &Step {
         &self.episode.entry(at).step
     }

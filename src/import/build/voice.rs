@@ -3,7 +3,7 @@
 use crate::trace::{Message, Part, Role};
 
 /// How the text starts that a harness adds.
-const INJECTED: [&str; 13] = [
+const INJECTED: &[&str] = &[
     // Claude Code
     "<system-reminder>",
     "<ide_",
@@ -18,6 +18,18 @@ const INJECTED: [&str; 13] = [
     "<subagent_notification>",
     "<skill>",
     "# AGENTS.md instructions",
+    // Gemini CLI
+    "<session_context>",
+    "<hook_context>",
+    "<loaded_context>",
+    "<state_snapshot>",
+    "System: Please continue.",
+    "System: Potential loop detected.",
+    "Here is the user's editor context",
+    "Here is a summary of changes in the user's editor context",
+    "You have stopped calling tools without finishing. You have one final chance",
+    "You have exceeded the maximum number of turns. You have one final chance",
+    "You have exceeded the time limit. You have one final chance",
     // smolagents
     "Now proceed and carry out this plan.",
 ];

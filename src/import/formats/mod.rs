@@ -7,11 +7,13 @@ mod claude_files;
 mod codex;
 mod crewai;
 mod exchange;
+pub(super) mod gemini_cli;
 mod har;
 mod inspect;
 mod langfuse;
 mod langsmith;
 mod messages;
+pub(super) mod opencode;
 mod openhands;
 mod swe_agent;
 mod tau_bench;
@@ -54,6 +56,8 @@ pub trait Importer {
 pub const FORMATS: &[Format] = &[
     claude_code::FORMAT,
     codex::FORMAT,
+    gemini_cli::FORMAT,
+    opencode::FORMAT,
     langfuse::FORMAT,
     langsmith::FORMAT,
     spans::FORMAT,

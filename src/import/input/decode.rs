@@ -1,6 +1,7 @@
 //! Undoes compression and UTF-16, going by content alone.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
+use std::path::Path;
 
 pub type Stream<'a> = Box<dyn Read + 'a>;
 
@@ -63,6 +64,13 @@ pub fn decompressed(bytes: &[u8]) -> io::Result<Stream<'_>> {
     let (Decoded::Text(stream) | Decoded::Zip(stream) | Decoded::MaybeProtobuf(stream)) =
         decode(Box::new(bytes))?;
     Ok(stream)
+}
+
+/// The content of a file that may be compressed.
+pub fn open_text(path: &Path) -> io::Result<BufReader<Stream<'static>>> {
+    let (Decoded::Text(stream) | Decoded::Zip(stream) | Decoded::MaybeProtobuf(stream)) =
+        decode(Box::new(std::fs::File::open(path)?))?;
+    Ok(BufReader::new(stream))
 }
 
 struct Utf16<'a> {

@@ -3,6 +3,10 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
+
+use super::sub_agents::{self, Rollouts, claude_folder, is_in_sub_agent_folder};
+
 const EXTENSIONS: [&str; 14] = [
     "json", "jsonl", "ndjson", "traj", "eval", "har", "txt", "log", "pb", "binpb", "otlp", "gz",
     "zst", "zip",
@@ -31,18 +35,38 @@ pub fn reading_order(path: &Path) -> Vec<(bool, String)> {
     path.iter().map(key).collect()
 }
 
-/// The folder that holds the sub-agents of a Claude Code transcript, if it has one.
-pub fn sub_agent_folder(transcript: &Path) -> Option<PathBuf> {
-    Some(transcript.with_extension("")).filter(|folder| folder.join("subagents").is_dir())
+/// What under `folder` may be a log of its own. Sub-agents' files are not, since their session
+/// brings them. A session of Claude Code that has some is given as its folder.
+pub fn logs_under(folder: &Path) -> Vec<PathBuf> {
+    let sessions = with_sub_agents(under(folder)).into_iter().map(|(log, _)| log);
+    let is_own = |path: &PathBuf| {
+        path.starts_with(folder) && !is_in_sub_agent_folder(path) && path.is_file()
+    };
+    sessions.filter(is_own).map(|path| claude_folder(&path).unwrap_or(path)).collect()
 }
 
-/// What under `folder` may be a log of its own, going by names alone. Sub-agents' files are not:
-/// a session that has some is given as its folder, which brings the transcript too.
-pub fn logs_under(folder: &Path) -> Vec<PathBuf> {
-    let is_part = |path: &PathBuf| path.iter().any(|name| name == "subagents");
-    let is_own = |path: &PathBuf| path.starts_with(folder) && !is_part(path) && path.is_file();
-    let logs = under(folder).into_iter().filter(is_own);
-    logs.map(|path| sub_agent_folder(&path).unwrap_or(path)).collect()
+/// The files that `source` stands for, in the order in which to read them.
+pub fn to_read(source: &Path) -> Vec<PathBuf> {
+    let logs = match source.is_dir() {
+        true => with_sub_agents(under(source)),
+        false => vec![(source.to_owned(), sub_agents::files_of(source))],
+    };
+    logs.into_iter().flat_map(|(log, parts)| parts.into_iter().chain([log])).collect()
+}
+
+/// Each of `files` with those of them that are its Codex sub-agents, which are not given again.
+pub fn with_sub_agents(files: Vec<PathBuf>) -> Vec<(PathBuf, Vec<PathBuf>)> {
+    let (mut rollouts, mut taken) = (Rollouts::of(&files), HashSet::default());
+    let mut logs = Vec::new();
+    for file in files {
+        if !taken.contains(&file) {
+            let family = rollouts.family_of(&file);
+            taken.extend(family.iter().cloned());
+            logs.push((file, family));
+        }
+    }
+    logs.retain(|(log, _)| !taken.contains(log));
+    logs
 }
 
 /// The logs under `folder`, and what cannot be looked into, so that reading it tells why. A Claude
@@ -63,6 +87,6 @@ pub fn under(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = paths.filter(is_wanted).collect();
     files.sort_by_cached_key(|path| reading_order(path));
     let transcript = folder.canonicalize().map(|folder| folder.with_added_extension("jsonl"));
-    files.extend(transcript.ok().filter(|path| path.is_file() && sub_agent_folder(path).is_some()));
+    files.extend(transcript.ok().filter(|path| path.is_file() && claude_folder(path).is_some()));
     files
 }

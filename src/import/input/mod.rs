@@ -3,7 +3,9 @@
 
 mod decode;
 pub mod files;
+pub mod opencode;
 mod split;
+pub mod sub_agents;
 
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
@@ -20,6 +22,7 @@ use self::split::Splitter;
 use super::spans::protobuf;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
+use crate::base::source::{holder, session_in_file};
 
 const CHUNK: usize = 256 << 10;
 pub const POLL: Duration = Duration::from_millis(100);
@@ -56,17 +59,21 @@ impl Input {
     pub fn open(source: &Path, follow: bool) -> Result<Self> {
         let (mut paths, mut total) = (vec![source.to_owned()], None);
         if !is_stdin(source) {
-            let about = source.metadata().map_err(|cause| Error::file("open", source, &cause))?;
+            let about =
+                holder(source).metadata().map_err(|cause| Error::file("open", source, &cause))?;
             if about.is_dir() {
                 source.read_dir().map_err(|cause| Error::file("open", source, &cause))?;
-                paths = files::under(source);
+            }
+            if about.is_dir() || about.is_file() {
+                paths = files::to_read(source);
             }
             let sizes = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len());
             total = (about.is_dir() || about.is_file()).then(|| sizes.sum());
         }
         let (sender, events) = sync_channel(1);
         let shared = Arc::<Shared>::default();
-        let pump = Pump { sender, shared: shared.clone(), follow: follow && source.is_file() };
+        let followed = (follow && source.is_file()).then(|| source.to_owned());
+        let pump = Pump { sender, shared: shared.clone(), followed };
         std::thread::Builder::new()
             .spawn(move || pump.run(paths))
             .map_err(|cause| Error::file("read", source, &cause))?;
@@ -92,7 +99,7 @@ impl Drop for Input {
 struct Pump {
     sender: SyncSender<Event>,
     shared: Arc<Shared>,
-    follow: bool,
+    followed: Option<PathBuf>,
 }
 
 /// A file that counts what is read from it, and can wait at its end for more.
@@ -100,6 +107,7 @@ struct Counted<'a, R> {
     source: R,
     pump: &'a Pump,
     followed: Option<&'a Path>,
+    position: u64,
 }
 
 impl<R: Read> Read for Counted<'_, R> {
@@ -108,10 +116,11 @@ impl<R: Read> Read for Counted<'_, R> {
         let mut told = false;
         loop {
             let length = self.source.read(out)?;
-            let so_far = bytes_read.fetch_add(length as u64, Ordering::Relaxed);
+            bytes_read.fetch_add(length as u64, Ordering::Relaxed);
+            self.position += length as u64;
             let waits = length == 0 && !unwanted.load(Ordering::Relaxed);
             let Some(path) = self.followed.filter(|_| waits) else { return Ok(length) };
-            if path.metadata()?.len() < so_far {
+            if path.metadata()?.len() < self.position {
                 return Err(io::Error::other("it has shrunk, so it is no longer followed"));
             }
             if !std::mem::replace(&mut told, true) {
@@ -152,8 +161,11 @@ impl Pump {
 
     fn file(&self, path: &Path) -> io::Result<()> {
         if is_stdin(path) {
-            let stdin = Counted { source: io::stdin(), pump: self, followed: None };
+            let stdin = Counted { source: io::stdin(), pump: self, followed: None, position: 0 };
             return self.stream(path, Box::new(stdin), true);
+        }
+        if opencode::is_database(holder(path)) {
+            return self.database(path);
         }
         let mut file = File::open(path)?;
         let mut head = Vec::new();
@@ -161,12 +173,32 @@ impl Pump {
             file.by_ref().take(4).read_to_end(&mut head)?;
             file.rewind()?;
         }
-        let followed = (self.follow && decode::is_text(&head)).then_some(path);
-        let file = Counted { source: file, pump: self, followed };
+        let followed = self.followed.as_deref().filter(|it| *it == path && decode::is_text(&head));
+        let file = Counted { source: file, pump: self, followed, position: 0 };
         match head[..] {
             [b'P', b'K', 3, 4] => self.archive(path, file),
             _ => self.stream(path, Box::new(file), true),
         }
+    }
+
+    /// Sends the session that `path` names, or else all of them, each after its sub-agents.
+    fn database(&self, path: &Path) -> io::Result<()> {
+        let database = opencode::Database::open(holder(path))?;
+        let wanted = session_in_file(path).map(|(_, id)| id);
+        let is_wanted = |info: &&serde_json::Value| match wanted {
+            Some(id) => info["id"] == id,
+            None => info["parentID"].is_null(),
+        };
+        let sessions: Vec<_> = database.sessions.iter().filter(is_wanted).collect();
+        if sessions.is_empty() {
+            return Err(io::Error::other("the database has no such session"));
+        }
+        for session in sessions {
+            for info in database.family(session).into_iter().rev() {
+                self.send(Event::Items(database.export(info)?))?;
+            }
+        }
+        Ok(())
     }
 
     fn archive(&self, path: &Path, file: impl Read + Seek) -> io::Result<()> {

@@ -29,7 +29,7 @@ fn file() -> PathBuf {
 
 /// Another recording at the same path has another key.
 fn key(trace: &Trace) -> String {
-    let path = trace.path().canonicalize().unwrap_or_default();
+    let path = crate::base::source::canonical(trace.path()).unwrap_or_default();
     let identity = format!("{} {:?}", path.display(), (!trace.is_import()).then(|| trace.salt()));
     blake3::hash(identity.as_bytes()).to_hex()[..32].into()
 }

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 
@@ -31,8 +32,11 @@ def smallest_of_each_format():
 
 
 @pytest.mark.parametrize("entry", manifest())
-def test_counts_and_probe(retake, entry):
+def test_counts_and_probe(retake, entry, tmp_path):
     path = TRACES / entry["file"]
+    if path.with_suffix("").is_dir():
+        # The manifest counts a transcript without its sub-agents.
+        path = shutil.copy(path, tmp_path)
     done = retake.run("info", path, "--json")
     info = json.loads(done.stdout)
     assert "could not be read" not in done.stderr

@@ -111,8 +111,7 @@ fn claude_sub_agents_are_found_inline_in_files_and_in_a_stream() {
         lines(&json!(side(json!({"isSidechain": true, "agentId": "x"})))),
     );
     assert_eq!(outline(&sandbox, "s", "main"), expected);
-    assert_eq!(outline(&sandbox, "s.jsonl", "main"), "user model Task model");
-    sandbox.run(&["info", "s.jsonl"]).says("sub-agents are in files of their own");
+    assert_eq!(outline(&sandbox, "s.jsonl", "main"), expected);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod conversations;
 mod evaluations;
 mod files;
 mod forks;
+pub mod gemini_and_opencode;
 mod logged_files;
 mod reading;
 mod spans;
