@@ -106,6 +106,7 @@ impl Opencode {
         }
         if let Some(tip) = kept {
             sink.rewind(tip);
+            session.conversation.event(sink, "undo", &"by the user".into(), None);
         }
     }
 
