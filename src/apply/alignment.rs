@@ -16,7 +16,9 @@ const STATEMENT_BYTE: u8 = 0xfe;
 const SECRET_BYTE: u8 = 0xfd;
 /// A passage is looked at closely only where it shares so many bytes with the prompt.
 const SEED: usize = 8;
-/// Bounds the work on a text that repeats itself.
+/// Fewer shared bytes could be chance, unless they are most of the prompt.
+const SUBSTANTIAL: usize = 20;
+/// These bound the work on a text that repeats itself.
 const MOST_REPEATS: usize = 16;
 const MOST_ALIGNMENTS: usize = 2000;
 
@@ -104,6 +106,11 @@ impl Alignment {
     pub fn shared_bytes(&self) -> usize {
         self.runs.iter().map(|run| run.length).sum()
     }
+
+    /// Whether it uses up the passage.
+    pub fn is_whole(&self) -> bool {
+        self.ends.iter().all(|end| matches!(end, End::Passage | End::Hole))
+    }
 }
 
 /// Follows both texts from these positions on, across the passage's holes.
@@ -116,7 +123,6 @@ fn follow(passage: &[u8], prompt: &[u8], mut run: Run) -> (Vec<Run>, End) {
         let (ahead, left) = (&passage[run.in_passage().end..], &prompt[run.in_prompt().end..]);
         let holes = ahead.iter().take_while(|byte| **byte == HOLE_BYTE).count();
         let rest = &ahead[holes..];
-        let fixed = &rest[..rest.iter().take_while(|byte| **byte < SECRET_BYTE).count()];
         let end = match (holes, rest.first(), left.first()) {
             (0, None, _) | (_, Some(&STATEMENT_BYTE), _) | (0, _, Some(&SECRET_BYTE)) => {
                 End::Passage
@@ -125,9 +131,10 @@ fn follow(passage: &[u8], prompt: &[u8], mut run: Run) -> (Vec<Run>, End) {
             (0, _, None) => End::Prompt,
             _ => End::Mismatch,
         };
-        if holes == 0 || fixed.is_empty() {
+        if holes == 0 || rest.first().is_none_or(|next| *next == STATEMENT_BYTE) {
             return (runs, end);
         }
+        let fixed = &rest[..rest.iter().take_while(|byte| **byte < SECRET_BYTE).count()];
         // A value may hold the words that follow it, as 1.5 holds the full stop.
         let is_last = fixed.len() == rest.len() && left.ends_with(fixed);
         let found =
@@ -168,31 +175,51 @@ impl Prompt {
         self.squeezed.count_before(range.start)..self.squeezed.count_before(range.end)
     }
 
-    /// Each way in which a part of the passage agrees with a part of the prompt.
-    pub fn align(&self, passage: &[u8]) -> Vec<Alignment> {
+    /// The alignment through `seed`. `reversed` is the passage backwards.
+    fn grow(&self, passage: &[u8], reversed: &[u8], seed: Run) -> Alignment {
         let prompt = &self.squeezed.bytes;
-        let (mut found, mut reversed) = (Vec::new(), Vec::new());
-        let mut followed = foldhash::HashSet::default();
-        for (at, seed) in passage.windows(SEED.min(prompt.len()).max(1)).enumerate() {
-            for &there in self.seeds.get(seed).into_iter().flatten() {
-                let is_start = at == 0 || there == 0 || passage[at - 1] != prompt[there - 1];
-                if !is_start || followed.contains(&(at, there)) || found.len() == MOST_ALIGNMENTS {
+        let mirrored = |run: Run| Run {
+            passage: passage.len() - run.in_passage().end,
+            prompt: prompt.len() - run.in_prompt().end,
+            ..run
+        };
+        let (behind, start) = follow(reversed, &self.reversed, mirrored(seed));
+        let (ahead, end) = follow(passage, prompt, seed);
+        let mut runs: Vec<_> = behind.into_iter().rev().map(mirrored).collect();
+        // Both halves have a run that meets the seed, and those two are one.
+        let middle = runs.len() - 1;
+        runs[middle].length += ahead[0].length;
+        runs.extend(&ahead[1..]);
+        Alignment { runs, ends: [start, end] }
+    }
+
+    /// Whether the alignment is too long to be chance.
+    pub fn is_substantial(&self, alignment: &Alignment) -> bool {
+        let shared = alignment.shared_bytes();
+        shared >= SUBSTANTIAL || 2 * shared >= self.squeezed.bytes.len()
+    }
+
+    /// Each way in which all of the passage, or a substantial part, agrees with the prompt.
+    pub fn align(&self, passage: &[u8]) -> Vec<Alignment> {
+        let reversed: Vec<_> = passage.iter().rev().copied().collect();
+        let mut found = Vec::new();
+        // For each offset between the two texts, how far in the passage it has been followed.
+        let mut followed = HashMap::<usize, usize>::default();
+        let offset = |run: &Run| run.passage.wrapping_sub(run.prompt);
+        for (at, bytes) in passage.windows(SEED.min(self.squeezed.bytes.len()).max(1)).enumerate() {
+            for &there in self.seeds.get(bytes).into_iter().flatten() {
+                let seed = Run { passage: at, prompt: there, length: 0 };
+                if followed.get(&offset(&seed)).is_some_and(|end| at < *end) {
                     continue;
                 }
-                if reversed.is_empty() {
-                    reversed = passage.iter().rev().copied().collect();
+                let alignment = self.grow(passage, &reversed, seed);
+                followed.extend(alignment.runs.iter().map(|it| (offset(it), it.in_passage().end)));
+                if alignment.is_whole() || self.is_substantial(&alignment) {
+                    found.push(alignment);
                 }
-                let mirrored = |run: Run| Run {
-                    passage: passage.len() - run.in_passage().end,
-                    prompt: prompt.len() - run.in_prompt().end,
-                    ..run
-                };
-                let seed = Run { passage: at, prompt: there, length: 0 };
-                let (behind, start) = follow(&reversed, &self.reversed, mirrored(seed));
-                let (ahead, end) = follow(passage, prompt, seed);
-                followed.extend(ahead.iter().map(|run| (run.passage, run.prompt)));
-                let behind = behind.into_iter().skip(1).rev().map(mirrored);
-                found.push(Alignment { runs: behind.chain(ahead).collect(), ends: [start, end] });
+                if found.len() == MOST_ALIGNMENTS {
+                    return found;
+                }
             }
         }
         found

@@ -144,10 +144,13 @@ fn choose<'a>(
                 true => !other.is_convincing && other.shared_bytes() > one.shared_bytes(),
                 false => !other.is_in_passage_of(one) && other.shared_bytes() >= one.shared_bytes(),
             };
-            if !holders.iter().any(|(other, _)| is_rival(other)) {
+            if holders.iter().any(|(other, _)| is_rival(other)) {
+                "several places hold its text"
+            } else if one.is_also_in(&sought.neighbours) {
+                "its source gives another part of the request too"
+            } else {
                 return Ok((one, *hold));
             }
-            "several places hold its text"
         }
         ([_, _, ..], _) => "several places hold its text",
         ([], []) if !around.is_empty() => {
@@ -155,8 +158,8 @@ fn choose<'a>(
             return Err(doubt(reason, around, hunk, sought));
         }
         ([], []) => "no file holds its text",
-        ([], _) if !holders.iter().any(|(it, _)| is_writable(it)) => {
-            "Retake cannot write this kind of file"
+        ([], [(first, _), ..]) if !holders.iter().any(|(it, _)| is_writable(it)) => {
+            first.template.file.why_foreign()
         }
         ([], _) => "only a part of its text is found",
     };

@@ -95,7 +95,9 @@ pub struct Proposal {
 
 /// The texts to look for: each revision's old one, and then its new one.
 fn sought_for(revisions: &[Revision]) -> Vec<Sought> {
-    let both = |it: &Revision| [Sought::new(&it.old, &it.new), Sought::new(&it.new, &it.old)];
+    let both = |it: &Revision| {
+        [Sought::new(&it.old, &it.new, &it.neighbours), Sought::new(&it.new, &it.old, "")]
+    };
     revisions.iter().flat_map(both).collect()
 }
 

@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::protocol::paragraph_separator;
 use crate::run::edits_of;
 use crate::store::Trace;
-use crate::trace::{Branch, Change, Context, Edit, Role, Step, results_of};
+use crate::trace::{Branch, Change, Context, Edit, Kind, Message, Role, Step, results_of};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Revision {
@@ -15,6 +15,8 @@ pub struct Revision {
     pub agent: String,
     pub old: String,
     pub new: String,
+    /// The other texts of its request that a program writes.
+    pub neighbours: String,
     /// It is a user's message, which may have been typed and so be in no file.
     pub may_be_input: bool,
 }
@@ -70,79 +72,132 @@ impl Revisions {
     }
 
     /// The new text of what the agent sends as `old`. A later fork goes on from an earlier one's.
-    fn text(&mut self, subject: &str, step: &Step, old: String) -> &mut String {
-        let known =
-            self.texts.iter().position(|it| it.subject == subject && it.agent == step.agent);
-        let index = known.unwrap_or_else(|| {
-            let (subject, agent, new) = (subject.into(), step.agent.clone(), old.clone());
-            self.texts.push(Revision { subject, agent, old, new, may_be_input: false });
+    fn text(&mut self, subject: &str, step: &Step, sent: &Context, old: &str) -> &mut String {
+        let is_it = |it: &Revision| it.subject == subject && it.agent == step.agent;
+        let index = self.texts.iter().position(is_it).unwrap_or_else(|| {
+            self.texts.push(Revision {
+                subject: subject.into(),
+                agent: step.agent.clone(),
+                old: old.into(),
+                new: old.into(),
+                neighbours: neighbours(sent, old),
+                may_be_input: false,
+            });
             self.texts.len() - 1
         });
         &mut self.texts[index].new
     }
 
-    fn add_message(&mut self, step: &Step, old: String, new: &str) {
-        let earlier = self.texts.iter_mut().find(|it| it.may_be_input && it.new == old);
-        if let Some(earlier) = earlier {
-            earlier.new = new.into();
-            return;
+    fn system(&mut self, step: &Step, sent: &Context) -> &mut String {
+        self.text("system prompt", step, sent, &sent.system_text())
+    }
+
+    fn add_input(&mut self, step: &Step, old: String, new: &str) {
+        match self.texts.iter_mut().find(|it| it.may_be_input && it.new == old) {
+            Some(earlier) => earlier.new = new.into(),
+            None => self.texts.push(Revision {
+                subject: "user message".into(),
+                agent: step.agent.clone(),
+                old,
+                new: new.into(),
+                neighbours: String::new(),
+                may_be_input: true,
+            }),
         }
-        let (subject, agent) = ("user message".into(), step.agent.clone());
-        self.texts.push(Revision { subject, agent, old, new: new.into(), may_be_input: true });
+    }
+
+    /// False if the message is not one that the program or the user wrote.
+    fn add_message(
+        &mut self,
+        step: &Step,
+        [seen, sent]: [&Context; 2],
+        index: usize,
+        text: &str,
+    ) -> bool {
+        // At a breakpoint the step itself was edited, so only the agent's side is as it was.
+        let is_edited = seen.messages.get(index).is_some_and(|it| it.editable_text() == text);
+        let is_alike = seen.messages.len() == sent.messages.len();
+        let context = if is_edited && is_alike { sent } else { seen };
+        let Some(message) = context.messages.get(index) else { return false };
+        if index < context.leading_system().len() {
+            let prompt = self.system(step, sent);
+            *prompt = prompt.replacen(&message.text(), text, 1);
+        } else if message.role == Role::Assistant || results_of(&message.parts).next().is_some() {
+            return false;
+        } else {
+            self.add_input(step, message.text(), text);
+        }
+        true
     }
 
     /// False if the change is not of a prompt or a description.
     fn add(&mut self, trace: &Trace, step: &Step, change: &Change) -> Result<bool> {
-        const SYSTEM: &str = "system prompt";
-        let sent = || -> Result<Context> { Ok(trace.whole_agent_request(step)?.1) };
-        let tool = |name: &str| sent().map(|it| it.tools.into_iter().find(|it| it.name == name));
+        if let Change::Text(text) = change {
+            self.add_input(step, trace.text(step.output)?, text);
+            return Ok(true);
+        }
+        if step.kind != Kind::Model
+            || matches!(change, Change::Drop { .. } | Change::DropTool { .. })
+        {
+            return Ok(false);
+        }
+        let sent = trace.whole_agent_request(step)?.1;
+        let tool = |name: &str| sent.tools.iter().find(|tool| tool.name == name);
         match change {
-            Change::System(text) => self.text(SYSTEM, step, sent()?.system_text()).clone_from(text),
+            Change::System(text) => self.system(step, &sent).clone_from(text),
             Change::SystemAppend(text) => {
-                let prompt = self.text(SYSTEM, step, sent()?.system_text());
+                let prompt = self.system(step, &sent);
                 *prompt = format!("{prompt}{}{text}", paragraph_separator(prompt, text));
             }
-            Change::ToolDescription { name, text } => {
-                let Some(tool) = tool(name)? else { return Ok(false) };
-                self.text(&format!("description of {name}"), step, tool.description)
-                    .clone_from(text);
+            Change::ToolDescription { name, text } if let Some(tool) = tool(name) => {
+                let subject = format!("description of {name}");
+                self.text(&subject, step, &sent, &tool.description).clone_from(text);
             }
-            Change::ToolSchema { name, json } => {
-                let Some(tool) = tool(name)? else { return Ok(false) };
-                let (schema, mut found) =
-                    (serde_json::from_str(json).unwrap_or_default(), Vec::new());
+            Change::ToolSchema { name, json } if let Some(tool) = tool(name) => {
+                let schema = serde_json::from_str(json).unwrap_or_default();
+                let mut found = Vec::new();
                 if !changed_descriptions(name, &tool.schema, &schema, &mut found) {
                     return Ok(false);
                 }
                 for [name, old, new] in found {
-                    *self.text(&format!("description in the schema of {name}"), step, old) = new;
+                    let subject = format!("description in the schema of {name}");
+                    *self.text(&subject, step, &sent, &old) = new;
                 }
             }
-            Change::Text(text) => self.add_message(step, trace.text(step.output)?, text),
             Change::Message { number, text } => {
-                let (index, mut context) = (number.wrapping_sub(1), trace.context(step)?);
-                // At a breakpoint the step itself was edited, so only the agent's side is as it was.
-                if context.messages.get(index).is_some_and(|it| it.editable_text() == *text) {
-                    let count = context.messages.len();
-                    context = sent()?;
-                    if context.messages.len() != count {
-                        return Ok(false);
-                    }
-                }
-                let Some(message) = context.messages.get(index) else { return Ok(false) };
-                match message.role {
-                    Role::System if *number <= context.leading_system().len() => {
-                        let prompt = self.text(SYSTEM, step, sent()?.system_text());
-                        *prompt = prompt.replacen(&message.text(), text, 1);
-                    }
-                    Role::System | Role::User if results_of(&message.parts).next().is_none() => {
-                        self.add_message(step, message.text(), text);
-                    }
-                    _ => return Ok(false),
-                }
+                let seen = trace.context(step)?;
+                return Ok(self.add_message(step, [&seen, &sent], number.wrapping_sub(1), text));
             }
             _ => return Ok(false),
         }
         Ok(true)
+    }
+}
+
+/// The request's system prompt, task and descriptions of tools, but for `edited`.
+fn neighbours(sent: &Context, edited: &str) -> String {
+    let task = sent.messages.iter().find(|message| message.role == Role::User);
+    let mut texts = vec![sent.system_text(), task.map(Message::text).unwrap_or_default()];
+    texts.extend(sent.tools.iter().map(|tool| tool.description.clone()));
+    if let Some(own) = texts.iter().position(|text| text == edited) {
+        texts.remove(own);
+    }
+    texts.join("\n\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_schema_counts_only_if_nothing_but_its_descriptions_changed() {
+        let schema =
+            |kind, text| json!({"properties": {"id": {"type": kind, "description": text}}});
+        let (old, mut found) = (schema("string", "An id."), Vec::new());
+        assert!(changed_descriptions("get", &old, &schema("string", "The id."), &mut found));
+        assert_eq!(found, [["get.id", "An id.", "The id."]]);
+        assert!(!changed_descriptions("get", &old, &schema("integer", "The id."), &mut found));
     }
 }

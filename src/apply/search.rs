@@ -19,12 +19,15 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Sought {
     pub prompt: Prompt,
     pub hunks: Vec<Hunk>,
+    /// The texts beside it in its request, which the edit did not change.
+    pub neighbours: Prompt,
     pub sightings: Vec<Sighting>,
 }
 
 impl Sought {
-    pub fn new(old: &str, new: &str) -> Self {
-        Self { prompt: Prompt::new(old), hunks: hunks(old, new), sightings: Vec::new() }
+    pub fn new(old: &str, new: &str, neighbours: &str) -> Self {
+        let neighbours = Prompt::new(neighbours);
+        Self { prompt: Prompt::new(old), hunks: hunks(old, new), neighbours, sightings: Vec::new() }
     }
 }
 
@@ -44,9 +47,8 @@ pub fn sightings_in(file: SourceFile, sought: &[Sought]) -> Vec<(usize, Sighting
         let templates = templates(&file, index, passage);
         for (which, Sought { prompt, hunks, .. }) in sought.iter().enumerate() {
             for sighting in Sighting::all(&templates, prompt) {
-                if sighting.is_more_than_chance() || sighting.is_whole_passage() {
-                    let is_touched = hunks.iter().any(|it| sighting.is_touched_by(it, prompt));
-                    found.extend(is_touched.then_some((which, sighting)));
+                if hunks.iter().any(|hunk| sighting.is_touched_by(hunk, prompt)) {
+                    found.push((which, sighting));
                 }
             }
         }

@@ -8,8 +8,6 @@ use super::hunks::Hunk;
 use super::source::{Form, Passage, SourceFile, span_of};
 use super::templates::{Reading, readings};
 
-/// Fewer shared bytes could be chance, unless they are most of the prompt.
-const CONVINCING: usize = 20;
 /// A longer end of a prompt is more than the value of the hole that ends a template.
 const LONGEST_VALUE: usize = 80;
 
@@ -80,10 +78,9 @@ fn overlap(one: Range<usize>, other: Range<usize>) -> bool {
 impl Sighting {
     fn new(template: &Arc<Template>, alignment: Alignment, prompt: &Prompt) -> Self {
         let ([start, end], runs) = (alignment.ends, &alignment.runs);
-        let shared = alignment.shared_bytes();
         let is_convincing = is_sound_end(template, start, runs[0].passage)
             && is_sound_end(template, end, runs[runs.len() - 1].in_passage().end)
-            && (shared >= CONVINCING || 2 * shared >= prompt.squeezed.bytes.len());
+            && prompt.is_substantial(&alignment);
         Self { template: template.clone(), alignment, is_convincing, is_repeated: false }
     }
 
@@ -124,12 +121,10 @@ impl Sighting {
         self.alignment.shared_bytes()
     }
 
-    pub fn is_more_than_chance(&self) -> bool {
-        self.is_convincing || self.shared_bytes() >= CONVINCING
-    }
-
-    pub fn is_whole_passage(&self) -> bool {
-        self.alignment.ends.iter().all(|end| matches!(end, End::Passage | End::Hole))
+    /// Whether all of its passage is in another text too.
+    pub fn is_also_in(&self, other: &Prompt) -> bool {
+        let alignments = other.align(&self.template.squeezed.bytes);
+        alignments.iter().any(|it| it.is_whole() && other.is_substantial(it))
     }
 
     pub fn is_in_passage_of(&self, other: &Self) -> bool {

@@ -3,6 +3,7 @@ use super::source::SourceFile;
 use super::*;
 
 const OLD: &str = "You are a careful broker.";
+const TASK: &str = "Do this: Find the ticker of the main listing.";
 /// It has all that some way of quoting must escape.
 const NEW: &str = "You are a \"bold\" broker.\n\nIt's `${x}` at C:\\ {50%}.";
 
@@ -12,9 +13,14 @@ fn outcome(
     new: &str,
     at: &[&str],
 ) -> (Finding, Vec<FilePatch>) {
-    let (subject, agent) = ("prompt".into(), MAIN_AGENT.into());
-    let revisions =
-        [Revision { subject, agent, old: old.into(), new: new.into(), may_be_input: false }];
+    let revisions = [Revision {
+        subject: "prompt".into(),
+        agent: MAIN_AGENT.into(),
+        old: old.into(),
+        new: new.into(),
+        neighbours: TASK.into(),
+        may_be_input: false,
+    }];
     let mut sought = sought_for(&revisions);
     for (name, bytes) in files {
         let file = SourceFile::new(Path::new(name), bytes).unwrap();
@@ -289,6 +295,26 @@ fn a_doubt_lists_the_candidates_and_a_choice_settles_it() {
     let (_, patches) =
         outcome(&[("a.md", OLD.as_bytes()), ("b.md", edit.1.as_bytes())], edit.0, edit.1, &[]);
     assert_eq!(patches[0].new.path, Path::new("a.md"));
+}
+
+#[test]
+fn a_literal_that_also_gives_the_task_is_changed_only_by_choice() {
+    let source = "job = 'Find the ticker of the main listing.'";
+    let edit =
+        ("Goal: Find the ticker of the main listing.", "Goal: Find the ticker of the US listing.");
+    assert_refuses(&[("a.py", source)], edit, "another part");
+    let (_, patches) = outcome(&[("a.py", source.as_bytes())], edit.0, edit.1, &["a.py"]);
+    assert_eq!(patches[0].new.text, source.replace("main", "US"));
+}
+
+#[test]
+fn a_line_is_found_among_many_that_start_alike() {
+    let rule =
+        |n: u32| format!("You must always obey {:08x}, no less.", n.wrapping_mul(0x9e37_79b9));
+    let old = (0..40).map(rule).collect::<Vec<_>>().join("\n");
+    let (source, changed) = (format!("last = '{}'", rule(39)), rule(39).replace("always", "never"));
+    let expected = source.replace("always", "never");
+    assert_writes("a.py", &source, (&old, &old.replace(&rule(39), &changed)), &expected);
 }
 
 #[test]

@@ -80,6 +80,14 @@ impl SourceFile {
         (count + 1, self.text[start..].split(['\r', '\n']).next().unwrap_or_default())
     }
 
+    /// Why its one passage cannot be written.
+    pub fn why_foreign(&self) -> &'static str {
+        match self.language {
+            Language::Yaml => "the file is not valid YAML",
+            _ => "Retake cannot write this kind of file",
+        }
+    }
+
     /// The ways to write the replacements, the one that changes least first.
     fn ways(&self, passage: &Passage, replacements: &[Replacement]) -> Vec<Vec<Splice>> {
         let (text, units) = (&self.text, &passage.units);
@@ -120,7 +128,7 @@ impl SourceFile {
         let passages = self.passages();
         let passage = passages.get(index).ok_or("another edit has moved it")?;
         if matches!(passage.form, Form::Foreign) {
-            return Err("Retake cannot write this kind of file");
+            return Err(self.why_foreign());
         }
         if !replacements.iter().all(|it| self.encoding.can_add(&it.text)) {
             return Err("the file is not in UTF-8, and the new text is not ASCII");

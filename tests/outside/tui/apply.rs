@@ -90,6 +90,28 @@ fn one_unclear_edit_keeps_all_from_being_written() {
 }
 
 #[test]
+fn inherited_edits_and_a_users_words_are_applied_together() {
+    let sandbox = Sandbox::new();
+    let _mock = recorded(&sandbox);
+    for (parent, name, step, edit) in [
+        ("main", "a", "2", ["--message", "1=You are a bold broker."]),
+        ("a", "b", "4", ["--system-append", "Ask."]),
+        ("b", "fix", "6", ["--message", "2=Buy two shares of Apple."]),
+    ] {
+        let fork = ["fork", TRACE, step, "--branch", parent, "--name", name, "--yes"];
+        sandbox.run(&[&fork[..], &edit].concat()).expect(0);
+    }
+    sandbox.write("agent.yaml", "system: You are a broker.\n");
+    let dry_run = sandbox.run(&[&APPLY[..], &["--dry-run"]].concat());
+    dry_run.expect(0).says("user message: left out, since no file holds its text");
+    sandbox.write("agent.yaml", "system: You are a broker.\ntask: Buy one share of Apple.\n");
+    sandbox.run(&[&APPLY[..], &["--yes"]].concat()).expect(0);
+    let expected =
+        "system: |-\n  You are a bold broker.\n\n  Ask.\ntask: Buy two shares of Apple.\n";
+    assert_eq!(sandbox.read("agent.yaml"), expected);
+}
+
+#[test]
 fn nothing_is_written_outside_the_folder_or_beside_a_read_only_file() {
     let sandbox = forked(&["--system", NEW, "--tool-description", "lookup=Finds it."]);
     sandbox.write("agent.py", PYTHON);
