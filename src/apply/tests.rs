@@ -221,6 +221,7 @@ fn yaml_keeps_its_style_where_that_can_hold_the_text() {
             lines,
             "p: >-\n  You are a\n  careful broker.\n\n  Ask.\n",
         ),
+        ("p: You are a careful broker.", "You are a\tbroker.", "p: \"You are a\\tbroker.\""),
         ("p: 'You are a careful broker.'", colon, "p: 'You are a broker: it''s so.'"),
         ("p: You are a careful broker. # c", colon, "p: \"You are a broker: it's so.\" # c"),
         (

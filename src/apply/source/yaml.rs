@@ -118,7 +118,8 @@ impl Scalar {
         match self.style {
             ScalarStyle::DoubleQuoted => double_quotes().spell(new, line_break, Care::Thorough),
             ScalarStyle::SingleQuoted => new.replace('\'', "''"),
-            ScalarStyle::Plain => new.into(),
+            // PyYAML refuses a tab here. Without it the text reads back wrong, and so gets quotes.
+            ScalarStyle::Plain => new.replace('\t', ""),
             ScalarStyle::Literal | ScalarStyle::Folded => indented(),
         }
     }

@@ -76,8 +76,8 @@ fn one_unclear_edit_keeps_all_from_being_written() {
     let apply = |more: &[&str]| sandbox.run(&[&APPLY[..], &["--json"], more].concat());
     let unclear = apply(&["--yes"]).expect(1).says("--at FILE:LINE").rows().remove(0);
     let statuses: Vec<_> = (0..3).map(|index| &unclear["edits"][index]["status"]).collect();
-    assert_eq!(statuses, ["found", "unclear", "skipped"]);
-    assert_eq!(unclear["edits"][1]["places"][0]["path"], "old/tools.py");
+    assert_eq!(statuses, ["unclear", "found", "skipped"]);
+    assert_eq!(unclear["edits"][0]["places"][0]["path"], "old/tools.py");
     apply(&["--at", "tools.py:2"]).expect(2).says("add --yes");
     apply(&["--at", "tools.py:1", "--yes"]).expect(2).says("not a candidate");
     apply(&["--at", "tools.py", "--yes", "--dry-run"]).expect(0);
