@@ -97,6 +97,7 @@ impl PatchView {
         let mut add = |text: &str, style: Style| {
             lines.extend(wrap::rows(text, width).map(|row| Line::from(span(row, style))));
         };
+        add(&format!("in {}", self.proposal.folder.display()), theme().dim);
         for finding in &self.proposal.findings {
             let is_skipped = finding.status == Status::Skipped;
             add(&finding.describe(), if is_skipped { theme().warning } else { theme().text });
@@ -121,8 +122,7 @@ impl Layer for PatchView {
     fn draw(&mut self, frame: &mut Frame, area: Rect, app: &App) {
         let width = 110.min(area.width.saturating_sub(4));
         let lines = self.lines(width.into());
-        let title = format!("Write this into {}?", self.proposal.folder.display());
-        let inside = popup(frame, area, &title, width, lines.len() + 2);
+        let inside = popup(frame, area, "Write this into your source?", width, lines.len() + 2);
         self.page = inside.height.saturating_sub(2).max(1);
         let room = usize::from(self.page);
         self.top = self.top.min(lines.len().saturating_sub(room));
@@ -152,7 +152,6 @@ impl Layer for PatchView {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        let verb = if self.is_read { "write it" } else { "read on" };
-        vec![("apply-write", verb), ("down/up", "scroll"), ("back", "leave it")]
+        vec![("apply-write", "write it"), ("down/up", "scroll"), ("back", "leave it")]
     }
 }

@@ -16,6 +16,11 @@ const TOOL_TEMPLATE: &str = r#"{
   }
 }"#;
 
+/// Where typing starts in a new tool, which is inside its empty name.
+pub fn first_blank(text: &str) -> Option<usize> {
+    text.find("\"\"").filter(|_| text == TOOL_TEMPLATE).map(|quotes| quotes + 1)
+}
+
 fn empty_message(number: usize, role: Role) -> Change {
     Change::Insert { number, role, text: String::new() }
 }

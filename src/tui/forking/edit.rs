@@ -242,7 +242,7 @@ pub fn open_editor(app: &mut App, number: usize, mut change: Change, outside: bo
     Editor::new(title, &text, save)
         .verb(if live::is_paused(app) { "resume" } else { "fork" })
         .json(is_json)
-        .caret(caret)
+        .caret(additions::first_blank(&text).or(caret))
         .in_place()
         .open(app, outside)
 }

@@ -54,8 +54,8 @@ fn a_paragraph_a_tool_and_a_schema_reach_every_later_request() {
     let mut tui = Tui::start(&sandbox, &[TRACE, "--step", "2"]);
     tui.command("system-append").sees("addition to the system prompt").type_text("Be brief.");
     tui.press("ctrl-s").sees("Fork at step 2").press("esc").loses("Fork at step 2");
-    tui.press("=").sees("Add what").type_text("tool\r").sees("\"parameters\"").press("ctrl-l");
-    tui.paste(r#"{"name": "sell"}"#).press("ctrl-s").sees("only the model is told of sell");
+    tui.press("=").sees("Add what").type_text("tool\r").sees("\"parameters\"");
+    tui.type_text("sell").press("ctrl-s").sees("only the model is told of sell");
     tui.press("esc").loses("Fork at step 2").type_text("/Runs place_order\r").sees("match 1 of");
     tui.press("2 j e").sees("Edit the schema of place_order").press("ctrl-l");
     save_and_fork(tui.paste(r#"{"required": ["symbol"]}"#), "fork-1");
