@@ -23,7 +23,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Find the cause", &["findings", "why", "diff", "blame", "shrink", "similar"]),
     (
         "Fix it and keep it fixed",
-        &["fork", "replay", "trials", "experiments", "apply", "eval", "branch"],
+        &["fork", "resume", "replay", "trials", "experiments", "apply", "eval", "branch"],
     ),
     (
         "Work across runs",

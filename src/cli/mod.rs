@@ -21,6 +21,7 @@ mod output;
 mod record;
 mod rerun;
 mod rerun_flags;
+mod resume;
 mod style;
 #[cfg(test)]
 mod tests;
@@ -94,6 +95,8 @@ enum Command {
     Record(record::Arguments),
     #[command(flatten)]
     Rerun(rerun::Command),
+    /// Carry on from a step of a coding agent's session, in the real agent and a new worktree
+    Resume(resume::Arguments),
     /// Put a fork's edits of prompts and tool descriptions into your source
     Apply(apply::Arguments),
     #[command(flatten)]
@@ -160,6 +163,7 @@ fn run(Cli { command, open, global }: Cli) -> Result<ExitCode> {
         Some(Command::Manual(command)) => manual::run(command),
         Some(Command::Record(arguments)) => record::run(arguments, &global),
         Some(Command::Rerun(command)) => rerun::run(command, &global),
+        Some(Command::Resume(arguments)) => resume::run(arguments, &global),
         Some(Command::Apply(arguments)) => apply::run(&arguments, &global),
         Some(Command::Inspect(command)) => inspect::run(command, &global),
         Some(Command::McpWrap(arguments)) => mcp_wrap::run(arguments),

@@ -73,22 +73,21 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let console = if global.json { Console::Aside } else { Console::Inherited };
     let (mut trace, plan) = match command {
         Command::Replay { file, yes, dry_run, rerun } => {
-            let (trace, branch) = global.read_branch(&file)?;
+            let (mut trace, branch) = global.read_branch(&file)?;
             let rerun = rerun.rerun();
             let mut plan = Plan::replay(&trace, branch.id, &rerun)?;
             if dry_run {
                 return Ok(show_preview(&plan, global));
             }
             consent::agree(&plan.preview.rows(), yes)?;
-            let trace = if rerun.on_diverge == OnDiverge::Live {
-                writable(trace, global, |kept| Plan::replay(kept, branch.id, &rerun), &mut plan)?
-            } else {
-                trace
-            };
+            if rerun.on_diverge == OnDiverge::Live && trace.is_import() {
+                trace = writable(&trace, global)?;
+                plan = Plan::replay(&trace, branch.id, &rerun)?;
+            }
             (trace, plan)
         }
         Command::Fork { file, step, name, mode, max_calls, yes, dry_run, edits, rerun } => {
-            let (trace, branch) = global.read_branch(&file)?;
+            let (mut trace, branch) = global.read_branch(&file)?;
             let options = ForkOptions {
                 branch: branch.id,
                 step,
@@ -99,12 +98,19 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
                 rerun: rerun.rerun(),
                 ..ForkOptions::default()
             };
+            if mode != Some(Mode::Model) && crate::run::needs_resume(&trace, branch.id) {
+                return super::resume::in_place_of_fork(&trace, &options, (yes, dry_run), global);
+            }
             let mut plan = Plan::fork(&trace, &options)?;
             if dry_run {
                 return Ok(show_preview(&plan, global));
             }
             consent::agree(&plan.preview.rows(), yes)?;
-            (writable(trace, global, |kept| Plan::fork(kept, &options), &mut plan)?, plan)
+            if trace.is_import() {
+                trace = writable(&trace, global)?;
+                plan = Plan::fork(&trace, &options)?;
+            }
+            (trace, plan)
         }
     };
     let outcome = plan.run(None, &control(Cancel::on_interrupt(), console))?;
@@ -121,22 +127,16 @@ fn show_preview(plan: &Plan, global: &Global) -> ExitCode {
 }
 
 /// A log is never changed, so its fork goes into a new trace.
-fn writable(
-    trace: Trace,
-    global: &Global,
-    replan: impl Fn(&Trace) -> Result<Plan>,
-    plan: &mut Plan,
-) -> Result<Trace> {
+pub(super) fn writable(trace: &Trace, global: &Global) -> Result<Trace> {
     if !trace.is_import() {
-        return Ok(trace);
+        return Ok(trace.clone());
     }
-    let kept = crate::place::keep(&trace, global.workspace.as_deref())?;
+    let kept = crate::place::keep(trace, global.workspace.as_deref())?;
     output::note(format_args!(
         "{} is left as it is. The new trace is {}",
         trace.path().display(),
         kept.path().display()
     ));
-    *plan = replan(&kept)?;
     Ok(kept)
 }
 
@@ -153,7 +153,7 @@ pub(super) fn call_failed(reason: &str) -> Error {
         .hint("check the server and its key; --upstream names another")
 }
 
-fn explain(fault: Fault) -> Error {
+pub(super) fn explain(fault: Fault) -> Error {
     match fault {
         Fault::Diverged(divergence) => diverged(divergence),
         Fault::Cancelled => Error::new("it was cancelled"),

@@ -179,6 +179,11 @@ pub fn read_message(protocol: Protocol, message: Value) -> Message {
     api(protocol).message(message).message
 }
 
+/// The elements of a request's message list that stand for `message`.
+pub fn write_message(protocol: Protocol, message: &Message) -> Vec<Value> {
+    api(protocol).write_message(message)
+}
+
 impl Request {
     /// Fails only if the body is not a JSON object. Any field may be absent, so a body that holds
     /// only some of a request's messages decodes too.

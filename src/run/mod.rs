@@ -23,6 +23,7 @@ mod proxy;
 mod record;
 mod recorded;
 mod request_routing;
+mod resume;
 mod routing;
 mod session;
 mod setup;
@@ -40,5 +41,8 @@ pub use options::*;
 pub use outcome::{Fault, Outcome};
 pub use plan::{Plan, edits_of};
 pub use record::{RecordOptions, RecordOutcome, Recording};
+pub use resume::{
+    ResumeOptions, ResumePlan, ResumePreview, is_best_resumed, needs_resume, resumable_in,
+};
 pub use session::Breakpoints;
 pub use setup::Setup;

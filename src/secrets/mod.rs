@@ -57,12 +57,23 @@ pub struct Masker {
     aliases: Vec<(String, String)>,
 }
 
-/// Replaces each `from` that is not the start of a longer name.
+/// Whether a path may begin after `before`, as it may after an escape or a flag such as `-I`.
+fn path_may_start(before: &[u8]) -> bool {
+    match before {
+        [.., b'\\', b'n' | b't' | b'r'] | [.., b' ' | b'"', b'-', _] => true,
+        [.., last] => !last.is_ascii_alphanumeric() && !b"_.".contains(last),
+        [] => true,
+    }
+}
+
+/// Replaces each `from` that is no part of a longer name, and not the end of another path.
 fn replace_path<'a>(bytes: Cow<'a, [u8]>, from: &str, to: &str) -> Cow<'a, [u8]> {
     let goes_on = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
     let (mut replaced, mut rest) = (Vec::new(), 0);
     for start in memmem::find_iter(&bytes, from) {
-        if !bytes.get(start + from.len()).is_some_and(goes_on) {
+        let after = &bytes[start + from.len()..];
+        let is_longer = after.strip_prefix(b".").unwrap_or(after).first().is_some_and(goes_on);
+        if !is_longer && path_may_start(&bytes[..start]) {
             replaced.extend([&bytes[rest..start], to.as_bytes()].concat());
             rest = start + from.len();
         }

@@ -391,6 +391,10 @@ pub mod attribute {
     pub const GIT_BRANCH: &str = "git-branch";
     /// On a log's branch: the paths that were not committed at its start, a line each.
     pub const UNCOMMITTED: &str = "uncommitted";
+    /// On a branch: the program of the coding agent that it was resumed in.
+    pub const RESUMED: &str = "resumed";
+    /// On a resumed branch: the folder in which its agent worked.
+    pub const WORKTREE: &str = "worktree";
     /// On a hooked tool that no recorded reply called: the id of a model's call that its hook gave.
     pub const UNSEEN_CALL: &str = "unseen-call";
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 pub use super::align::Row;
 use super::align::align;
 use super::digest::{Digest, Seen, digest};
-use super::head::{self, Aspect};
+use super::head::{self, Aspect, HeadChange};
 pub use super::inputs::differing_inputs;
 use super::keys::Keys;
 use super::noise::{Noise, times_agree};
@@ -19,7 +19,7 @@ use crate::base::error::Result;
 use crate::base::hash;
 use crate::base::text::one_line;
 use crate::store::Trace;
-use crate::trace::{Branch, Kind, Step};
+use crate::trace::{Branch, Kind, Label, Protocol, Step};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -351,7 +351,7 @@ impl<'a> Comparer<'a> {
     /// Reports what two calls were given differently, and says whether that is nothing.
     fn inputs(&mut self, digests: [&Digest; 2], a: &Seen, b: &Seen) -> bool {
         let explained = self.changes.len() > self.settled;
-        let same_head = self.compare_heads(a, b);
+        let same_head = self.compare_heads(digests, a, b);
         let steps = digests.map(|digest| &digest.step);
         let versioned = steps.iter().all(|step| step.version.is_some());
         let [old, new] = steps.map(|step| if versioned { step.model() } else { &step.name });
@@ -376,7 +376,7 @@ impl<'a> Comparer<'a> {
     }
 
     /// Reports what differs in two heads, unless it has before, and says whether that is nothing.
-    fn compare_heads(&mut self, a: &Seen, b: &Seen) -> bool {
+    fn compare_heads(&mut self, digests: [&Digest; 2], a: &Seen, b: &Seen) -> bool {
         let agree = times_agree(&a.head_times, &b.head_times);
         if agree && a.head_key == b.head_key {
             return true;
@@ -390,7 +390,19 @@ impl<'a> Comparer<'a> {
         let changes = head::compare(&a.head.context(), &b.head.context(), self.noise);
         let same = changes.is_empty();
         self.heads.insert(key, same);
-        for change in changes {
+        // What a log leaves out is not known to differ, unless an edit put it there.
+        let is_edited = digests.iter().any(|digest| digest.step.has(Label::Edited));
+        let is_logged = digests.map(|digest| digest.step.protocol == Some(Protocol::Neutral));
+        let is_unknown = |change: &HeadChange, side: usize| {
+            let lacks = |what| [a, b][side].head.missing().any(|missing| missing == what);
+            let is_left_out = match change.aspect {
+                Aspect::System => lacks("system prompt"),
+                Aspect::Tool => lacks("tool schemas"),
+                Aspect::Parameter => is_logged[side] && !is_logged[1 - side],
+            };
+            is_left_out && !change.present[side] && !is_edited
+        };
+        for change in changes.into_iter().filter(|it| !is_unknown(it, 0) && !is_unknown(it, 1)) {
             let kind = match change.aspect {
                 Aspect::System => Cause::SystemPrompt,
                 Aspect::Tool => Cause::ToolDefinition,

@@ -198,6 +198,11 @@ impl ActiveEdit {
         }
     }
 
+    /// Whether it changes each later request of its agent, and no message.
+    pub fn is_setting(&self) -> bool {
+        matches!(self.target, Target::Setting { .. } | Target::Model { .. })
+    }
+
     pub fn edits_response(&self) -> bool {
         matches!(self.target, Target::Response { .. })
     }
@@ -229,7 +234,7 @@ impl ActiveEdit {
     }
 
     /// What it does to the reply of the call with this origin.
-    pub(super) fn reply_edit(&self, origin: StepId) -> Option<ReplyEdit> {
+    pub fn reply_edit(&self, origin: StepId) -> Option<ReplyEdit> {
         match &self.target {
             Target::Reply { text } if self.is_at(origin) => Some(ReplyEdit::Text(text.clone())),
             Target::Arguments { in_reply: Some(call), json } if call.reply == origin => {

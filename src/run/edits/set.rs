@@ -186,6 +186,13 @@ impl EditSet {
         origin
     }
 
+    /// Binds every edit of a setting to this agent, whose steps so far are not made again.
+    pub fn bind_settings(&mut self, agent: &str) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.edit.is_setting()) {
+            entry.binding = Some(Binding::Agent(agent.into()));
+        }
+    }
+
     /// Binds an edit of a model step to the request that is that step.
     pub fn bind_to_request(&mut self, id: EditId, agent: &str, context: &Context, link: &Link) {
         let edit = self.get(id);

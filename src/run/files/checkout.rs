@@ -36,7 +36,7 @@ fn source_of(history: &FileHistory, branch: &Branch, start: &Start) -> Result<Pr
 }
 
 /// Git's state after the step with this number, if the run had changed it by then.
-fn git_after(history: &FileHistory, number: usize) -> Option<GitState> {
+pub(super) fn git_after(history: &FileHistory, number: usize) -> Option<GitState> {
     if let Some(facts) = &history.logged {
         let (_, commit) = facts.commits.iter().rfind(|(made_at, _)| *made_at <= number)?;
         return facts.start.git_state(Some(commit.clone()));
@@ -44,7 +44,9 @@ fn git_after(history: &FileHistory, number: usize) -> Option<GitState> {
     history.git_state(history.git_changes.iter().rfind(|change| change.under <= number)?)
 }
 
-fn gaps(history: &FileHistory, start: &Start, number: usize) -> Vec<String> {
+/// A sentence for each thing that is not known of the files after the step with this number.
+pub fn gaps(history: &FileHistory, number: usize) -> Vec<String> {
+    let start = history.start.clone().unwrap_or_default();
     let mut gaps = Vec::new();
     if let Some(facts) = &history.logged {
         gaps = facts.gaps_until(number);
@@ -119,6 +121,6 @@ pub fn check_out(
             state.describe()
         )));
     }
-    gaps(&history, &start, number).into_iter().for_each(|gap| secrets.warn(Error::new(gap)));
+    gaps(&history, number).into_iter().for_each(|gap| secrets.warn(Error::new(gap)));
     Ok(start.subfolder)
 }

@@ -159,6 +159,17 @@ impl FileHistory {
         self
     }
 
+    /// Where the run's folder is in its project, with a slash after each part.
+    pub fn subfolder(&self) -> &str {
+        self.start.as_ref().map_or("", |start| &start.subfolder)
+    }
+
+    /// The files that come from the trace, after the step with this number.
+    pub fn paths_until(&self, number: usize) -> BTreeSet<&str> {
+        let changes = self.changes.iter().filter(|change| change.number <= number);
+        changes.map(|change| &change.path).chain(self.at_start.keys()).map(String::as_str).collect()
+    }
+
     pub fn has_start(&self) -> bool {
         self.start.is_some()
     }

@@ -128,6 +128,28 @@ impl Tracker {
 
     /// Stores the start of a run. It gives `None`, with a warning, if the folder is too large.
     pub fn begin(site: &Site, writer: &mut BranchWriter) -> Option<Self> {
+        let (mut tracker, (start, stored)) = Self::look_at(site, writer)?;
+        Self::store_outline(&start, writer);
+        for path in stored {
+            if let Some(entry) = Entry::read(&tracker.view.join(&path), &path, &mut writer.secrets)
+            {
+                tracker.store_start(&entry, writer);
+            }
+        }
+        Some(tracker)
+    }
+
+    pub(super) fn store_outline(start: &Start, writer: &mut BranchWriter) {
+        let mut effect = Step::new(Kind::Event, START_EFFECT, MAIN_AGENT);
+        effect.output = writer.put_bytes(&serde_json::to_vec(start).unwrap_or_default());
+        writer.add_effect(&mut effect);
+    }
+
+    /// A tracker that has stored nothing yet, the site's start, and the files of it to store.
+    pub(super) fn look_at(
+        site: &Site,
+        writer: &BranchWriter,
+    ) -> Option<(Self, (Start, Vec<String>))> {
         let (project, view) = (&site.project, site.root_view());
         let (found, status) = std::thread::scope(|scope| {
             let status = scope.spawn(|| project.git()?.status());
@@ -196,16 +218,8 @@ impl Tracker {
                 }
             }
         };
-        let mut tracker = Self::new(site, found, earlier, state);
-        let mut effect = Step::new(Kind::Event, START_EFFECT, MAIN_AGENT);
-        effect.output = writer.put_bytes(&serde_json::to_vec(&start).unwrap_or_default());
-        writer.add_effect(&mut effect);
-        for path in stored {
-            if let Some(entry) = Entry::read(&view.join(path), path, &mut writer.secrets) {
-                tracker.store_start(&entry, writer);
-            }
-        }
-        Some(tracker)
+        let stored = stored.into_iter().cloned().collect();
+        Some((Self::new(site, found, earlier, state), (start, stored)))
     }
 
     /// Goes on from the start of `parent`, to which the files in `restored` have been set back.
@@ -229,10 +243,15 @@ impl Tracker {
         self.last_scan > SLOW_SCAN
     }
 
-    fn store_start(&mut self, entry: &Entry, writer: &mut BranchWriter) {
+    pub(super) fn store_start(&mut self, entry: &Entry, writer: &mut BranchWriter) {
         let mut effect = entry.step(MAIN_AGENT, writer);
         effect.mark(attribute::AT_START, true);
         writer.add_effect(&mut effect);
+        self.know(entry);
+    }
+
+    /// Notes that this is the file's newest stored version.
+    pub(super) fn know(&mut self, entry: &Entry) {
         self.known.insert(entry.path.clone(), Known { hash: entry.hash(), stored_bytes: 0 });
     }
 

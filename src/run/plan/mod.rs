@@ -13,9 +13,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use fork_edits::{ForkEdits, with_inherited};
 pub use preview::Preview;
 
-use self::fork_edits::{ForkEdits, inherited_edits, with_inherited};
+use self::fork_edits::inherited_edits;
 use self::opening::Opening;
 use self::restart::Restart;
 use super::child::stdin_is_terminal;
@@ -68,11 +69,12 @@ fn load(
     Ok((Arc::new(RecordedBranch::load(trace, trace.branch(branch).ok_or_else(missing)?)), setup))
 }
 
-fn free_name(trace: &Trace, wanted: Option<&str>) -> Result<String> {
+/// Default: `stem` and a number.
+pub(super) fn free_name(trace: &Trace, wanted: Option<&str>, stem: &str) -> Result<String> {
     let is_free = |name: &String| check_branch_name(name, trace.branches()).is_ok();
     let name = wanted
         .map(String::from)
-        .or_else(|| (1..).map(|number| format!("fork-{number}")).find(is_free))
+        .or_else(|| (1..).map(|number| format!("{stem}-{number}")).find(is_free))
         .unwrap_or_default();
     check_branch_name(&name, trace.branches()).map(|()| name)
 }
@@ -89,6 +91,10 @@ fn check_runnable(
             "no program made the calls of `{name}`: it is a fork in model mode"
         ))
         .hint("fork it with --mode model"));
+    }
+    if super::resume::is_resumed(&recording.trace, recording.branch.id) {
+        return Err(Error::new(format!("`{name}` was resumed, so no command can run it again"))
+            .hint("carry on from any step with `retake resume`, or fork it with --mode model"));
     }
     let has_calls = recording.all().any(|it| it.step.http.is_some() || it.step.has(Label::Hooked));
     if recording.trace.command(recording.branch.id).is_some()
@@ -169,7 +175,7 @@ impl Plan {
             )
             .hint("leave out the command or --mode model"));
         }
-        let name = free_name(trace, options.name.as_deref())?;
+        let name = free_name(trace, options.name.as_deref(), "fork")?;
         let max_calls = options.max_calls.unwrap_or(DEFAULT_STEP_LIMIT);
         let mut preview = Preview::of_fork(&recording, &fork, mode, &name, max_calls)?;
         let asks_user = setup.interactive || mode == Mode::Model;
@@ -237,8 +243,9 @@ impl Plan {
         let (recording, setup) = load(trace, branch, options)?;
         let nowhere = ForkPoint::default();
         check_runnable(&recording, options, nowhere)?;
-        let name =
-            (options.on_diverge == OnDiverge::Live).then(|| free_name(trace, None)).transpose()?;
+        let name = (options.on_diverge == OnDiverge::Live)
+            .then(|| free_name(trace, None, "fork"))
+            .transpose()?;
         let is_attended = name.is_some() && setup.interactive && stdin_is_terminal();
         let mut preview = Preview {
             name: name.clone(),

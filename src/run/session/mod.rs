@@ -13,6 +13,7 @@ mod live_calls;
 mod outside;
 mod phases;
 mod rerun;
+mod resumed;
 mod set_back;
 mod state;
 mod tools;
@@ -20,14 +21,15 @@ mod tools;
 use std::time::{Duration, Instant};
 
 pub use gate::{Breakpoints, Gate};
+pub use halt::Halt;
 pub use host::Host;
 pub use outside::{lasting_tokens, replayed_servers, unread_servers};
 pub use rerun::{ForkPoint, LiveLimits, Rerun, RerunSetup};
+pub use resumed::Resumed;
 pub use state::RunState;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::oneshot;
 
-use self::halt::Halt;
 use super::child::Kill;
 use super::net::Served;
 use super::proxy::{Backlog, Notice, Verdict};

@@ -8,6 +8,7 @@ use super::gate::Gate;
 use super::halt::Halt;
 use super::live_calls::LiveCalls;
 use super::rerun::Rerun;
+use super::resumed::Resumed;
 use super::tools::ToolTable;
 use crate::run::coding::tools::BuiltIn;
 use crate::run::control::Warning;
@@ -54,6 +55,8 @@ pub struct RunState {
     pub tally: Tally,
     pub tools: ToolTable,
     pub(super) built_ins: BuiltIns,
+    /// It waits here for the first call of a resumed agent.
+    pub(super) resumed: Option<Resumed>,
     pub(super) conversations: Conversations,
     pub(super) live_calls: LiveCalls,
     /// The connections that are stored, each with the step that it lies under.
@@ -75,15 +78,25 @@ impl RunState {
             tally,
             tools,
             built_ins,
+            resumed: None,
             conversations,
             live_calls,
             connections,
         }
     }
 
+    /// Has the run carry on from the steps that its branch holds.
+    pub fn resume(&mut self, resumed: Resumed) {
+        self.edits.bind_settings(&resumed.agent);
+        self.resumed = Some(resumed);
+    }
+
     /// Whether requests wait for a verdict. A plain recording lets them go, and catches up.
     pub(super) fn holds_requests(&self) -> bool {
-        self.rerun.is_some() || self.gate.is_some() || self.files.is_some()
+        self.rerun.is_some()
+            || self.gate.is_some()
+            || self.files.is_some()
+            || self.resumed.is_some()
     }
 
     /// How often something other than the recording has reached the agent or a model.

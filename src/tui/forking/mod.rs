@@ -8,6 +8,7 @@ mod held;
 mod outcome;
 mod preview;
 mod replay;
+mod resume;
 mod watch;
 
 pub use self::console::{dismiss_output, draw_output, output_rows};
@@ -47,6 +48,10 @@ pub const FEATURE: Feature = Feature {
         Action::new("fork", &["ctrl-s"], "Preview a fork with your edits", preview::open)
             .footer("fork", 80)
             .when(|app| !super::live::is_paused(app)),
+        Action::new("resume", &["ctrl-r"], "Carry on in the real coding agent", resume::open)
+            .argument("[AGENT]")
+            .footer("resume", 85)
+            .when(resume::is_possible),
         Action::new("replay", &["R"], "Run the command against the recording", replay::ask)
             .argument("[no-sandbox]"),
         Action::new("output", &["o"], "All that the agent has printed", console::open),
@@ -55,7 +60,7 @@ pub const FEATURE: Feature = Feature {
             .when(|app| app.watched.input.is_some()),
         Action::new("close-input", &[], "End the running agent's input", console::close_input),
     ],
-    views: &[EDITOR_KEYS, preview::KEYS, held::KEYS],
+    views: &[EDITOR_KEYS, preview::KEYS, resume::KEYS, held::KEYS],
     ..Feature::titled("Edit and fork")
 };
 

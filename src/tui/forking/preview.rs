@@ -46,6 +46,14 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
     if crate::tui::live::is_paused(app) {
         return crate::tui::live::resume(app, "");
     }
+    let at = app.selection()?;
+    if app.layer::<ForkPreview>().is_none() && crate::run::is_best_resumed(&at.trace, &at.branch) {
+        return super::resume::open(app, "");
+    }
+    open_fork(app)
+}
+
+pub fn open_fork(app: &mut App) -> Result<()> {
     if app.layer::<ForkPreview>().is_none() {
         let at = app.selection()?;
         let options =
@@ -62,6 +70,9 @@ fn amend(app: &mut App, change: impl FnOnce(&mut ForkOptions)) -> Result<()> {
     let mut edits: Vec<_> =
         session.pending().map(|edit| (edit.number, edit.change.clone())).collect();
     edits.sort_by_key(|(number, _)| *number);
+    let resume = crate::run::resumable_in(&trace, session.branch.id).map(|agent| {
+        ("or else", format!("{} carries on in the real {agent}", app.keymap.label("resume")))
+    });
     let Some(preview) = app.layer::<ForkPreview>() else { return Ok(()) };
     let options = &mut preview.options;
     change(options);
@@ -79,19 +90,20 @@ fn amend(app: &mut App, change: impl FnOnce(&mut ForkOptions)) -> Result<()> {
                     let at =
                         rows.iter().rposition(|(label, _)| *label == "edit").map_or(0, |at| at + 1);
                     rows.splice(at..at, changed);
-                    Facts::new(rows)
+                    Facts::new(rows.into_iter().chain(resume))
                 }
-                Err(error) => {
-                    let hint = error.hint.clone().map(|hint| ("try", hint));
-                    let failure = [("error", error.message.clone())].into_iter().chain(hint);
-                    Facts::new(changed.into_iter().chain(failure))
-                }
+                Err(error) => Facts::new(changed.into_iter().chain(error_rows(error))),
             };
             preview.plan = plan.ok();
         }
         Ok(())
     });
     Ok(())
+}
+
+/// Why there is nothing to agree to, and what to try.
+pub(super) fn error_rows(error: &Error) -> impl Iterator<Item = (&'static str, String)> {
+    [("error", error.message.clone())].into_iter().chain(error.hint.clone().map(|it| ("try", it)))
 }
 
 /// Asks for a value, then plans again with it.
@@ -104,11 +116,11 @@ fn ask(app: &mut App, label: &str, hint: &str, set: fn(&mut ForkOptions, &str) -
     app.push(prompt.placeholder(hint));
 }
 
-fn given(text: &str) -> Option<String> {
+pub(super) fn given(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.into())
 }
 
-fn given_words(text: &str) -> Result<Vec<String>> {
+pub(super) fn given_words(text: &str) -> Result<Vec<String>> {
     shlex::split(text).ok_or_else(|| Error::new("a quote in it is not closed"))
 }
 
@@ -221,6 +233,10 @@ impl Layer for ForkPreview {
     fn input(&mut self, input: &Input, app: &mut App) -> Result<Flow> {
         match () {
             () if input.means("preview-run") || input.means("fork") => return self.start(app),
+            () if input.means("resume") => {
+                super::resume::open(app, "")?;
+                return Ok(Flow::Close);
+            }
             () if input.means("preview-mode") => {
                 let planned = self.plan.as_ref().and_then(|plan| plan.preview.mode);
                 let is_model = self.options.mode.or(planned) == Some(Mode::Model);

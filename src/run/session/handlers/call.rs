@@ -13,6 +13,7 @@ use crate::run::net::{coding, headers, urls};
 use crate::run::proxy::Incoming;
 use crate::run::recorded::RecordedStep;
 use crate::run::routing::Route;
+use crate::run::session::Resumed;
 use crate::secrets::{Masker, without_logprobs};
 use crate::trace::{Http, Step, StepId};
 use bytes::Bytes;
@@ -120,6 +121,8 @@ pub struct ModelCall<'a> {
     /// The origin of the recorded call that it stands for.
     pub origin: Option<StepId>,
     pub new_items: Vec<NewItem>,
+    /// It is the first call of a resumed agent.
+    pub resumed: Option<Resumed>,
 }
 
 impl ModelCall<'_> {
@@ -131,6 +134,11 @@ impl ModelCall<'_> {
         calls::sender(&self.masked.incoming.headers).is_some()
     }
 
+    /// The call whose reply this one follows.
+    pub fn previous(&self) -> Option<StepId> {
+        self.resumed.as_ref().map_or(self.link.previous(), |resumed| resumed.previous)
+    }
+
     pub fn is_inexact(&self) -> bool {
         self.found.as_ref().is_some_and(|found| found.closeness != Closeness::Exact)
     }
@@ -139,7 +147,7 @@ impl ModelCall<'_> {
     pub fn thread(&self, step: &Step, live: bool, edits_seen: usize) -> Thread {
         Thread {
             step: step.id,
-            previous: self.link.previous(),
+            previous: self.previous(),
             parent: self.parent,
             input: step.input,
             agent: self.agent.clone(),

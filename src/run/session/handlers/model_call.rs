@@ -117,6 +117,9 @@ fn identify<'a>(
     let headers = &masked.incoming.headers;
     let is_coding_agent = calls::sender(headers).is_some();
     let is_helper = is_coding_agent && calls::is_helper(headers, &request.context);
+    let resumed = run.resumed.take_if(|_| !is_helper);
+    resumed.as_ref().map(|it| it.check_first_call(&request.context)).transpose()?;
+    let named = resumed.as_ref().map(|resumed| resumed.agent.clone()).or(named);
     let mut caller = run.tools.named_by(masked.origin_header("x-retake-parent").as_deref());
     if caller.is_none() && link.earlier.is_none() && named.is_none() {
         let said: Vec<_> =
@@ -138,7 +141,8 @@ fn identify<'a>(
         is_inside_new_tool: caller.is_some_and(|tool| tool.recorded().is_none()),
         quotes_live_reply: run.conversations.live_replies.are_quoted(&request.context, &link),
         found: None,
-        origin: None,
+        origin: resumed.as_ref().and_then(|resumed| resumed.replaces),
+        resumed,
         new_items: Vec::new(),
         masked,
         request,

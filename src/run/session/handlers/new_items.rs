@@ -161,6 +161,9 @@ fn take_in_new_words(run: &mut RunState, call: &ModelCall) -> Vec<NewItem> {
         if call.agent == HELPER_AGENT || (call.is_from_coding_agent() && is_harness_text(words)) {
             continue;
         }
+        if call.resumed.as_ref().is_some_and(|resumed| resumed.has_step_for(words)) {
+            continue;
+        }
         if let Some(edit) = run.edits.for_new_words(words) {
             run.edits.bind_item(edit, (id, item), context);
             write_edited_words(run, call, edit, words);

@@ -68,7 +68,7 @@ fn new_step(call: &ModelCall, effect: &Effect, is_rerun: bool) -> Step {
     ];
     Step {
         parent: call.parent,
-        previous: call.link.previous(),
+        previous: call.previous(),
         replaces: call.origin,
         status: Status::Open,
         started: Some(call.masked.incoming.started),

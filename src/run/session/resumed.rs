@@ -1,0 +1,37 @@
+//! Joins the first call of a resumed agent to the steps that its session was made from.
+
+use crate::base::error::{Error, Result};
+use crate::trace::{Context, Part, Role, StepId};
+
+pub struct Resumed {
+    /// The name of the agent that carries on.
+    pub agent: String,
+    /// The model call whose reply ends the history.
+    pub previous: Option<StepId>,
+    /// The origin of the parent's call that the first one stands in for.
+    pub replaces: Option<StepId>,
+    /// The agent was started with a prompt, whose step has been written.
+    pub is_prompted: bool,
+    /// The user's texts in the history, whose steps have been written too.
+    pub said: Vec<String>,
+    /// What is wrong with a call that holds no earlier reply, if the history has one.
+    pub without_history: Option<Error>,
+}
+
+impl Resumed {
+    /// Fails for an agent that has lost its history, and would act on the prompt alone.
+    pub(super) fn check_first_call(&self, context: &Context) -> Result<()> {
+        let replies = context.messages.iter().filter(|message| message.role == Role::Assistant);
+        // Codex can list its tools in such a message.
+        let mut parts = replies.flat_map(|message| &message.parts);
+        let has_reply = parts.any(|part| !matches!(part, Part::Other { .. }));
+        match &self.without_history {
+            Some(error) if self.is_prompted && !has_reply => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn has_step_for(&self, words: &str) -> bool {
+        self.is_prompted || self.said.iter().any(|said| said.trim() == words.trim())
+    }
+}
