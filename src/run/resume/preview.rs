@@ -106,7 +106,9 @@ fn warnings(plan: &ResumePlan) -> Vec<String> {
         ));
     }
     warnings.extend(gaps(&plan.files, plan.point.last));
-    let is_setting = |path: &&str| path.split('/').any(|part| part == ".env" || agent.settings().contains(&part));
+    let is_setting = |path: &&str| {
+        path.split('/').any(|part| part == ".env" || agent.settings().contains(&part))
+    };
     let settings: Vec<_> =
         plan.files.paths_until(plan.point.last).into_iter().filter(is_setting).collect();
     if !settings.is_empty() {
