@@ -10,7 +10,7 @@ use super::{Global, consent, exit_code, output, rerun};
 use crate::analysis::answer::final_answer;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::base::text::{one_line, plural};
+use crate::base::text::plural;
 use crate::run::{Console, ForkOptions, Outcome, ResumeOptions, ResumePlan, ResumePreview};
 use crate::store::Trace;
 use crate::trace::{EditFlags, Ending};
@@ -81,11 +81,16 @@ pub(super) fn in_place_of_fork(
     (yes, dry_run): (bool, bool),
     global: &Global,
 ) -> Result<ExitCode> {
+    if fork.rerun.command.is_some() {
+        return Err(Error::new("this session cannot be run again, with any command").hint(
+            "`retake resume FILE STEP -- ARG…` carries on, with more arguments for the agent",
+        ));
+    }
     if yes && !dry_run && !fork.rerun.no_sandbox {
-        return Err(Error::new("a fork of an interactive session is a resume, which has no sandbox")
+        return Err(Error::new("this session cannot be run again, so its fork is a resume, with no sandbox")
             .hint("run `retake resume` with the same edits, or add --no-sandbox; --mode model runs no agent"));
     }
-    output::note("An interactive session cannot be run again, so this fork is a `retake resume`.");
+    output::note("This session cannot be run again, so this fork is a `retake resume`.");
     let options = ResumeOptions { headless: lacks_terminal(global), ..fork.into() };
     carry_on(trace, &options, (yes, dry_run), global)
 }
@@ -123,8 +128,10 @@ fn report(
 ) -> Result<ExitCode> {
     let branch = outcome.branch.and_then(|id| trace.branch(id));
     let branch = branch.ok_or_else(|| Error::new("the new branch is not in the trace"))?;
-    let problem = outcome.fault().map(rerun::explain);
-    let is_ok = problem.is_none() && outcome.ending == Ending::Exited { code: 0 };
+    let has_failed = outcome.ending != Ending::Exited { code: 0 };
+    let exit = has_failed.then(|| Error::new(format!("the agent {}", outcome.ending.describe())));
+    let problem = outcome.fault().map(rerun::explain).or(exit);
+    let is_ok = problem.is_none();
     if json {
         output::json(&json!({
             "trace": trace.path(),
@@ -136,8 +143,8 @@ fn report(
             "answer": final_answer(trace, branch)?.map(|answer| answer.text),
         }));
     }
-    let (calls, ending) = (plural(outcome.live_calls, "live call"), outcome.ending.describe());
-    output::note(format_args!("Branch {}: {calls}; {}.", branch.name, one_line(&ending, 60)));
+    let calls = plural(outcome.live_calls, "live call");
+    output::note(format_args!("Branch {}: {calls}.", branch.name));
     output::note(format_args!("Its files stay in {}", preview.worktree));
     let file = trace.path().display().to_string();
     let parent = branch.fork.as_ref().and_then(|fork| trace.branch(fork.parent));

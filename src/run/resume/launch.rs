@@ -58,6 +58,7 @@ impl ResumePlan {
         self.recording = RecordedBranch::load(trace, &branch);
         // A log's trace may hold the branches of earlier resumes.
         self.draft.name = free_name(trace, self.options.name.as_deref(), "resume")?;
+        self.worktree.check_is_free()?;
         let local = self.agent.local_settings();
         let ready = self.worktree.create(
             (trace, &branch),
@@ -181,7 +182,7 @@ impl ResumePlan {
             Some(prompt) if session.is_headless => {
                 feed = Some(Feed { recorded: prompt.into(), afterwards: Afterwards::End });
             }
-            Some(prompt) => argv.extend(self.agent.prompt_arguments(prompt)),
+            Some(prompt) => argv.extend(["--".into(), prompt]),
             None => {}
         }
         let setup = Setup { implied: self.routes.implied.clone(), ..Setup::default() };

@@ -156,7 +156,7 @@ impl ResumePlan {
         let in_session: Vec<_> = own.iter().filter(|it| !it.is_setting()).cloned().collect();
         let has_prompt = options.prompt.is_some();
         let point = Point::new(&recording, options.step, &in_session, has_prompt)?;
-        let prompt = options.prompt.as_deref().map(|prompt| masker.mask_prose(prompt));
+        let prompt = wanted_prompt(agent, options)?.map(|prompt| masker.mask_prose(prompt));
         let transcript = Transcript::new(&point, agent, prompt, &masker)?;
         check_prompt(&transcript, options.headless)?;
 
@@ -188,6 +188,18 @@ impl ResumePlan {
         };
         plan.preview = ResumePreview::of(&plan)?;
         Ok(plan)
+    }
+}
+
+/// An empty one has the agent wait for its user.
+fn wanted_prompt<'a>(agent: &dyn Resumable, options: &'a ResumeOptions) -> Result<Option<&'a str>> {
+    match options.prompt.as_deref() {
+        prompt if options.headless || agent.opens_with_prompt() => Ok(prompt),
+        None | Some("") => Ok(Some("")),
+        Some(_) => {
+            Err(Error::new(format!("{} cannot open a session with a prompt", agent.title()))
+                .hint("type it once the agent is open, or add --headless"))
+        }
     }
 }
 

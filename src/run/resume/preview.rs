@@ -82,7 +82,7 @@ impl ResumePreview {
         let prompt = self.prompt.as_ref().map(|prompt| one_line(prompt, 400));
         rows.extend([
             ("agent", format!("{agent} {version}, {how}, in a new session with {history}")),
-            ("prompt", prompt.unwrap_or("none: it waits for you".into())),
+            ("prompt", prompt.unwrap_or("none: it waits until you tell it to go on".into())),
             ("command", shell_words(&self.command)),
             ("worktree", worktree.clone()),
             ("files", format!("as after step {after_step}; paths into {original} lead there now")),

@@ -61,6 +61,11 @@ fn resolved(path: &Path) -> Result<PathBuf> {
     found.ok_or_else(|| Error::new(format!("{} leads nowhere", path.display())))
 }
 
+fn unfit(root: &Path, why: &str) -> Error {
+    Error::new(format!("{} {why}", root.display()))
+        .hint("name a new folder elsewhere with --output DIR")
+}
+
 impl Worktree {
     pub fn plan(history: &FileHistory, branch: &Branch, wanted: Option<&Path>) -> Result<Self> {
         let no_files = || {
@@ -81,19 +86,23 @@ impl Worktree {
         let name = logged_root.file_name().unwrap_or_default().to_string_lossy();
         let root = resolved(&wanted.map_or_else(|| new_root(&name), Path::to_owned))?;
         let canonical = logged_root.canonicalize().ok();
-        let refused = if canonical.as_ref().is_some_and(|original| root.starts_with(original)) {
-            "lies inside the project, which must stay as it is"
-        } else if root.exists() && !fs::read_dir(&root).is_ok_and(|mut it| it.next().is_none()) {
-            "is not an empty folder"
-        } else {
-            if !subfolder.is_empty() {
-                place(&root, &subfolder)?;
-            }
-            let spellings = spellings(&logged_root, canonical);
-            return Ok(Self { original, spellings, root, subfolder });
-        };
-        Err(Error::new(format!("{} {refused}", root.display()))
-            .hint("name a new folder elsewhere with --output DIR"))
+        if canonical.as_ref().is_some_and(|original| root.starts_with(original)) {
+            return Err(unfit(&root, "lies inside the project, which must stay as it is"));
+        }
+        if !subfolder.is_empty() {
+            place(&root, &subfolder)?;
+        }
+        let spellings = spellings(&logged_root, canonical);
+        let worktree = Self { original, spellings, root, subfolder };
+        worktree.check_is_free().map(|()| worktree)
+    }
+
+    pub fn check_is_free(&self) -> Result<()> {
+        let is_empty = fs::read_dir(&self.root).is_ok_and(|mut entries| entries.next().is_none());
+        if self.root.exists() && !is_empty {
+            return Err(unfit(&self.root, "is not an empty folder"));
+        }
+        Ok(())
     }
 
     /// Where the agent starts.

@@ -19,14 +19,14 @@ pub struct Resumed {
 }
 
 impl Resumed {
-    /// Fails for an agent that has lost its history, and would act on the prompt alone.
+    /// Fails for an agent that has lost its history, and would act on a prompt alone.
     pub(super) fn check_first_call(&self, context: &Context) -> Result<()> {
         let replies = context.messages.iter().filter(|message| message.role == Role::Assistant);
         // Codex can list its tools in such a message.
         let mut parts = replies.flat_map(|message| &message.parts);
         let has_reply = parts.any(|part| !matches!(part, Part::Other { .. }));
         match &self.without_history {
-            Some(error) if self.is_prompted && !has_reply => Err(error.clone()),
+            Some(error) if !has_reply => Err(error.clone()),
             _ => Ok(()),
         }
     }

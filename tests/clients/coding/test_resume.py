@@ -50,14 +50,27 @@ def went_wrong(agent, retake):
     return log
 
 
-def press_enter(terminal, until):
-    """An agent takes a key that comes at once for a part of a paste, so this is patient."""
+def press(terminal, key, until):
+    """An agent can miss a key while it draws, or take it for a part of a paste."""
     for _ in range(200):
         if until(terminal.text()):
             return
-        terminal.type("\r")
+        terminal.type(key)
         time.sleep(0.3)
     pytest.fail(terminal.text())
+
+
+def trust_the_worktree(agent, terminal):
+    terminal.see("Trust this folder?")
+    if agent.name == "claude":
+        press(terminal, DOWN, lambda screen: "\u276f Yes" in screen)
+    press(terminal, "\r", lambda screen: "Trust this folder?" not in screen)
+
+
+def leave(terminal, then):
+    terminal.type("/exit")
+    terminal.see("/exit")
+    press(terminal, "\r", lambda screen: then in screen)
 
 
 def test_yesterdays_session_is_corrected_and_carried_on(agent, retake):
@@ -73,16 +86,9 @@ def test_yesterdays_session_is_corrected_and_carried_on(agent, retake):
         terminal.see("the agent's own permissions")
         assert not agent.model.requests
         terminal.type("\r")
-        terminal.see("Trust this folder?")
-        time.sleep(0.3)
-        if agent.name == "claude":
-            terminal.type(DOWN)
-            terminal.see("\u276f Yes")
-        press_enter(terminal, lambda screen: "Trust this folder?" not in screen)
+        trust_the_worktree(agent, terminal)
         terminal.see(f"I changed {project.CODE}.")
-        terminal.type("/exit")
-        terminal.see("/exit")
-        press_enter(terminal, lambda screen: "Timeline" in screen)
+        leave(terminal, "Timeline")
         terminal.see("resume-1: ")
         terminal.type("q")
         assert terminal.exit_code() == 0
@@ -101,10 +107,8 @@ def test_yesterdays_session_is_corrected_and_carried_on(agent, retake):
     assert (worktree / project.TEST).read_text() == project.FILES[project.TEST]
     (trace,) = (retake.home / "retake").rglob("*.retake")
     old, new = retake.steps(trace), retake.steps(trace, "resume-1")
-    assert new[: test_was_read - 1] == [
-        step | {"branch": "resume-1"} if "branch" in step else step
-        for step in old[: test_was_read - 1]
-    ]
+    shared = [step["id"] for step in new if step["id"] in {step["id"] for step in old}]
+    assert len(shared) == test_was_read - 1
     compared = retake.run("diff", trace, f"{trace}@resume-1", code=None).stdout
     assert f"First divergence at step {test_was_read}: a changed input" in compared
     assert "tool definition" not in compared
@@ -145,6 +149,20 @@ def test_a_recording_is_resumed_headless_and_then_again(agent, retake):
     assert said == [project.TASK, "Continue.", "-Thanks."]
     assert every_file(retake.cwd) == tree
     assert (retake.home / "ran").read_text() == "once\n"
+
+
+def test_a_fork_of_an_interactive_recording_opens_the_agent(claude, retake):
+    with Terminal(retake, "record", "-o", "../run.retake", "--", "claude", project.TASK) as first:
+        first.see(f"I changed {project.TEST}.")
+        leave(first, "Recorded")
+    with Terminal(retake, "fork", "../run.retake", "1", "--text", project.RULE) as terminal:
+        terminal.see("Go ahead?")
+        terminal.type("y\r")
+        trust_the_worktree(claude, terminal)
+        terminal.see(f"I changed {project.CODE}.")
+        leave(terminal, "Branch resume-1")
+        assert terminal.exit_code() == 0
+    assert [it["path"] for it in retake.rows("files", "../run.retake@resume-1")] == [project.CODE]
 
 
 def test_a_first_prompt_is_replaced(codex, retake):

@@ -9,6 +9,7 @@ mod live;
 mod programs;
 mod record;
 mod replay;
+mod resume;
 mod samples;
 mod tool_writes;
 

@@ -102,8 +102,4 @@ impl Resumable for ClaudeCode {
         argv.extend(session.arguments.clone());
         argv
     }
-
-    fn prompt_arguments(&self, prompt: String) -> Vec<String> {
-        vec!["--".into(), prompt]
-    }
 }

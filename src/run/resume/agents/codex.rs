@@ -126,8 +126,4 @@ impl Resumable for Codex {
         argv.extend(session.is_headless.then(|| "-".into()));
         argv
     }
-
-    fn prompt_arguments(&self, prompt: String) -> Vec<String> {
-        vec!["--".into(), prompt]
-    }
 }

@@ -57,7 +57,8 @@ impl Resumable for GeminiCli {
         session.with_model(&["gemini", "--session-file", &file.to_string_lossy()])
     }
 
-    fn prompt_arguments(&self, prompt: String) -> Vec<String> {
-        vec![format!("--prompt-interactive={prompt}")]
+    /// It would send the prompt before it has loaded the history.
+    fn opens_with_prompt(&self) -> bool {
+        false
     }
 }

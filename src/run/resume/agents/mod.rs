@@ -50,7 +50,10 @@ pub trait Resumable: Sync {
     fn install(&self, session: &Session) -> Result<()>;
     /// A headless one reads its prompt from standard input.
     fn command(&self, session: &Session) -> Vec<String>;
-    fn prompt_arguments(&self, prompt: String) -> Vec<String>;
+    /// Whether its screen can be opened with a prompt, as the command's last argument.
+    fn opens_with_prompt(&self) -> bool {
+        true
+    }
 }
 
 /// The new session, and how its agent is to be started.

@@ -157,7 +157,8 @@ impl Resumable for Opencode {
         }
     }
 
-    fn prompt_arguments(&self, prompt: String) -> Vec<String> {
-        vec![format!("--prompt={prompt}")]
+    /// It overlooks a prompt when it opens a session.
+    fn opens_with_prompt(&self) -> bool {
+        false
     }
 }
