@@ -45,7 +45,7 @@ pub struct Panes {
     timeline: timeline::Timeline,
     results: results::Results,
     branches: branches::Tree,
-    /// The most rows that a step's figures have needed, so that scrubbing moves no border.
+    /// The most rows that a step's figures have needed at this width, so that scrubbing moves no border.
     step_rows: u16,
     areas: Areas,
     /// Whether the mouse went down on the run map, so that a drag scrubs.
@@ -212,6 +212,9 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     // A step can have an agent's name above it, or a fork below.
     let timeline = u16::try_from(2 * session.timeline.len()).unwrap_or(u16::MAX).max(1);
     settle(app);
+    if app.panes.areas.map.width != area.width {
+        app.panes.step_rows = 0;
+    }
     let step_lines = step::fitted(app, (area.width - timeline_width(area)).saturating_sub(4));
     let needs = Needs {
         timeline,

@@ -1,11 +1,15 @@
 //! A few words on each tool's result, for the timeline. A result can be megabytes long, so those
 //! near the cursor are read in the background.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use serde::de::IgnoredAny;
 
+use crate::analysis::file_edits::made_by;
 use crate::base::text::{one_line, plural};
-use crate::trace::{BodyId, SUMMARY_COLUMNS, value_text};
+use crate::store::Trace;
+use crate::trace::{BodyId, Kind, SUMMARY_COLUMNS, Step, StepId, value_text};
 use crate::tui::jobs::Job;
 use crate::tui::kit::*;
 
@@ -17,12 +21,19 @@ const MOST_KEPT: usize = 4096;
 const MOST_QUOTED_LINES: usize = 3;
 
 #[derive(Default)]
-pub struct Results(HashMap<BodyId, String>);
+pub struct Results(HashMap<(StepId, BodyId), String>);
 
 impl Results {
-    pub fn get(&self, result: BodyId) -> Option<&str> {
-        self.0.get(&result).map(String::as_str)
+    /// It is empty where the row says enough without it.
+    pub fn of(&self, step: &Step) -> Option<&str> {
+        self.0.get(&result_of(step)?).map(String::as_str)
     }
+}
+
+/// A failed call shows its error instead.
+fn result_of(step: &Step) -> Option<(StepId, BodyId)> {
+    let result = step.output.filter(|_| step.kind == Kind::Tool && step.error.is_none())?;
+    Some((step.id, result))
 }
 
 /// The values of a JSON object. In a few cells, its keys and quotes would leave no room for them.
@@ -60,18 +71,27 @@ fn gist(result: &str) -> String {
     }
 }
 
-/// Starts reading those of `wanted` that are not known.
-pub fn fetch(app: &mut App, mut wanted: Vec<BodyId>) {
-    wanted.retain(|result| app.panes.results.get(*result).is_none());
+fn read(trace: &Trace, step: &Step) -> Result<String> {
+    // The row of an edit has its counts of lines, and the result only says that it was made.
+    if !made_by(trace, step)?.is_empty() {
+        return Ok(String::new());
+    }
+    Ok(gist(&trace.text(step.output)?))
+}
+
+/// Starts reading the results of those of `wanted` that are not known.
+pub fn fetch(app: &mut App, mut wanted: Vec<Arc<Step>>) {
+    wanted.retain(|step| result_of(step).is_some() && app.panes.results.of(step).is_none());
     let is_needed = !wanted.is_empty() && !app.is_running(JOB);
     let Some(trace) = app.session.as_ref().filter(|_| is_needed).map(|it| it.trace.clone()) else {
         return;
     };
     let work = move |job: &Job| {
         // Damage is reported where the step is shown.
-        let read = |result| trace.text(Some(result)).map(|text| gist(&text)).unwrap_or_default();
+        let entry =
+            |step: Arc<Step>| Some((result_of(&step)?, read(&trace, &step).unwrap_or_default()));
         let wanted = wanted.into_iter().take_while(|_| !job.cancel.is_cancelled());
-        Ok(Vec::from_iter(wanted.map(|result| (result, read(result)))))
+        Ok(Vec::from_iter(wanted.filter_map(entry)))
     };
     app.spawn_quiet(JOB, work, |app, gists| {
         let known = &mut app.panes.results.0;

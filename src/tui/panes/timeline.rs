@@ -1,10 +1,12 @@
 //! The steps around the selected one, a row each.
 
+use std::sync::Arc;
+
 use super::Pane;
 use super::outline::{Fold, Row};
 use super::results;
 use crate::base::text::{duration, plural};
-use crate::trace::{BodyId, BranchId, Kind, Label, Status, Step};
+use crate::trace::{BranchId, Kind, Label, Status, Step};
 use crate::tui::find;
 use crate::tui::kit::*;
 use crate::tui::session::Session;
@@ -132,10 +134,6 @@ fn row_spans(session: &Session, number: usize, step: &Step) -> Vec<Span<'static>
     spans
 }
 
-fn result_of(step: &Step) -> Option<BodyId> {
-    step.output.filter(|_| step.kind == Kind::Tool && step.error.is_none())
-}
-
 /// The call and then its result in `width` cells. If both are long, the call gets the larger part.
 fn with_result(call: Line<'static>, result: &str, width: usize) -> Line<'static> {
     let room = width.saturating_sub(call.width()).max(width / 3);
@@ -181,7 +179,7 @@ fn step_line(app: &App, session: &Session, row: Row, width: usize) -> Option<Lin
     } else {
         left.push_span(guide(depth(&step.agent)));
         left.extend(row_spans(session, number, &step));
-        result = result_of(&step).and_then(|body| app.panes.results.get(body));
+        result = app.panes.results.of(&step).filter(|result| !result.is_empty());
         if row.fold == Fold::Retries {
             right.push_span(span(format!("▸ {} tries ", steps.count()), theme.warning));
         } else if step.has(Label::Edited) {
@@ -197,7 +195,7 @@ fn step_line(app: &App, session: &Session, row: Row, width: usize) -> Option<Lin
         None if right.width() == 0 => right.push_span(" "),
         None => {}
     }
-    if let Some(result) = result.filter(|result| !result.is_empty()) {
+    if let Some(result) = result {
         left = with_result(left, result, width.saturating_sub(right.width() + 1));
     }
     Some(spread(left, right, width))
@@ -234,12 +232,12 @@ fn aside(app: &App, session: &Session) -> Line<'static> {
     }
 }
 
-fn results_among(app: &App, entries: &[Entry]) -> Vec<BodyId> {
-    let result = |entry: &Entry| match entry {
-        Entry::Steps(row) => result_of(&*app.session.as_ref()?.step_at(row.number())?),
+fn steps_among(app: &App, entries: &[Entry]) -> Vec<Arc<Step>> {
+    let step = |entry: &Entry| match entry {
+        Entry::Steps(row) => app.session.as_ref()?.step_at(row.number()),
         _ => None,
     };
-    entries.iter().filter_map(result).collect()
+    entries.iter().filter_map(step).collect()
 }
 
 pub fn draw(frame: &mut Frame, pane: Pane, app: &mut App) {
@@ -251,7 +249,7 @@ pub fn draw(frame: &mut Frame, pane: Pane, app: &mut App) {
     let area = pane.inside();
     let height = usize::from(area.height);
     let (all, selected) = nearby(app, height);
-    results::fetch(app, results_among(app, &all));
+    results::fetch(app, steps_among(app, &all));
     let place = |wanted: Entry| all.iter().position(|entry| *entry == wanted);
     let cursor = selected.and_then(|row| place(Entry::Steps(row))).unwrap_or(0);
 

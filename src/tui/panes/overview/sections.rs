@@ -115,6 +115,7 @@ fn cell_width(column: Column) -> usize {
     match column {
         Column::Calls => 6,
         Column::Time => 7,
+        Column::Cost => 9,
         _ => 8,
     }
 }
