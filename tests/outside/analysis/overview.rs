@@ -122,6 +122,7 @@ fn a_run_opens_on_its_overview_whose_rows_are_jumps() {
         .sees("step 12/13")
         .press("enter")
         .sees("[Messages]");
+    tui.sees("→ No tax").sees("cart.py +2 -1").loses("→ Updated");
     // Sorted by time, the first turn comes before the second.
     tui.press("0 h h").sees("▾time").press("j j enter").sees("step 1/13").loses("Overview");
     tui.quit();
