@@ -53,7 +53,7 @@ fn end_of_path(word: &str) -> Cow<'_, str> {
 }
 
 fn of_edit(edit: &FileEdit) -> String {
-    let path = end_of_path(&edit.path);
+    let path = edit.path.rsplit(['/', '\\']).next().unwrap_or_default();
     match (edit.kind, edit.line_counts()) {
         (EditKind::Deleted, _) => format!("{path} deleted"),
         (_, (added, 0)) => format!("{path} +{added}"),

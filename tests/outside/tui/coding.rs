@@ -41,7 +41,7 @@ fn an_edit_and_a_patch_are_diffs_under_the_files_name() {
     for (name, arguments) in [("Edit", edit), ("apply_patch", patch.into())] {
         let (_sandbox, mut tui) = showing(name, arguments, "Updated.");
         tui.sees("till.py  src/")
-            .sees("src/till.py +1 -1")
+            .sees(" till.py +1 -1")
             .sees("-     return cents")
             .sees("+     return dollars");
         let colours = ["return cents", "return dollars", "def total"].map(|it| colour_of(&tui, it));
