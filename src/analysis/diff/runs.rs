@@ -118,13 +118,14 @@ impl RunDiff {
         &self.changes[from(row)..from(row + 1)]
     }
 
-    /// What stands between the two sides of a row, as in `diff -y`.
-    pub fn sign(&self, row: usize) -> &'static str {
+    /// The word that stands between the two sides of a row.
+    pub fn verdict(&self, row: usize) -> &'static str {
         match self.rows.get(row) {
-            Some(Row { b: None, .. }) => "<",
-            Some(Row { a: None, .. }) => ">",
-            _ if self.changes_at(row).is_empty() => "=",
-            _ => "|",
+            Some(Row { b: None, .. }) => "only in A",
+            Some(Row { a: None, .. }) => "only in B",
+            _ if self.changes_at(row).is_empty() => "same",
+            _ if self.changes_at(row).iter().any(|change| change.kind.is_input()) => "new input",
+            _ => "differs",
         }
     }
 }

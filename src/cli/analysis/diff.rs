@@ -112,7 +112,7 @@ fn print_sides(diff: &RunDiff, runs: [(&Trace, &Branch); 2]) {
                 inputs.map(|change| change.kind.describe()).chain(moved).collect();
             table.push(vec![
                 side(0, row.a),
-                diff.sign(index).into(),
+                diff.verdict(index).into(),
                 side(1, row.b),
                 remarks.join(", "),
             ]);

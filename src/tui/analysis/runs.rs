@@ -152,14 +152,14 @@ fn row_line(diff: &RunDiff, sides: &[Side; 2], row: usize, width: usize) -> Line
         let moved = if side == 1 && diff.rows[row].moved { "(moved) " } else { "" };
         Line::from(vec![dim(format!("{number:>3} {moved}")), span(brief(&step), style)])
     };
-    let (word, style) = match (diff.rows[row].a, diff.rows[row].b) {
-        (_, None) => ("only in A", theme().removed),
-        (None, _) => ("only in B", theme().added),
-        _ if changes.is_empty() => ("same", theme().dim),
-        _ if changes.iter().any(|change| change.kind.is_input()) => ("new input", theme().warning),
-        _ => ("differs", theme().accent),
+    let style = match (diff.rows[row].a, diff.rows[row].b) {
+        (_, None) => theme().removed,
+        (None, _) => theme().added,
+        _ if changes.is_empty() => theme().dim,
+        _ if changes.iter().any(|change| change.kind.is_input()) => theme().warning,
+        _ => theme().accent,
     };
-    columns(cell(0), span(format!("{word:^VERDICT$}"), style), cell(1), width)
+    columns(cell(0), span(format!("{:^VERDICT$}", diff.verdict(row)), style), cell(1), width)
 }
 
 impl View {
