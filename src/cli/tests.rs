@@ -28,7 +28,8 @@ fn manual() -> Vec<(String, String)> {
 
 fn parse(line: &str) -> Result<(), clap::Error> {
     let words = shlex::split(line).unwrap_or_else(|| panic!("a quote is open in: {line}"));
-    let words = words.into_iter().take_while(|word| !["|", ">", "&&"].contains(&word.as_str()));
+    let words =
+        words.into_iter().take_while(|word| !["|", "<", ">", "&&"].contains(&word.as_str()));
     let cli = Cli::from_arg_matches(&Cli::command().try_get_matches_from(words)?)?;
     // A command that does not exist would pass for a file to open.
     match cli.open.file.as_ref().and_then(|file| file.to_str()) {

@@ -43,6 +43,14 @@ function install() {
     return spawn.call(this, { ...options, envPairs });
   };
 
+  // A launcher such as Codex's replaces itself with its program, from Node.js 22.15 on.
+  const self = /** @type {any} */ (process);
+  const { execve } = self;
+  if (typeof execve === "function") {
+    self.execve = (/** @type {string} */ file, /** @type {string[]} */ args, env = process.env) =>
+      execve.call(process, file, args, forChild(env, file));
+  }
+
   for (const name of /** @type {const} */ (["spawnSync", "execSync", "execFileSync"])) {
     /** @type {(...args: any[]) => any} */
     const original = children[name];

@@ -70,6 +70,12 @@ impl ResumePlan {
             .and_then(|()| self.agent.install(&self.session))
             .inspect_err(|_| self.worktree.remove())?;
 
+        let launch = self.launch()?;
+        let forwarding = Forwarding {
+            rules: TrafficRules::load()?,
+            network: NetworkSettings::of_command(&launch.argv, &self.session.folder),
+            ..Forwarding::default()
+        };
         let masker = std::mem::replace(&mut self.masker, Masker::credentials_only(trace.salt()));
         let mut writer = BranchWriter::for_rerun(trace, masker, Some(self.draft.clone()), control)?;
         writer.open();
@@ -80,12 +86,6 @@ impl ResumePlan {
         run.tracker = tracker;
         run.edits = EditSet::new(self.on_wire.clone());
         run.resume(self.resumed(previous));
-        let launch = self.launch()?;
-        let forwarding = Forwarding {
-            rules: TrafficRules::load()?,
-            network: NetworkSettings::of_command(&launch.argv, &self.session.folder),
-            ..Forwarding::default()
-        };
         let host = Host::start(run, self.routes.clone(), 0, Some(forwarding), control)?;
         let exit = host.run(launch, &site);
         let _ = std::fs::remove_file(agents::handover_file(&self.session));

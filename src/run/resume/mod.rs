@@ -116,7 +116,7 @@ pub fn is_best_resumed(trace: &Trace, branch: &Branch) -> bool {
 fn masker_for(trace: &Trace, branch: BranchId, worktree: &Worktree) -> Masker {
     let setup = trace.command(branch).map(|it| Setup::of(&it.options)).unwrap_or_default();
     let mut masker = setup.masker(trace.salt(), &worktree.original.folder);
-    if trace.is_import() {
+    if trace.is_import() && trace.path().is_file() {
         // The log itself still has what the import masked.
         let log = std::fs::read(trace.path()).unwrap_or_default();
         log.split(|byte| *byte == b'\n').for_each(|line| drop(masker.mask(line)));

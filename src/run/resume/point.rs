@@ -178,12 +178,6 @@ impl Point {
             call.step.agent_side.input.map(|_| recording.trace.whole_agent_request(&call.step));
         self.model = asked.transpose()?.map_or(context.model, |(_, asked)| asked.model);
         (self.unedited, self.missing) = (context.messages, context.missing);
-        // Codex lists its tools among the messages, and does so again.
-        let is_tools =
-            |it: &Part| matches!(it, Part::Other { kind, .. } if kind == "additional_tools");
-        for messages in [&mut self.messages, &mut self.unedited] {
-            messages.retain(|message| !message.parts.iter().any(is_tools));
-        }
         Ok(())
     }
 

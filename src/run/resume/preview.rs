@@ -9,8 +9,8 @@ use crate::base::text::{one_line, plural, shell_words};
 use crate::run::edits::ActiveEdit;
 use crate::run::files::gaps;
 
-/// These are the agent's own, and it sends them again.
-const SENT_AFRESH: [&str; 2] = ["system prompt", "tool"];
+/// A trace cannot show these, but the agent sends its own again, or passes them on unread.
+const NOT_LOST: [&str; 3] = ["system prompt", "tool", "the compaction's summary"];
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct ResumePreview {
@@ -52,7 +52,7 @@ impl ResumePreview {
             upstreams.push(to.describe());
         }
         let mut losses = point.missing.clone();
-        losses.retain(|what| !SENT_AFRESH.iter().any(|start| what.starts_with(start)));
+        losses.retain(|what| !NOT_LOST.iter().any(|start| what.starts_with(start)));
         losses.extend(session.transcript.lost_thinking.then(|| "earlier thinking".into()));
         Ok(Self {
             name: plan.draft.name.clone(),
@@ -107,7 +107,8 @@ fn warnings(plan: &ResumePlan) -> Vec<String> {
     }
     warnings.extend(gaps(&plan.files, plan.point.last));
     let is_setting = |path: &&str| {
-        path.split('/').any(|part| part == ".env" || agent.settings().contains(&part))
+        !path.starts_with('/')
+            && path.split('/').any(|part| part == ".env" || agent.settings().contains(&part))
     };
     let settings: Vec<_> =
         plan.files.paths_until(plan.point.last).into_iter().filter(is_setting).collect();

@@ -1,7 +1,7 @@
 //! Joins the first call of a resumed agent to the steps that its session was made from.
 
 use crate::base::error::{Error, Result};
-use crate::trace::{Context, Part, Role, StepId};
+use crate::trace::{Context, Role, StepId};
 
 pub struct Resumed {
     /// The name of the agent that carries on.
@@ -21,10 +21,7 @@ pub struct Resumed {
 impl Resumed {
     /// Fails for an agent that has lost its history, and would act on a prompt alone.
     pub(super) fn check_first_call(&self, context: &Context) -> Result<()> {
-        let replies = context.messages.iter().filter(|message| message.role == Role::Assistant);
-        // Codex can list its tools in such a message.
-        let mut parts = replies.flat_map(|message| &message.parts);
-        let has_reply = parts.any(|part| !matches!(part, Part::Other { .. }));
+        let has_reply = context.messages.iter().any(|message| message.role == Role::Assistant);
         match &self.without_history {
             Some(error) if !has_reply => Err(error.clone()),
             _ => Ok(()),

@@ -50,14 +50,14 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
     if app.layer::<ForkPreview>().is_none() && crate::run::is_best_resumed(&at.trace, &at.branch) {
         return super::resume::open(app, "");
     }
-    open_fork(app)
+    open_fork(app, None)
 }
 
-pub fn open_fork(app: &mut App) -> Result<()> {
+pub fn open_fork(app: &mut App, mode: Option<Mode>) -> Result<()> {
     if app.layer::<ForkPreview>().is_none() {
         let at = app.selection()?;
         let options =
-            ForkOptions { branch: at.branch.id, step: at.number, ..ForkOptions::default() };
+            ForkOptions { branch: at.branch.id, step: at.number, mode, ..ForkOptions::default() };
         app.push(ForkPreview { options, plan: None, facts: Facts::default() });
     }
     amend(app, |_| {})

@@ -7,6 +7,7 @@ use crate::base::cancel::Cancel;
 use crate::base::lock;
 use crate::base::text::{plural, sanitize};
 use crate::run::{Console, Control, Event, Outcome, ResumeOptions, ResumePlan, resumable_in};
+use crate::trace::Mode;
 use crate::tui::kit::*;
 use crate::tui::terminal;
 
@@ -133,7 +134,7 @@ impl Layer for ResumeView {
             return Ok(Flow::Close);
         }
         if input.means("resume-model") {
-            super::preview::open_fork(app)?;
+            super::preview::open_fork(app, Some(Mode::Model))?;
             return Ok(Flow::Close);
         }
         if input.means("resume-prompt") {
