@@ -159,7 +159,15 @@ impl ResumePlan {
         let has_reply = transcript.history.iter().any(|message| message.role == Role::Assistant);
         let title = self.agent.title();
         let lost = Error::new(format!("{title} {} did not take up the history", session.version));
+        let edited_tools =
+            self.on_wire.iter().filter(|edit| edit.own).filter_map(|edit| match &edit.change {
+                Change::DropTool { name }
+                | Change::ToolDescription { name, .. }
+                | Change::ToolSchema { name, .. } => Some(name.clone()),
+                _ => None,
+            });
         Resumed {
+            edited_tools: edited_tools.collect(),
             agent: point.agent.clone(),
             previous,
             replaces: point.next_call.as_ref().map(|call| call.step.origin()),

@@ -163,6 +163,7 @@ impl ResumePlan {
         let version = agents::installed_version(agent)?;
         let mut session = Session::new(transcript, &worktree, version, options);
         session.model = agent.model(&point.model, &session)?;
+        session.replaces_system = on_wire.iter().any(|it| matches!(it.change, Change::System(_)));
         let routes = Routes::from_environment(upstream, &[], &worktree.root)?;
         let edits = own.iter().map(|it| Edit { step: it.step.id, change: it.change.clone() });
         let (parent, shared) = (branch.id, point.shared);

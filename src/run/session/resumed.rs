@@ -14,13 +14,23 @@ pub struct Resumed {
     pub is_prompted: bool,
     /// The user's texts in the history, whose steps have been written too.
     pub said: Vec<String>,
+    /// The tools that edits change on the wire.
+    pub edited_tools: Vec<String>,
     /// What is wrong with a call that holds no earlier reply, if the history has one.
     pub without_history: Option<Error>,
 }
 
 impl Resumed {
-    /// Fails for an agent that has lost its history, and would act on a prompt alone.
+    /// Fails for an agent that has lost its history, and would act on a prompt alone, and for
+    /// an edit that would change nothing.
     pub(super) fn check_first_call(&self, context: &Context) -> Result<()> {
+        let is_defined = |name: &String| context.tools.iter().any(|tool| tool.name == *name);
+        if let Some(name) = self.edited_tools.iter().find(|name| !is_defined(name)) {
+            return Err(Error::new(format!(
+                "the agent's request defines no tool `{name}` to edit"
+            ))
+            .hint("resume without that edit"));
+        }
         let has_reply = context.messages.iter().any(|message| message.role == Role::Assistant);
         match &self.without_history {
             Some(error) if !has_reply => Err(error.clone()),

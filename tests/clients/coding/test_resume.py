@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 import pytest
-from support.terminal import Terminal
 
 from coding import project
+from support.terminal import Terminal
 
 CTRL_L, CTRL_S, DOWN = "\x0c", "\x13", "\x1b[B"
 SECRET = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
@@ -152,10 +152,12 @@ def test_a_recording_is_resumed_headless_and_then_again(agent, retake):
 
 
 def test_a_fork_of_an_interactive_recording_opens_the_agent(claude, retake):
+    claude.model.rule = works_where_it_is_told(claude)
     with Terminal(retake, "record", "-o", "../run.retake", "--", "claude", project.TASK) as first:
         first.see(f"I changed {project.TEST}.")
         leave(first, "Recorded")
-    with Terminal(retake, "fork", "../run.retake", "1", "--text", project.RULE) as terminal:
+    asked = str(retake.steps("../run.retake", kind="user")[0]["step"])
+    with Terminal(retake, "fork", "../run.retake", asked, "--text", project.RULE) as terminal:
         terminal.see("Go ahead?")
         terminal.type("y\r")
         trust_the_worktree(claude, terminal)
@@ -171,6 +173,19 @@ def test_a_first_prompt_is_replaced(codex, retake):
     assert done["answer"] == f"I changed {project.CODE}."
     assert project.TASK not in codex.model.take()[0].text
     assert len(retake.steps(done["trace"], "resume-1", kind="user")) == 1
+
+
+def test_an_edit_on_the_wire_takes_hold_or_stops_the_agent(codex, retake):
+    log = went_wrong(codex, retake)
+    # With this model, Codex puts its instructions and its tools among the messages.
+    newer = ["--yes", "--", "--model", "gpt-6-sol"]
+    retake.run("resume", log, 4, "--system", "Be kind.", *newer)
+    sent = codex.model.take()[0].raw
+    assert b"Be kind." in sent
+    assert b"You are Codex" not in sent
+    done = retake.run("resume", log, 4, "--drop-tool", "exec_command", *newer, code=1)
+    assert "defines no tool `exec_command`" in done.stderr
+    assert not codex.model.requests
 
 
 def test_a_secret_is_put_back_or_named(claude, retake):

@@ -84,7 +84,7 @@ impl Resumable for Codex {
         }
         let own = own_folder("CODEX_HOME", ".codex")?;
         let row = |time, kind: &str, payload: Value| json!({"timestamp": clock::rfc3339(time), "type": kind, "payload": payload});
-        let header = json!({
+        let mut header = json!({
             "id": session.id,
             "timestamp": clock::rfc3339(session.created),
             "cwd": session.folder.to_string_lossy(),
@@ -93,6 +93,10 @@ impl Resumable for Codex {
             "model_provider": provider(&own),
             "source": if session.is_headless { "exec" } else { "cli" },
         });
+        if session.replaces_system {
+            // For some models it would put its own after the history, where no edit finds them.
+            header["base_instructions"] = json!({"text": ""});
+        }
         let (mut rows, mut freeform) =
             (vec![row(session.created, "session_meta", header)], HashSet::default());
         for (time, message) in session.timed_history() {

@@ -67,6 +67,8 @@ pub struct Session {
     pub version: String,
     pub model: Option<String>,
     pub is_headless: bool,
+    /// An edit on the wire gives it another system prompt.
+    pub replaces_system: bool,
     /// The user's own, for the agent.
     pub arguments: Vec<String>,
     /// In milliseconds since the epoch.
@@ -87,6 +89,7 @@ impl Session {
             folder: worktree.folder(),
             version,
             model: None,
+            replaces_system: false,
             is_headless: options.headless,
             arguments: options.arguments.clone(),
             created: clock::now(),
