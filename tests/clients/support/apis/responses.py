@@ -27,7 +27,7 @@ def read(body, held):
         elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             messages.append(Message("tool", text_of(item["output"])))
         elif item.get("role") in ("system", "developer"):
-            system.append(text_of(item["content"]))
+            system.append(text_of(item.get("content")))
         elif "role" in item:
             messages.append(Message(item["role"], text_of(item["content"])))
     return "\n".join(system), messages, [tool.get("name") for tool in body.get("tools") or []]
