@@ -5,7 +5,7 @@ use clap::CommandFactory;
 use super::Cli;
 
 const GROUPS: [(&str, &[&str]); 8] = [
-    ("Start here", &["demo", "record", "import", "doctor"]),
+    ("Start here", &["demo", "record", "sessions", "import", "doctor"]),
     (
         "Read a run",
         &[

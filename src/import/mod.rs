@@ -11,6 +11,7 @@ mod open;
 mod read;
 mod receiver;
 mod report;
+pub mod sessions;
 mod spans;
 
 pub use build::is_harness_text;

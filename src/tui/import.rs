@@ -6,6 +6,7 @@ use super::jobs::Job;
 use super::kit::*;
 use crate::base::cancel::Cancel;
 use crate::import::{self, Progress, Watch};
+use crate::store::Trace;
 
 pub const FEATURE: Feature = Feature {
     actions: &[
@@ -46,13 +47,16 @@ pub fn warn(app: &mut App, warnings: Vec<Error>) {
     }
 }
 
+/// Opens a trace or a log within a job, which shows how far it has come.
+pub fn read(path: &Path, job: &Job) -> Result<(Trace, Vec<Error>)> {
+    let progress = &mut |progress: Progress| job.progress(progress.describe());
+    import::open_watched(path, Watch { cancel: job.cancel.clone(), follow: false, progress })
+}
+
 fn open(app: &mut App, path: &str) -> Result<()> {
     let path = file_to_read(path)?;
     let label = format!("importing {}", name(&path));
-    let work = move |job: &Job| {
-        let progress = &mut |progress: Progress| job.progress(progress.describe());
-        import::open_watched(&path, Watch { cancel: job.cancel.clone(), follow: false, progress })
-    };
+    let work = move |job: &Job| read(&path, job);
     app.spawn(label, work, |app, (trace, warnings)| {
         app.open(trace, None, None).map(|()| warn(app, warnings))
     });

@@ -5,5 +5,6 @@ pub mod export;
 pub mod lessons;
 mod parquet;
 pub mod review;
+pub mod sessions;
 pub mod similar;
 pub mod tidy;

@@ -3,6 +3,7 @@
 mod manage;
 mod questions;
 mod review;
+mod sessions;
 mod sql;
 
 use std::cell::Cell;
@@ -20,6 +21,8 @@ use crate::workspace::catalog::{Catalog, Filter, Scope, Watch};
 pub(super) enum Command {
     /// List the workspace's runs, newest first
     Runs(questions::Runs),
+    /// List this project's sessions of Claude Code, Codex, Gemini CLI and opencode
+    Sessions(sessions::Arguments),
     /// Query the workspace's runs with read-only SQL
     Sql(sql::Arguments),
     /// Find the failures in other runs that are most like a step
@@ -48,6 +51,7 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Runs(arguments) => return questions::runs(&arguments, global),
         Command::Similar(arguments) => return questions::similar(&arguments, global),
         Command::Review(arguments) => return review::review(arguments, global),
+        Command::Sessions(arguments) => sessions::run(&arguments, global),
         Command::Sql(arguments) => sql::run(&arguments, global),
         Command::Taxonomy => review::taxonomy(global),
         Command::Lessons(arguments) => review::lessons(&arguments, global),

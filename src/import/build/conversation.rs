@@ -161,9 +161,7 @@ impl Conversation {
     /// The same, where the next call sees these messages.
     pub fn recall(&mut self, sink: &mut Sink, messages: &[PieceId]) {
         self.forget(sink);
-        for message in messages {
-            self.prompt.history = sink.content.extend(self.prompt.history, *message);
-        }
+        self.prompt.history = sink.history(messages);
     }
 
     /// Forgets the history, with a step that says so.

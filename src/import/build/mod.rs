@@ -13,9 +13,9 @@ mod tool_step;
 mod voice;
 
 pub use calls::{Call, Calls, ToolRun, Wire};
-pub use content::{EARLIER_MESSAGES, SYSTEM_PROMPT};
+pub use content::{EARLIER_MESSAGES, History, SYSTEM_PROMPT};
 pub use conversation::{Conversation, Times};
 pub use episode::At;
 pub use sink::Sink;
 pub use sub_agent_names::SubAgentNames;
-pub use voice::is_harness_text;
+pub use voice::{is_harness_text, typed_command};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::content::Content;
+use super::content::{Content, History};
 use super::episode::{At, Episode, Names, store_reply};
 use crate::base::error::Result;
 use crate::import::read::Clock;
@@ -127,6 +127,14 @@ impl Sink {
     /// Stores a message for the histories that will hold it.
     pub fn message(&mut self, message: &Message) -> PieceId {
         self.content.message(message)
+    }
+
+    pub fn history(&mut self, messages: &[PieceId]) -> History {
+        messages.iter().fold(History::default(), |list, last| self.content.extend(list, *last))
+    }
+
+    pub fn messages(&self, history: History) -> Vec<PieceId> {
+        self.content.messages(history)
     }
 
     pub fn step(&self, at: At) -> &Step {

@@ -17,6 +17,7 @@ const INJECTED: &[&str] = &[
     "<turn_aborted>",
     "<subagent_notification>",
     "<skill>",
+    "<user_action>",
     "# AGENTS.md instructions",
     // Gemini CLI
     "<session_context>",

@@ -6,11 +6,13 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
+use super::claude_requests::Requests;
+use super::side_logs::{SideLog, SideLogs};
 use super::{Format, Importer, Reader, boxed, claude_files};
-use crate::import::build::{At, Conversation, EARLIER_MESSAGES, Sink, Times};
+use crate::import::build::{At, Conversation, EARLIER_MESSAGES, Sink, SubAgentNames, Times};
 use crate::import::read::{self, take_text};
-use crate::protocol::json::Fields;
-use crate::trace::{MAIN_AGENT, Part, Role, attribute, results_of};
+use crate::protocol::json::{Fields, elements};
+use crate::trace::{HELPER_AGENT, MAIN_AGENT, Message, Part, Role, attribute, results_of};
 
 pub const FORMAT: Format =
     Format { name: "claude-code", recognises, reader: Reader::Stream(boxed::<ClaudeCode>) };
@@ -20,8 +22,26 @@ fn recognises(record: &Value) -> bool {
     match record.str_at("type") {
         "user" | "assistant" => record["message"].get("content").is_some(),
         "system" => placed && record["subtype"].is_string(),
+        "" => describes_agent(record),
         _ => false,
     }
+}
+
+/// The one record of `agent-ID.meta.json`.
+fn describes_agent(record: &Value) -> bool {
+    record["agentType"].is_string() && record.get("type").is_none()
+}
+
+/// Whether an agent's id marks it as one that Claude Code runs for itself.
+fn is_helper(id: &str) -> bool {
+    ["acompact", "aprompt_suggestion"].iter().any(|start| id.starts_with(start))
+}
+
+/// Whether the harness wrote a `user` record.
+pub(in crate::import) fn is_injected(record: &Value) -> bool {
+    ["isMeta", "isCompactSummary", "isSynthetic"].iter().any(|key| record[key] == true)
+        || record["rowSource"] == "harness"
+        || record["origin"]["kind"] == "task-notification"
 }
 
 fn session(record: &Value) -> &str {
@@ -29,11 +49,25 @@ fn session(record: &Value) -> &str {
 }
 
 /// The main agent or a sub-agent.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Thread {
     conversation: Conversation,
     /// Changes with each prompt and each reply.
     turn: usize,
+    /// The hash of its system prompt and tools, where the transcript has them.
+    shape: String,
+    /// What the harness has attached to the next call, such as CLAUDE.md.
+    attached: Vec<Rc<str>>,
+}
+
+/// What a sub-agent's files say of it.
+#[derive(Default)]
+struct AgentFile {
+    stem: String,
+    session: String,
+    prompt: Option<String>,
+    /// The id of the call that started it. Older versions do not log that.
+    call: String,
 }
 
 /// Where things stood after a record, for a prompt that goes back to it.
@@ -49,7 +83,8 @@ struct Launch {
     step: At,
     id: String,
     prompt: String,
-    agent: String,
+    caller: String,
+    kind: String,
 }
 
 #[derive(Default)]
@@ -58,7 +93,9 @@ struct Session {
     /// The first is the main agent.
     threads: Vec<Thread>,
     thread_ids: HashMap<String, usize>,
-    agent_counts: HashMap<String, usize>,
+    names: SubAgentNames,
+    side_logs: SideLogs<AgentFile>,
+    requests: Requests,
     marks: HashMap<String, Mark>,
     launches: Vec<Launch>,
     replies: HashMap<String, At>,
@@ -70,38 +107,49 @@ struct Session {
 struct ClaudeCode {
     session: Option<Session>,
     new_file: bool,
-    in_agent_file: bool,
-    /// The files of sub-agents, by session. Each waits for its place in the transcript.
-    waiting: HashMap<String, Vec<Vec<Value>>>,
+    /// The sub-agent whose files are being read.
+    reading: Option<SideLog<AgentFile>>,
+    /// The sub-agents of the sessions that have not yet begun.
+    waiting: HashMap<String, Vec<SideLog<AgentFile>>>,
     title: Value,
 }
 
 impl Importer for ClaudeCode {
     fn restart(&mut self, file: &Path) {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        (self.new_file, self.in_agent_file) = (true, name.starts_with("agent-"));
+        let stem = name.split('.').next().unwrap_or_default();
+        self.new_file = true;
+        if self.reading.as_ref().is_none_or(|log| log.about.stem != stem) {
+            self.leave_agent_file();
+            let about = AgentFile { stem: stem.into(), ..AgentFile::default() };
+            self.reading = stem.starts_with("agent-").then(|| SideLog::new(about));
+        }
     }
 
     fn record(&mut self, sink: &mut Sink, mut record: Value) -> bool {
+        if let Some(log) = self.reading.as_mut().filter(|_| describes_agent(&record)) {
+            log.about.call = record.pull_text("toolUseId");
+            return true;
+        }
         let speaks = matches!(record.str_at("type"), "user" | "assistant");
         if !record["type"].is_string() || speaks && !recognises(&record) {
             return false;
         }
         if matches!(record.str_at("type"), "summary" | "custom-title" | "ai-title") {
             self.title = read::take(&mut record, &["customTitle", "aiTitle", "summary"]);
-        } else if self.in_agent_file {
-            let files = self.waiting.entry(session(&record).into()).or_default();
-            match files.last_mut().filter(|_| !std::mem::take(&mut self.new_file)) {
-                Some(records) => records.push(record),
-                None => files.push(vec![record]),
+        } else if let Some(log) = &mut self.reading {
+            if log.about.session.is_empty() {
+                log.about.session = session(&record).into();
             }
-            self.new_file = false;
+            if log.about.prompt.is_none() && speaks {
+                log.about.prompt = Some(read::message(record["message"].clone()).text());
+            }
+            log.push(sink, record);
         } else if speaks || !session(&record).is_empty() {
             self.enter_session(sink, &record);
-            if let Some(now) = sink.clock.time(&record["timestamp"]) {
-                self.play_agents(sink, now);
-            }
+            self.adopt_agents();
             if let Some(session) = &mut self.session {
+                session.catch_up(sink, &record);
                 session.record(sink, record);
             }
         }
@@ -109,17 +157,20 @@ impl Importer for ClaudeCode {
     }
 
     fn pause(&mut self, sink: &mut Sink) {
-        if self.in_agent_file {
+        if self.reading.is_some() {
             self.end(sink);
-            (self.in_agent_file, self.new_file) = (false, false);
+            self.new_file = false;
         }
+        self.finish_agents(sink);
     }
 
     fn end(&mut self, sink: &mut Sink) {
-        self.play_agents(sink, i64::MAX);
+        self.leave_agent_file();
+        self.finish_agents(sink);
+        sink.attribute("title", &self.title.take());
         while let Some(id) = self.waiting.keys().min().cloned() {
             self.begin(sink, &id);
-            self.play_agents(sink, i64::MAX);
+            self.finish_agents(sink);
         }
     }
 }
@@ -133,7 +184,7 @@ impl ClaudeCode {
             Some(open) if !new_file && (open.id == id || id.is_empty()) => {}
             Some(open) if !new_file && in_chain => open.id = id.into(),
             _ => {
-                self.play_agents(sink, i64::MAX);
+                self.finish_agents(sink);
                 self.begin(sink, id);
             }
         }
@@ -155,22 +206,63 @@ impl ClaudeCode {
         self.session = Some(Session { id: id.into(), ..Session::default() });
     }
 
-    /// Adds the sub-agents that had started by `now`.
-    fn play_agents(&mut self, sink: &mut Sink, now: i64) {
+    fn leave_agent_file(&mut self) {
+        if let Some(log) = self.reading.take() {
+            self.waiting.entry(log.about.session.clone()).or_default().push(log);
+        }
+    }
+
+    fn adopt_agents(&mut self) {
         let Some(session) = &mut self.session else { return };
-        let Some(mut files) = self.waiting.remove(&session.id) else { return };
-        let mut start = |records: &Vec<Value>| sink.clock.time(&records.first()?["timestamp"]);
-        files.sort_by_cached_key(&mut start);
-        let later = files.split_off(files.partition_point(|file| start(file) <= Some(now)));
-        files.into_iter().flatten().for_each(|record| session.record(sink, record));
-        if !later.is_empty() {
-            self.waiting.insert(session.id.clone(), later);
+        for log in self.waiting.remove(&session.id).unwrap_or_default() {
+            session.side_logs.add(log);
+        }
+    }
+
+    /// Adds all that is left of the session's sub-agents, also of those that no call started.
+    fn finish_agents(&mut self, sink: &mut Sink) {
+        self.adopt_agents();
+        let Some(session) = &mut self.session else { return };
+        session.play_agents(sink, i64::MAX);
+        while session.side_logs.start(false, |_| true).is_some() {
+            session.play_agents(sink, i64::MAX);
         }
     }
 }
 
 impl Session {
+    /// Adds what sub-agents did before a record of the transcript. No reply is cut in two.
+    fn catch_up(&mut self, sink: &mut Sink, record: &Value) {
+        let is_user = record["type"] == "user";
+        let is_new_reply = record["type"] == "assistant"
+            && !self.replies.contains_key(record["message"].str_at("id"));
+        let now = sink.clock.time(&record["timestamp"]).filter(|_| is_user || is_new_reply);
+        let Some(now) = now else { return };
+        self.play_agents(sink, now);
+        // A call is logged before its result, so one that has not come by now never will.
+        let is_unasked =
+            |log: &SideLog<AgentFile>| log.about.call.is_empty() && log.start_time() <= Some(now);
+        while is_user
+            && !self.threads.is_empty()
+            && self.side_logs.start(false, is_unasked).is_some()
+        {
+            self.play_agents(sink, now);
+        }
+    }
+
+    fn play_agents(&mut self, sink: &mut Sink, now: i64) {
+        while let Some((file, mut record)) = self.side_logs.next(now) {
+            if !file.call.is_empty() {
+                record.put("parent_tool_use_id", file.call.as_str());
+            }
+            self.record(sink, record);
+        }
+    }
+
     fn record(&mut self, sink: &mut Sink, mut record: Value) {
+        if record.str_at("type").starts_with("api-request") {
+            return self.requests.record(sink, &record.pull_text("type"), record);
+        }
         let uuid = record.pull_text("uuid");
         if self.marks.contains_key(&uuid) {
             return;
@@ -182,6 +274,11 @@ impl Session {
         match kind.as_str() {
             "assistant" => self.assistant(sink, index, &mut record, time),
             "user" => self.user(sink, index, &mut record, parent.as_ref(), time),
+            "attachment" if record["attachment"]["type"] != "queued_command" => {
+                let texts =
+                    elements(&record["rendered"]).iter().filter_map(|it| it["content"].as_str());
+                self.threads[index].attached.extend(texts.map(Rc::from));
+            }
             _ => notice(sink, &mut self.threads[index].conversation, &kind, &mut record, time),
         }
         let thread = &self.threads[index];
@@ -200,35 +297,35 @@ impl Session {
         let is_side = record["isSidechain"] == true || !call.is_empty();
         let by_chain = parent.map(|parent| parent.thread).filter(|thread| *thread > 0);
         let known = self.thread_ids.get(key).copied().or(by_chain.filter(|_| key.is_empty()));
-        let goes_on =
-            !is_side || key.is_empty() && parent.is_some() && self.agent_counts.is_empty();
+        let goes_on = !is_side || key.is_empty() && parent.is_some() && self.threads.len() <= 1;
         if let Some(index) = known.filter(|_| is_side).or(goes_on.then_some(0))
             && index < self.threads.len()
         {
             return index;
         }
-        let (mut conversation, compacts) = (Conversation::main(), key.starts_with("acompact"));
+        let mut conversation = Conversation::main();
         if !self.threads.is_empty() {
             let prompt = read::message(record["message"].clone()).text();
-            let started = |launch: &Launch| launch.id == call || launch.prompt == prompt;
-            let launch = self.launches.iter().position(started).map(|at| self.launches.remove(at));
-            let unasked = if compacts { "compact" } else { "agent" };
-            let (mut agent, step) = launch
-                .map_or((format!("{MAIN_AGENT}/{unasked}"), None), |it| (it.agent, Some(it.step)));
-            let count = self.agent_counts.entry(agent.clone()).or_default();
-            *count += 1;
-            if *count > 1 {
-                agent = format!("{agent}-{count}");
-            }
-            conversation = Conversation::new(agent, step);
+            let by_id = self.launches.iter().position(|launch| launch.id == call);
+            let launch = by_id.or_else(|| self.launches.iter().position(|it| it.prompt == prompt));
+            conversation = match launch.map(|at| self.launches.remove(at)) {
+                Some(Launch { caller, kind, step, .. }) => {
+                    Conversation::new(self.names.claim(&caller, &kind), Some(step))
+                }
+                None if is_helper(key) || prompt == "Warmup" => {
+                    Conversation::new(HELPER_AGENT, None)
+                }
+                None => Conversation::new(self.names.claim(MAIN_AGENT, "agent"), None),
+            };
         }
-        if record["parentUuid"].is_string() || compacts {
+        if record["parentUuid"].is_string() || is_helper(key) {
             conversation.lacks(EARLIER_MESSAGES);
         }
         if !key.is_empty() {
             self.thread_ids.insert(key.into(), self.threads.len());
         }
-        self.threads.push(Thread { conversation: conversation.without_preamble(), turn: 0 });
+        self.threads
+            .push(Thread { conversation: conversation.without_preamble(), ..Thread::default() });
         self.threads.len() - 1
     }
 
@@ -245,10 +342,9 @@ impl Session {
         parent: Option<&Mark>,
         time: Option<i64>,
     ) {
+        self.requests.add_answer(sink, index, record);
         let message = read::message(record.pull("message"));
-        let injected =
-            ["isMeta", "isCompactSummary", "isSynthetic"].iter().any(|k| record[k] == true);
-        if injected && message.role != Role::Tool {
+        if is_injected(record) && message.role != Role::Tool {
             return self.threads[index].conversation.remember(sink, &message);
         }
         if !message.parts.iter().any(|part| matches!(part, Part::ToolResult(_))) {
@@ -261,7 +357,8 @@ impl Session {
                     sink.rewind(mark.tip);
                 }
                 None if restarts => {
-                    main.conversation = Conversation::main().without_preamble();
+                    let conversation = Conversation::main().without_preamble();
+                    *main = Thread { conversation, ..Thread::default() };
                     sink.rewind(None);
                 }
                 None => {}
@@ -276,10 +373,11 @@ impl Session {
     }
 
     fn assistant(&mut self, sink: &mut Sink, index: usize, record: &mut Value, time: Option<i64>) {
+        self.requests.add_to_reply(sink, index, record);
         let mut message = record.pull("message");
         message.put("role", "assistant");
         let mut reply = read::reply(message);
-        let conversation = &mut self.threads[index].conversation;
+        let Thread { conversation, shape, attached, .. } = &mut self.threads[index];
         if reply.model.as_deref() == Some("<synthetic>") {
             if record["isApiErrorMessage"] == true || read::is_set(&record["error"]) {
                 conversation.failure(sink, "API error", &reply.text(), time);
@@ -298,24 +396,35 @@ impl Session {
                 conversation.amend(sink, reply, time);
             }
             None => {
+                let (request, attached) = (record.str_at("requestRef"), std::mem::take(attached));
+                if !self.requests.prepare(sink, request, conversation, shape)
+                    && !attached.is_empty()
+                {
+                    let parts = attached.iter().map(|text| Part::text(&**text)).collect();
+                    conversation.remember(sink, &Message::new(Role::User, parts));
+                }
                 conversation.set_model(reply.model.as_deref().unwrap_or_default());
                 self.replies.insert(id, conversation.reply(sink, reply, Times::until(time)));
                 self.next_turn(index);
             }
         }
         let conversation = &self.threads[index].conversation;
-        for call in calls.into_iter().filter(|call| matches!(&*call.name, "Task" | "Agent")) {
-            let (Some(step), mut task) = (conversation.running(&call.id), call.parsed()) else {
-                continue;
+        for call in calls {
+            let Some(step) = conversation.running(&call.id) else { continue };
+            let is_task = matches!(&*call.name, "Task" | "Agent");
+            let mut task = if is_task { call.parsed() } else { Value::Null };
+            let prompt = task.pull_text("prompt");
+            let is_its = |SideLog { about, .. }: &SideLog<AgentFile>| match about.call.as_str() {
+                "" => is_task && about.prompt.as_ref() == Some(&prompt),
+                id => id == call.id,
             };
-            let kind = task["subagent_type"].as_str().unwrap_or("agent");
-            let agent = format!("{}/{kind}", conversation.agent);
-            self.launches.push(Launch {
-                step,
-                id: call.id,
-                prompt: task.pull_text("prompt"),
-                agent,
-            });
+            let file = self.side_logs.start(index > 0, is_its);
+            let has_file = file.map(|file| file.call.clone_from(&call.id)).is_some();
+            if is_task || has_file {
+                let kind = if is_task { task.pull_text("subagent_type") } else { call.name };
+                let caller = conversation.agent.clone();
+                self.launches.push(Launch { step, id: call.id, prompt, caller, kind });
+            }
         }
     }
 }

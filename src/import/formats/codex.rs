@@ -2,19 +2,23 @@
 
 use std::path::Path;
 
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
+use super::side_logs::{SideLog, SideLogs};
 use super::{Format, Importer, Reader, boxed};
-use crate::import::build::{At, Conversation, Sink, Times};
+use crate::import::build::{At, Conversation, Sink, SubAgentNames, Times};
 use crate::import::read::{self, take, take_text};
 use crate::protocol::json::Fields;
-use crate::trace::{Message, Reply, Role, attribute, results_of};
+use crate::trace::{HELPER_AGENT, MAIN_AGENT, Message, Reply, Role, attribute, results_of};
 
 pub const FORMAT: Format =
     Format { name: "codex", recognises, reader: Reader::Stream(boxed::<Codex>) };
 
 /// A command's exit code is within this many bytes of the start of its output, or at its end.
 const OUTPUT_HEADER: usize = 512;
+/// How the message starts that hands a review to the session.
+pub const REVIEW: &str = "<user_action>\n  <context>User initiated a review task";
 
 fn recognises(record: &Value) -> bool {
     let kinds = ["session_meta", "response_item", "turn_context", "event_msg", "compacted"];
@@ -30,10 +34,49 @@ fn is_early_header(record: &Value) -> bool {
     identified && record.get("instructions").is_some() && fields <= 4
 }
 
+/// A record as its type and its payload. The type is empty for one that says nothing.
+fn opened(mut record: Value) -> Option<(String, Value)> {
+    if record["payload"].is_object() {
+        Some((record.pull_text("type"), record.pull("payload")))
+    } else if is_early_header(&record) {
+        Some(("session_meta".into(), record))
+    } else if read::is_message(&record) {
+        Some(("response_item".into(), record))
+    } else {
+        (record["record_type"].is_string() || record.get("payload").is_some())
+            .then(Default::default)
+    }
+}
+
+/// How a header says who started its agent, if that was not the user.
+fn spawning(header: &Value) -> &Value {
+    header["source"]["subagent"].get("thread_spawn").unwrap_or(header)
+}
+
+/// A sub-agent, whose rollout is a file of its own.
+struct SubAgent {
+    header: Value,
+    /// The agent and the step that started it.
+    caller: Option<(String, At)>,
+    thread: Option<Thread>,
+}
+
 #[derive(Default)]
 struct Codex {
     /// The session's id, once it has begun.
     session: Option<String>,
+    main: Thread,
+    is_new_file: bool,
+    /// The sub-agent whose rollout is being read.
+    reading: Option<SideLog<SubAgent>>,
+    /// The sub-agents of the sessions that have not yet begun, by their caller's id.
+    waiting: HashMap<String, Vec<SideLog<SubAgent>>>,
+    side_logs: SideLogs<SubAgent>,
+    names: SubAgentNames,
+}
+
+#[derive(Default)]
+struct Thread {
     conversation: Conversation,
     /// How things stood before each of the user's turns, and what was said.
     turns: Vec<(Conversation, Option<At>, Message)>,
@@ -42,39 +85,197 @@ struct Codex {
     replying: bool,
     /// A result has come since its last item.
     answered: bool,
+    /// The next reply is no model's: Codex repeats in it what its reviewer said.
+    echoes_review: bool,
 }
 
 impl Importer for Codex {
     fn restart(&mut self, _file: &Path) {
-        self.session = None;
+        self.leave_sub_agent();
+        self.is_new_file = true;
     }
 
-    fn record(&mut self, sink: &mut Sink, mut record: Value) -> bool {
+    fn record(&mut self, sink: &mut Sink, record: Value) -> bool {
+        let (is_first, header) = (std::mem::take(&mut self.is_new_file), &record["payload"]);
+        if is_first && spawning(header)["parent_thread_id"].is_string() {
+            let about = SubAgent { header: header.clone(), caller: None, thread: None };
+            self.reading = Some(SideLog::new(about));
+        }
+        if let Some(log) = &mut self.reading {
+            let is_record = record.get("payload").is_some();
+            log.push(sink, record);
+            return is_record;
+        }
         let time = sink.clock.time(&record["timestamp"]);
-        let (kind, mut payload) = if record["payload"].is_object() {
-            (record.pull_text("type"), record.pull("payload"))
-        } else if is_early_header(&record) {
-            ("session_meta".into(), record)
-        } else if read::is_message(&record) {
-            ("response_item".into(), record)
-        } else {
-            return record["record_type"].is_string() || record.get("payload").is_some();
-        };
+        let Some((kind, payload)) = opened(record) else { return false };
         let id = if kind == "session_meta" { payload.str_at("id") } else { "" };
         let other = |open: &String| !id.is_empty() && open != id && sink.episode_steps() > 0;
-        if self.session.as_ref().is_none_or(other) {
-            sink.begin(id);
-            let conversation = Conversation::main().without_preamble();
-            *self = Self { session: Some(id.into()), conversation, ..Self::default() };
+        if is_first || self.session.as_ref().is_none_or(other) {
+            self.begin(sink, id);
         }
-        match kind.as_str() {
+        if kind == "session_meta" {
+            self.describe(sink, &payload);
+        }
+        // What sub-agents did meanwhile comes between replies, and never within one.
+        if let Some(now) = time.filter(|_| kind == "response_item")
+            && (!self.main.replying || payload.get("output").is_some())
+        {
+            let is_unasked = |log: &SideLog<SubAgent>| {
+                let header = &log.about.header;
+                header["source"]["subagent"].get("thread_spawn").is_none()
+                    && log.start_time() <= time
+            };
+            while self.side_logs.start(false, is_unasked).is_some() {}
+            self.play_sub_agents(sink, now);
+        }
+        if let Some(spawn) = self.main.record(sink, &kind, payload, time) {
+            self.start_sub_agent(spawn);
+        }
+        true
+    }
+
+    fn pause(&mut self, sink: &mut Sink) {
+        if self.reading.is_some() {
+            self.end(sink);
+        }
+        self.finish_sub_agents(sink);
+    }
+
+    /// A sub-agent whose caller is not among the files is an episode.
+    fn end(&mut self, sink: &mut Sink) {
+        self.leave_sub_agent();
+        self.finish_sub_agents(sink);
+        while let Some(caller) = self.waiting.keys().min().cloned() {
+            for mut log in self.waiting.remove(&caller).unwrap_or_default() {
+                self.begin(sink, log.about.header.str_at("id"));
+                self.describe(sink, &log.about.header);
+                log.about.thread = Some(std::mem::take(&mut self.main));
+                self.side_logs.add(log);
+                self.finish_sub_agents(sink);
+            }
+        }
+        self.session = None;
+    }
+}
+
+/// A call that has started a sub-agent, and its result.
+struct Spawn {
+    agent: String,
+    step: At,
+    result: Value,
+}
+
+impl Codex {
+    fn begin(&mut self, sink: &mut Sink, id: &str) {
+        self.finish_sub_agents(sink);
+        sink.begin(id);
+        (self.session, self.names) = (Some(id.into()), SubAgentNames::default());
+        self.main = Thread::of(Conversation::main());
+        let mut callers = vec![id.to_owned()];
+        while let Some(caller) = callers.pop() {
+            for log in self.waiting.remove(&caller).unwrap_or_default() {
+                callers.push(log.about.header.str_at("id").into());
+                self.side_logs.add(log);
+            }
+        }
+    }
+
+    fn describe(&self, sink: &mut Sink, header: &Value) {
+        for (key, field) in [("session", "id"), ("folder", "cwd"), ("version", "cli_version")] {
+            sink.attribute(key, &header[field]);
+        }
+        sink.first_attribute(attribute::COMMIT, &header["git"]["commit_hash"]);
+        sink.first_attribute(attribute::GIT_BRANCH, &header["git"]["branch"]);
+    }
+
+    fn leave_sub_agent(&mut self) {
+        if let Some(log) = self.reading.take() {
+            let caller = spawning(&log.about.header).str_at("parent_thread_id");
+            self.waiting.entry(caller.into()).or_default().push(log);
+        }
+    }
+
+    fn start_sub_agent(&mut self, Spawn { agent, step, result }: Spawn) {
+        let is_named = |log: &SideLog<SubAgent>| {
+            let header = &log.about.header;
+            let names = [&header["id"], &spawning(header)["agent_path"]];
+            let mut told = result.as_object().into_iter().flat_map(|fields| fields.values());
+            told.any(|name| name.is_string() && names.contains(&name))
+        };
+        if let Some(sub_agent) = self.side_logs.start(agent != MAIN_AGENT, is_named) {
+            sub_agent.caller = Some((agent, step));
+        }
+    }
+
+    fn play_sub_agents(&mut self, sink: &mut Sink, now: i64) {
+        while let Some((SubAgent { header, caller, thread }, record)) = self.side_logs.next(now) {
+            let thread = thread.get_or_insert_with(|| {
+                let (caller, step) = caller.take().unzip();
+                let source = &header["source"]["subagent"];
+                let role = spawning(header)["agent_role"].as_str().or(source.as_str());
+                let agent = match role {
+                    _ if source.get("other").is_some() => HELPER_AGENT.into(),
+                    Some("compact" | "memory_consolidation") => HELPER_AGENT.into(),
+                    _ => self
+                        .names
+                        .claim(caller.as_deref().unwrap_or(MAIN_AGENT), role.unwrap_or_default()),
+                };
+                Thread::of(Conversation::new(agent, step))
+            });
+            // One that is given its caller's history starts with a copy of those records.
+            let own_from = header.count("/subagent_history_start_ordinal");
+            let is_copied = (1..own_from).contains(&record.count("/ordinal"));
+            let time = sink.clock.time(&record["timestamp"]);
+            let Some((kind, payload)) = opened(record) else { continue };
+            if !is_copied {
+                if let Some(spawn) = thread.record(sink, &kind, payload, time) {
+                    self.start_sub_agent(spawn);
+                }
+            } else if kind == "response_item" && read::is_message(&payload) {
+                thread.conversation.remember(sink, &read::message(payload));
+            }
+        }
+    }
+
+    /// Adds all that is left of the session's sub-agents, also of those that no call started.
+    fn finish_sub_agents(&mut self, sink: &mut Sink) {
+        self.play_sub_agents(sink, i64::MAX);
+        while self.side_logs.start(false, |_| true).is_some() {
+            self.play_sub_agents(sink, i64::MAX);
+        }
+    }
+}
+
+impl Thread {
+    fn of(conversation: Conversation) -> Self {
+        Self { conversation: conversation.without_preamble(), ..Self::default() }
+    }
+
+    fn record(
+        &mut self,
+        sink: &mut Sink,
+        kind: &str,
+        mut payload: Value,
+        time: Option<i64>,
+    ) -> Option<Spawn> {
+        match kind {
             "session_meta" => self.header(sink, payload),
             "turn_context" => {
                 self.conversation.set_model(payload.str_at("model"));
                 let settings = json!({"reasoning_effort": payload["effort"]});
                 self.conversation.set_params(sink, &read::params(&settings));
             }
-            "response_item" => self.item(sink, payload, time),
+            "response_item" => {
+                let step = self.conversation.running(payload.str_at("call_id"));
+                let step = step.filter(|step| sink.step(*step).name.ends_with("spawn_agent"));
+                let result = step.map(|_| read::decoded(payload["output"].clone()));
+                self.item(sink, payload, time);
+                return Some(Spawn {
+                    step: step?,
+                    result: result?,
+                    agent: self.conversation.agent.clone(),
+                });
+            }
             "event_msg" => self.event(sink, payload, time),
             "compacted" => {
                 let summary = payload.pull("message");
@@ -93,17 +294,10 @@ impl Importer for Codex {
             }
             _ => {}
         }
-        true
+        None
     }
-}
 
-impl Codex {
     fn header(&mut self, sink: &mut Sink, mut header: Value) {
-        for (key, field) in [("session", "id"), ("folder", "cwd"), ("version", "cli_version")] {
-            sink.attribute(key, &header[field]);
-        }
-        sink.first_attribute(attribute::COMMIT, &header["git"]["commit_hash"]);
-        sink.first_attribute(attribute::GIT_BRANCH, &header["git"]["branch"]);
         let system = header["base_instructions"]["text"].as_str();
         self.conversation.set_system(sink, system.unwrap_or(header.str_at("base_instructions")));
         self.conversation.set_tools(sink, &read::tools(header.pull("dynamic_tools")));
@@ -114,7 +308,10 @@ impl Codex {
             return;
         }
         let message = read::message(item);
+        let is_review = message.role == Role::User && message.text().starts_with(REVIEW);
+        let echoes_review = std::mem::replace(&mut self.echoes_review, is_review);
         match message.role {
+            Role::Assistant if echoes_review => self.conversation.remember(sink, &message),
             Role::Assistant => {
                 let reply = Reply { parts: message.parts, ..Reply::default() };
                 // A quick tool can answer while its reply is still making calls.
@@ -168,7 +365,10 @@ impl Codex {
                 let kept = self.turns.len().saturating_sub(event.count("/num_turns") as usize);
                 if let Some((before, tip, _)) = self.turns.drain(kept..).next() {
                     (self.conversation, self.replying) = (before, false);
-                    sink.rewind(tip);
+                    // A sub-agent's steps stay on the path, since its caller's are among them.
+                    if self.conversation.agent == MAIN_AGENT {
+                        sink.rewind(tip);
+                    }
                 }
             }
             "turn_aborted" => {

@@ -417,6 +417,10 @@ fn conclude(
     result.is_error |= matches!(call.str_at("status"), "error" | "cancelled");
     let time = sink.clock.time(&call["timestamp"]);
     conversation.conclude(sink, step, &result, time);
+    if let Some(original) = call["resultDisplay"]["originalContent"].as_str() {
+        let original = Some(original).filter(|_| call["resultDisplay"]["isNewFile"] != true);
+        sink.set_program_result(step, &json!({"originalFile": original}));
+    }
     if call["name"] == "run_shell_command" {
         let code = result.text.lines().rev().find_map(|line| line.strip_prefix("Exit Code: "));
         sink.exited(step, code.and_then(|code| code.trim().parse().ok()).unwrap_or(0));

@@ -2,9 +2,10 @@
 
 mod atif;
 mod autogpt;
-mod claude_code;
+pub(super) mod claude_code;
 mod claude_files;
-mod codex;
+mod claude_requests;
+pub(super) mod codex;
 mod crewai;
 mod exchange;
 pub(super) mod gemini_cli;
@@ -15,6 +16,7 @@ mod langsmith;
 mod messages;
 pub(super) mod opencode;
 mod openhands;
+mod side_logs;
 mod swe_agent;
 mod tau_bench;
 mod who_and_when;

@@ -10,7 +10,9 @@ use crate::import::build::{At, Conversation, Sink, SubAgentNames, Times};
 use crate::import::read::{self, take_text};
 use crate::protocol::json::{Fields, elements};
 use crate::protocol::parts::{self, non_empty};
-use crate::trace::{Media, Message, Part, PieceId, Reply, Role, Stop, ToolResult, Usage};
+use crate::trace::{
+    HELPER_AGENT, Media, Message, Part, PieceId, Reply, Role, Stop, ToolResult, Usage,
+};
 
 pub const FORMAT: Format =
     Format { name: "opencode", recognises, reader: Reader::Stream(boxed::<Opencode>) };
@@ -253,8 +255,8 @@ impl Session {
 
     /// A helper writes the summary, which then stands for all but the last few messages.
     fn compaction(&mut self, sink: &mut Sink, info: &Value, parts: Vec<Value>, all: &mut Opencode) {
-        let agent = all.names.claim(&self.conversation.agent, "compact");
-        let mut helper = Conversation::new(agent, self.conversation.parent).without_preamble();
+        let mut helper =
+            Conversation::new(HELPER_AGENT, self.conversation.parent).without_preamble();
         helper.lacks("the request for a summary, as it was sent");
         let (own, length) =
             (std::mem::replace(&mut self.conversation, helper), self.history.entries.len());

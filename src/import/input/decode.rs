@@ -70,7 +70,7 @@ pub fn decompressed(bytes: &[u8]) -> io::Result<Stream<'_>> {
 pub fn open_text(path: &Path) -> io::Result<BufReader<Stream<'static>>> {
     let (Decoded::Text(stream) | Decoded::Zip(stream) | Decoded::MaybeProtobuf(stream)) =
         decode(Box::new(std::fs::File::open(path)?))?;
-    Ok(BufReader::new(stream))
+    Ok(BufReader::with_capacity(32 << 10, stream))
 }
 
 struct Utf16<'a> {

@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
-pub use self::decode::decompressed;
 use self::decode::{Decoded, Stream};
+pub use self::decode::{decompressed, open_text};
 pub use self::split::Item;
 use self::split::Splitter;
 use super::spans::protobuf;
@@ -189,12 +189,13 @@ impl Pump {
             Some(id) => info["id"] == id,
             None => info["parentID"].is_null(),
         };
-        let sessions: Vec<_> = database.sessions.iter().filter(is_wanted).collect();
+        let known = database.sessions()?;
+        let sessions: Vec<_> = known.all.iter().filter(is_wanted).collect();
         if sessions.is_empty() {
             return Err(io::Error::other("the database has no such session"));
         }
         for session in sessions {
-            for info in database.family(session).into_iter().rev() {
+            for info in known.family(session).into_iter().rev() {
                 self.send(Event::Items(database.export(info)?))?;
             }
         }

@@ -26,10 +26,11 @@ pub fn is_database(path: &Path) -> bool {
         && head == *b"SQLite format 3\0"
 }
 
-pub struct Database {
-    connection: Connection,
+pub struct Database(Connection);
+
+pub struct Sessions {
     /// The `info` of every session, oldest first.
-    pub sessions: Vec<Value>,
+    pub all: Vec<Value>,
     children: HashMap<String, Vec<usize>>,
 }
 
@@ -47,14 +48,18 @@ impl Database {
         let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         let connection = Connection::open_with_flags(format!("file:{name}?{mode}"), flags);
-        connection.and_then(Self::read).map_err(failed)
+        connection.and_then(Self::begin).map_err(failed)
     }
 
-    fn read(connection: Connection) -> rusqlite::Result<Self> {
+    fn begin(connection: Connection) -> rusqlite::Result<Self> {
         // A view could run any query in a table's name.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         // One transaction sees one state, however opencode writes meanwhile.
         connection.execute_batch("BEGIN")?;
+        Ok(Self(connection))
+    }
+
+    pub fn sessions(&self) -> io::Result<Sessions> {
         let info = |row: &rusqlite::Row| {
             let text = |index| row.get::<_, Option<String>>(index);
             let revert = text(7)?.and_then(|text| json::parse(text.as_bytes()).ok());
@@ -64,26 +69,25 @@ impl Database {
                 "time": {"created": row.get::<_, i64>(5)?, "updated": row.get::<_, i64>(6)?},
             }))
         };
-        let sessions: Vec<Value> =
-            connection.prepare(SESSIONS)?.query_map([], info)?.collect::<Result<_, _>>()?;
+        let all = self.0.prepare(SESSIONS).and_then(|mut rows| rows.query_map([], info)?.collect());
+        let all: Vec<Value> = all.map_err(failed)?;
         let mut children: HashMap<_, Vec<_>> = HashMap::default();
-        for (index, info) in sessions.iter().enumerate() {
+        for (index, info) in all.iter().enumerate() {
             children.entry(info.str_at("parentID").to_owned()).or_default().push(index);
         }
-        Ok(Self { connection, sessions, children })
+        Ok(Sessions { all, children })
     }
 
-    /// The session, and then its sub-agents at any depth.
-    pub fn family<'a>(&'a self, info: &'a Value) -> Vec<&'a Value> {
-        let (mut family, mut seen) = (vec![info], HashSet::from_iter([info.str_at("id")]));
-        let mut next = 0;
-        while let Some(parent) = family.get(next) {
-            let children = self.children.get(parent.str_at("id")).into_iter().flatten();
-            let children = children.map(|index| &self.sessions[*index]);
-            family.extend(children.filter(|child| seen.insert(child.str_at("id"))));
-            next += 1;
-        }
-        family
+    /// The `info` of each message of a session. It is null for one that cannot be read.
+    pub fn messages(&self, session: &str) -> io::Result<Vec<Value>> {
+        let mut messages = Vec::new();
+        let take = |id: &str, data: &[u8]| {
+            let mut info = json::parse(data).unwrap_or_default();
+            info.put("id", id);
+            messages.push(info);
+        };
+        self.rows(MESSAGES, session, take).map_err(failed)?;
+        Ok(messages)
     }
 
     /// Gives each row's two texts to `each`.
@@ -93,7 +97,7 @@ impl Database {
         id: &str,
         mut each: impl FnMut(&str, &[u8]),
     ) -> rusqlite::Result<()> {
-        let mut statement = self.connection.prepare_cached(query)?;
+        let mut statement = self.0.prepare_cached(query)?;
         let mut rows = statement.query([id])?;
         while let Some(row) = rows.next()? {
             each(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_bytes()?);
@@ -112,17 +116,13 @@ impl Database {
         };
         self.rows(PARTS, id, part).map_err(failed)?;
         let mut messages = Vec::new();
-        let message = |id: &str, data: &[u8]| {
-            let mut message = json!({"info": json::parse(data).unwrap_or_default()});
-            message["info"].put("id", id);
-            message.put("parts", parts.remove(id).unwrap_or_default());
+        for info in self.messages(id)? {
+            let mut message = json!({"info": info});
+            message.put("parts", parts.remove(info.str_at("id")).unwrap_or_default());
             messages.push(message);
-        };
-        self.rows(MESSAGES, id, message).map_err(failed)?;
+        }
         let newer = "SELECT count(*) FROM session_message WHERE session_id = ?";
-        if messages.is_empty()
-            && self.connection.query_row(newer, [id], |row| row.get(0)).unwrap_or(0) > 0
-        {
+        if messages.is_empty() && self.0.query_row(newer, [id], |row| row.get(0)).unwrap_or(0) > 0 {
             unreadable(format!(
                 "{id} is kept in the table session_message, which Retake does not read"
             ));
@@ -131,5 +131,20 @@ impl Database {
         value.put("messages", messages);
         items.push(Item::Record { line: 1, value, opens_list: false });
         Ok(items)
+    }
+}
+
+impl Sessions {
+    /// The session, and then its sub-agents at any depth.
+    pub fn family<'a>(&'a self, info: &'a Value) -> Vec<&'a Value> {
+        let (mut family, mut seen) = (vec![info], HashSet::from_iter([info.str_at("id")]));
+        let mut next = 0;
+        while let Some(parent) = family.get(next) {
+            let children = self.children.get(parent.str_at("id")).into_iter().flatten();
+            let children = children.map(|index| &self.all[*index]);
+            family.extend(children.filter(|child| seen.insert(child.str_at("id"))));
+            next += 1;
+        }
+        family
     }
 }

@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::cmp::Reverse;
 
-use super::listing::{Listing, MOST_HITS, Origin, Row, highlighted};
+use super::listing::{Columns, Listing, MOST_HITS, Row, add_sessions, highlighted};
 use super::nearby::NearbyFile;
-use super::{ask, export, first_row, manage, open, otherwise, place};
+use super::{ask, export, first_row, manage, open, otherwise, place, sessions};
 use crate::analysis::query::{Query, SYNTAX};
 use crate::base::text::plural;
 use crate::place::Workspace;
 use crate::tui::kit::*;
 use crate::workspace::catalog::Catalog;
+use crate::workspace::sessions::Session;
 
 const ORDERS: [&str; 4] = ["newest", "most findings", "costliest", "longest"];
 
@@ -43,6 +44,8 @@ pub struct Browser {
     typing: bool,
     query: Option<Query>,
     rows: Vec<Row>,
+    /// The project's, which are read apart from the workspace.
+    sessions: Vec<Session>,
     /// Whether `rows` answer the text as it is now.
     answered: bool,
     /// Enter came before the answer did.
@@ -61,6 +64,7 @@ pub fn show(app: &mut App, listing: Listing, text: &str) -> Result<()> {
         field: Field::new(text),
         query: None,
         rows: Vec::new(),
+        sessions: Vec::new(),
         answered: false,
         opens_on_answer: false,
         gaps: None,
@@ -76,6 +80,20 @@ pub fn glimpse(app: &mut App) {
     if let (Ok(workspace), Some(browser)) = (place(app), app.layer::<Browser>()) {
         browser.glance(&workspace);
     }
+}
+
+pub fn show_sessions(app: &mut App, sessions: Vec<Session>) {
+    if let Some(browser) = app.layer::<Browser>() {
+        browser.sessions = sessions;
+        browser.take(browser.rows.clone());
+    }
+}
+
+/// Reads the workspace again, if its list is shown.
+pub fn read_runs_again(app: &mut App) -> Result<()> {
+    let Some(browser) = app.layer::<Browser>() else { return Ok(()) };
+    let (listing, query) = (browser.listing.clone(), browser.query.clone());
+    Browser::read(app, listing, query)
 }
 
 /// Goes back to the list as it was left.
@@ -106,8 +124,9 @@ impl Browser {
     fn present(mut self, app: &mut App) -> Result<()> {
         self.load(app)?;
         app.close::<Self>();
+        let lists_runs = matches!(self.listing, Listing::Runs);
         app.push(self);
-        Ok(())
+        if lists_runs { sessions::load(app) } else { Ok(()) }
     }
 
     /// Lists what the catalog has now, without waiting for the files to be checked.
@@ -123,7 +142,10 @@ impl Browser {
     fn load(&mut self, app: &mut App) -> Result<()> {
         let text = self.field.text().trim();
         self.query = (!text.is_empty()).then(|| Query::parse(text)).transpose()?;
-        let (listing, query) = (self.listing.clone(), self.query.clone());
+        Self::read(app, self.listing.clone(), self.query.clone())
+    }
+
+    fn read(app: &mut App, listing: Listing, query: Option<Query>) -> Result<()> {
         let (workspace, prices) = (place(app)?, app.prices.clone());
         let read = move |catalog: &Catalog| {
             let files = NearbyFile::all(&workspace, &prices);
@@ -153,10 +175,11 @@ impl Browser {
     /// A cursor that has moved stays on its row.
     fn take(&mut self, mut rows: Vec<Row>) {
         if let Listing::Runs = self.listing {
+            add_sessions(&mut rows, &self.sessions, self.query.as_ref());
             rows.sort_by_key(|Row { run, origin, .. }| {
                 let microdollars = (run.cost.unwrap_or(0.0) * 1e6) as usize;
                 let figure = [0, run.findings, microdollars, run.steps][self.order];
-                (Reverse(figure), *origin, run.undated, Reverse(run.started))
+                (Reverse(figure), origin.rank(), run.undated, Reverse(run.started))
             });
         }
         let old = self.selected().filter(|_| self.list.selected > 0);
@@ -187,6 +210,7 @@ impl Browser {
     fn clear(&mut self, app: &mut App) -> Result<()> {
         (self.typing, self.field, self.listing) = (false, Field::default(), Listing::Runs);
         self.rows.clear();
+        sessions::load(app)?;
         self.ask_again(app)
     }
 
@@ -230,6 +254,7 @@ impl Browser {
             ("retake demo", "try the whole loop, with no key"),
             ("retake record -- CMD", "record your agent"),
             ("retake import FILE", "bring in another tool's log"),
+            (":sessions", "list this project's sessions of coding agents"),
             (":add-folder FOLDER", "take in a folder of logs where it is"),
         ];
         let said =
@@ -285,12 +310,12 @@ impl Layer for Browser {
             draw_lines(frame, table, self.when_empty());
         } else {
             let ([head, body], query) = (first_row(table), self.query.as_ref());
-            let shows_origin = self.rows.iter().any(|row| row.origin != Origin::Workspace);
-            let mut headings = self.listing.line(None, None, shows_origin, width.saturating_sub(2));
+            let columns = Columns::of(&self.rows);
+            let mut headings = self.listing.line(None, None, columns, width.saturating_sub(2));
             headings.spans.insert(0, "  ".into());
             draw_lines(frame, head, [headings]);
             self.list.draw(frame, body, self.rows.len(), |at, width| {
-                self.listing.line(Some(&self.rows[at]), query, shows_origin, width)
+                self.listing.line(Some(&self.rows[at]), query, columns, width)
             });
         }
         let gaps = self.gaps.as_ref().map(|gaps| span(format!(" {gaps}"), theme().warning));
@@ -340,7 +365,9 @@ impl Layer for Browser {
                 self.take(rows);
             }
             () if input.means("list-all") => self.clear(app)?,
-            () if input.means("list-reload") => self.load(app)?,
+            () if input.means("list-reload") => {
+                self.load(app).and_then(|()| sessions::load(app))?
+            }
             () if input.means("list-review") => app.run("review", &text)?,
             () if input.means("list-taxonomy") => app.run("taxonomy", "")?,
             () if input.means("list-sql") => app.run("sql", "")?,

@@ -10,9 +10,11 @@ use crate::analysis::search::Hit;
 use crate::analysis::texts::Source;
 use crate::base::cancel::Cancel;
 use crate::base::clock;
+use crate::import::sessions::Agent;
 use crate::trace::Kind;
 use crate::tui::kit::*;
 use crate::workspace::catalog::{Catalog, Filter, Found, Listed, Run};
+use crate::workspace::sessions::Session;
 use crate::workspace::similar::similar;
 
 /// More than anyone scrolls through. A narrower query finds the rest.
@@ -28,14 +30,48 @@ pub enum Listing {
     Similar(Box<Selection>),
 }
 
-/// Why a run is in the list. They are listed in this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Why a run is in the list.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Folder,
     Recent,
+    Session(Agent),
     Workspace,
 }
 
+impl Origin {
+    /// Hundreds of sessions must not bury the run that was just recorded, so those two mix.
+    pub fn rank(self) -> u8 {
+        match self {
+            Self::Folder => 0,
+            Self::Recent => 1,
+            Self::Session(_) | Self::Workspace => 2,
+        }
+    }
+}
+
+/// The columns that only some lists need.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    origin: bool,
+    sessions: bool,
+    /// Steps, findings and verdicts, which are not known of a session.
+    figures: bool,
+}
+
+impl Columns {
+    pub fn of(rows: &[Row]) -> Self {
+        let is_session = |row: &Row| matches!(row.origin, Origin::Session(_));
+        let origin = rows.iter().any(|row| row.origin != Origin::Workspace);
+        Self {
+            origin,
+            sessions: rows.iter().any(is_session),
+            figures: !rows.iter().all(is_session),
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct Row {
     pub origin: Origin,
     pub run: Arc<Run>,
@@ -43,6 +79,7 @@ pub struct Row {
     /// The step's name, or which part of a model call matched.
     label: String,
     pub excerpt: String,
+    git_branch: String,
 }
 
 impl Row {
@@ -53,7 +90,7 @@ impl Row {
             _ => (hit.name, hit.excerpt),
         };
         let (label, excerpt) = hit.map(described).unwrap_or_default();
-        Self { origin: Origin::Workspace, run, step, label, excerpt }
+        Self { origin: Origin::Workspace, run, step, label, excerpt, git_branch: String::new() }
     }
 
     pub fn from(self, origin: Origin) -> Self {
@@ -65,6 +102,29 @@ fn is_named(run: &Run, query: &Query) -> bool {
     let words = query.as_str().to_lowercase();
     let facts = [&run.name(), run.title(), run.model.as_deref().unwrap_or_default()];
     facts.iter().any(|fact| fact.to_lowercase().contains(&words))
+}
+
+/// Gives each session one row, in place of any that only repeats it.
+pub fn add_sessions(rows: &mut Vec<Row>, sessions: &[Session], query: Option<&Query>) {
+    let mut repeats = foldhash::HashSet::default();
+    for session in sessions {
+        repeats.extend([session.path.clone(), session.path.with_extension("")]);
+        repeats.extend(session.kept.clone().filter(|_| session.copy_is_untouched));
+    }
+    let is_repeat = |row: &Row| row.step.is_none() && repeats.contains(&row.run.trace);
+    rows.retain(|row| !matches!(row.origin, Origin::Session(_)) && !is_repeat(row));
+    for session in sessions {
+        let mut run = Run::of_file(session.path.clone(), session.updated);
+        (run.prompt, run.model) = (Some(session.title.clone()), session.model.clone());
+        run.cost = session.cost;
+        let git_branch = session.git_branch.clone().unwrap_or_default();
+        let facts = format!("{} {git_branch}", session.agent.program()).to_lowercase();
+        if query.is_none_or(|it| is_named(&run, it) || facts.contains(&it.as_str().to_lowercase()))
+        {
+            let row = Row::new(run.into(), None).from(Origin::Session(session.agent));
+            rows.push(Row { git_branch, ..row });
+        }
+    }
 }
 
 fn runs(catalog: &Catalog, query: Option<&Query>) -> Result<Vec<Row>> {
@@ -133,6 +193,7 @@ impl Listing {
                         step: Some(it.step),
                         label,
                         excerpt: it.excerpt,
+                        git_branch: String::new(),
                     });
                 }
             }
@@ -145,7 +206,7 @@ impl Listing {
         &self,
         row: Option<&Row>,
         query: Option<&Query>,
-        shows_origin: bool,
+        columns: Columns,
         width: usize,
     ) -> Line<'static> {
         let theme = theme();
@@ -171,19 +232,23 @@ impl Listing {
         let name =
             cell(shown("run", theme.dim, &|row| short_name(&row.run, name_width)), name_width);
         let (before, text, after) = if let Self::Runs = self {
-            let started = shown("started", theme.dim, &|row| {
-                row.run.known_start().map_or("undated".into(), when)
-            });
+            let from = |least, is_shown| if is_shown { least } else { usize::MAX };
+            let started =
+                shown(if columns.sessions { "when" } else { "started" }, theme.dim, &|row| {
+                    row.run.known_start().map_or("undated".into(), when)
+                });
             let model = shown("model", theme.model, &|row| {
                 row.run.model.iter().flat_map(|it| it.rsplit('/').next()).collect()
             });
             let findings = |run: &Run| {
                 Some(run.findings).filter(|n| *n > 0).map(|n| n.to_string()).unwrap_or_default()
             };
+            let git_branch = shown("git branch", theme.tool, &|row| row.git_branch.clone());
             let after = [
-                (66, cell(model, (width / 8).clamp(9, 24))),
+                (from(60, columns.sessions), cell(git_branch, (width / 7).clamp(10, 24))),
+                (if columns.sessions { 120 } else { 66 }, cell(model, (width / 8).clamp(9, 24))),
                 (
-                    50,
+                    from(if columns.sessions { 90 } else { 50 }, columns.figures),
                     figure("steps", theme.text, &|run| {
                         if run.id.is_empty() && run.steps == 0 {
                             String::new()
@@ -192,9 +257,15 @@ impl Listing {
                         }
                     }),
                 ),
-                (66, figure("cost", theme.text, &Run::cost_text)),
-                (58, figure("findings", theme.warning, &findings)),
-                (104, name),
+                (
+                    if columns.sessions { 50 } else { 66 },
+                    figure("cost", theme.text, &Run::cost_text),
+                ),
+                (
+                    from(if columns.sessions { 100 } else { 58 }, columns.figures),
+                    figure("findings", theme.warning, &findings),
+                ),
+                (from(if columns.sessions { 160 } else { 104 }, columns.figures), name),
             ];
             let task = |row: &Row| {
                 Some(row.run.title().to_owned())
@@ -204,14 +275,15 @@ impl Listing {
             let origin = shown("", theme.accent, &|row| match row.origin {
                 Origin::Folder => "here".into(),
                 Origin::Recent => "recent".into(),
+                Origin::Session(agent) => agent.program().into(),
                 Origin::Workspace => String::new(),
             });
-            let origin_from = if shows_origin { 0 } else { usize::MAX };
-            (
-                vec![(origin_from, cell(origin, 6)), (90, cell(started, 12)), (0, verdict)],
-                shown("task", theme.text, &task),
-                after.to_vec(),
-            )
+            let before = vec![
+                (from(0, columns.origin), cell(origin, if columns.sessions { 8 } else { 6 })),
+                (if columns.sessions { 44 } else { 90 }, cell(started, 12)),
+                (from(if columns.sessions { 90 } else { 0 }, columns.figures), verdict),
+            ];
+            (before, shown("task", theme.text, &task), after.to_vec())
         } else {
             let step = shown("step", theme.text, &|row| row.step.unwrap_or(1).to_string());
             let label =

@@ -6,6 +6,7 @@ mod listing;
 mod manage;
 mod nearby;
 mod review;
+mod sessions;
 mod sql;
 mod taxonomy;
 
@@ -62,6 +63,12 @@ pub const FEATURE: Feature = Feature {
             manage::add,
         )
         .argument("FOLDER"),
+        Action::new(
+            "sessions",
+            &[],
+            "Choose which coding agents' sessions are listed and kept",
+            sessions::settings,
+        ),
         Action::new("forget-folder", &[], "Stop taking a folder in", manage::forget)
             .argument("FOLDER"),
         Action::new("prune", &[], "Delete the traces older than this, such as 30d", manage::prune)
@@ -114,15 +121,16 @@ fn open(app: &mut App, path: impl AsRef<Path>, branch: &str, step: Option<usize>
     let (path, branch) = (path.as_ref().to_owned(), branch.to_owned());
     super::trust::with_key(app, &path.clone(), move |app| {
         let (path, branch) = (path.clone(), branch.clone());
-        let show = move |app: &mut App, trace: Trace| {
+        let show = move |app: &mut App, (trace, warnings): (Trace, _)| {
             note_opened(app, &trace);
             app.open(trace, Some(branch.as_str()).filter(|name| !name.is_empty()), step)?;
             browser::put_away(app);
             app.close::<sql::Console>();
             app.close::<taxonomy::Taxonomy>();
+            super::import::warn(app, warnings);
             Ok(())
         };
-        app.spawn(OPENING, move |_| crate::import::open(&path), show);
+        app.spawn(OPENING, move |job| super::import::read(&path, job), show);
         Ok(())
     })
 }

@@ -159,7 +159,7 @@ fn an_opencode_export_keeps_what_each_call_saw() {
         typed("m11", 90, "Undone"),
     ]}));
     let expected =
-        "user model bash! model user model model@main/compact compaction hologram model bash undo";
+        "user model bash! model user model model@main/helper compaction hologram model bash undo";
     assert_eq!(log.outline(), expected);
     assert_eq!(log.totals(), [5, 2, 50, 20]);
     assert_eq!(log.seen(4), "user:Go | assistant:bash{} | tool:out");

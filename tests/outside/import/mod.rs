@@ -9,6 +9,7 @@ pub mod gemini_and_opencode;
 mod logged_files;
 mod reading;
 mod spans;
+mod sub_agents_and_requests;
 mod tui;
 
 use serde_json::{Value, json};

@@ -6,6 +6,7 @@ mod mcp;
 mod questions;
 mod screens;
 mod search;
+mod sessions;
 mod upkeep;
 
 use std::path::PathBuf;

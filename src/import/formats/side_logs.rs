@@ -1,0 +1,68 @@
+//! The files of a session's sub-agents. Each waits for the call that starts it, and from then on
+//! its records come in among the caller's by their time, so that edits keep their order.
+
+use std::collections::VecDeque;
+
+use serde_json::Value;
+
+use crate::import::build::Sink;
+
+pub struct SideLog<About> {
+    /// What the importer knows of the sub-agent.
+    pub about: About,
+    records: VecDeque<(Option<i64>, Value)>,
+}
+
+impl<About> SideLog<About> {
+    pub fn new(about: About) -> Self {
+        Self { about, records: VecDeque::new() }
+    }
+
+    pub fn push(&mut self, sink: &mut Sink, record: Value) {
+        self.records.push_back((sink.clock.time(&record["timestamp"]), record));
+    }
+
+    pub fn start_time(&self) -> Option<i64> {
+        self.records.iter().find_map(|(time, _)| *time)
+    }
+}
+
+pub struct SideLogs<About> {
+    /// In the order of their start.
+    waiting: Vec<SideLog<About>>,
+    /// The first that has a record due goes on, so each reads in one piece where it can.
+    started: Vec<SideLog<About>>,
+}
+
+impl<About> Default for SideLogs<About> {
+    fn default() -> Self {
+        Self { waiting: Vec::new(), started: Vec::new() }
+    }
+}
+
+impl<About> SideLogs<About> {
+    pub fn add(&mut self, log: SideLog<About>) {
+        let place = self.waiting.partition_point(|it| it.start_time() <= log.start_time());
+        self.waiting.insert(place, log);
+    }
+
+    /// Starts the earliest that fits. One that a sub-agent starts goes ahead of its caller.
+    pub fn start(
+        &mut self,
+        is_nested: bool,
+        fits: impl Fn(&SideLog<About>) -> bool,
+    ) -> Option<&mut About> {
+        let log = self.waiting.remove(self.waiting.iter().position(fits)?);
+        let place = if is_nested { 0 } else { self.started.len() };
+        self.started.insert(place, log);
+        Some(&mut self.started[place].about)
+    }
+
+    /// The next record that was written by `now`.
+    pub fn next(&mut self, now: i64) -> Option<(&mut About, Value)> {
+        self.started.retain(|log| !log.records.is_empty());
+        let is_due = |log: &&mut SideLog<About>| log.records[0].0 <= Some(now);
+        let log = self.started.iter_mut().find(is_due)?;
+        Some((&mut log.about, log.records.pop_front()?.1))
+    }
+}

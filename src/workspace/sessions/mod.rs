@@ -1,0 +1,214 @@
+//! A project's sessions of coding agents, from the folders that the user lets Retake read.
+
+mod choices;
+mod index;
+mod keeping;
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use serde::{Serialize, Serializer};
+
+pub use self::choices::{Choices, question};
+use self::index::{Entry, Index};
+pub use self::keeping::{Copies, keep};
+use crate::base::cancel::Cancel;
+use crate::base::error::{Error, Result};
+use crate::base::parallel::share_out;
+use crate::base::text::one_line;
+use crate::base::{clock, home};
+use crate::import::sessions::{Agent, Log, Project, Reach, Store, Summary};
+use crate::place::Workspace;
+use crate::protocol::price::Prices;
+use crate::secrets::Masker;
+use crate::trace::Totals;
+
+const TITLE_COLUMNS: usize = 200;
+/// A title is masked before it is cut to size, with room for a secret that the cut would split.
+const TITLE_SOURCE: usize = 8192;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Session {
+    pub agent: Agent,
+    pub id: String,
+    /// What commands take to read it.
+    pub path: PathBuf,
+    pub title: String,
+    pub folder: PathBuf,
+    pub git_branch: Option<String>,
+    #[serde(serialize_with = "as_time")]
+    pub started: i64,
+    #[serde(serialize_with = "as_time")]
+    pub updated: i64,
+    pub model: Option<String>,
+    /// `None` while it is not yet counted, and if a model has no price.
+    pub cost: Option<f64>,
+    /// Its copy in the workspace.
+    pub kept: Option<PathBuf>,
+    #[serde(skip)]
+    pub copy_is_untouched: bool,
+    #[serde(skip)]
+    stamp: String,
+}
+
+fn as_time<S: Serializer>(millis: &i64, serializer: S) -> Result<S::Ok, S::Error> {
+    clock::rfc3339(*millis).serialize(serializer)
+}
+
+fn folder() -> PathBuf {
+    home::data_dir().join("sessions")
+}
+
+fn save(file: &Path, value: &impl Serialize) -> Result<()> {
+    home::ensure_dir(file.parent().unwrap_or(file))?;
+    crate::export::replace_file(file, |out| {
+        serde_json::to_writer(out, value).map_err(|cause| Error::file("write", file, &cause.into()))
+    })
+}
+
+pub struct Sessions {
+    project: Project,
+    /// By their place in the index.
+    logs: Vec<(String, Log)>,
+    index: Index,
+    /// Why there may be more.
+    pub problems: Vec<Error>,
+}
+
+impl Sessions {
+    /// Finds them, and reads only the two ends of those that are new or have changed.
+    pub fn find(project: Project, choices: &Choices, cancel: &Cancel) -> Self {
+        let (mut logs, mut problems) = (Vec::new(), Vec::new());
+        for store in Store::all().iter().filter(|store| choices.may_read(store) == Some(true)) {
+            match store.find(&project) {
+                Ok(found) => logs.extend(found),
+                Err(cause) => problems.push(Error::file("read", &store.path, &cause)),
+            }
+        }
+        let logs = logs.into_iter().map(|mut log: Log| {
+            // A stamp holds the title as it was written.
+            log.stamp = blake3::hash(log.stamp.as_bytes()).to_hex()[..32].into();
+            (log.path.to_string_lossy().into_owned(), log)
+        });
+        let (logs, mut index) = (Vec::from_iter(logs), Index::load(&project));
+        let present: HashSet<_> = logs.iter().map(|(name, log)| (name, &log.stamp)).collect();
+        let count = index.entries.len();
+        index.entries.retain(|name, entry| present.contains(&(name, &entry.stamp)));
+        if index.entries.len() < count {
+            index.save(&project);
+        }
+        let mut sessions = Self { project, logs, index, problems };
+        sessions.read(Reach::Ends, cancel, |entry| entry.is_none(), usize::MAX);
+        sessions
+    }
+
+    /// Reads up to `most` of those whose cost is not yet known, the latest first. False if none is.
+    pub fn count_more(&mut self, most: usize, cancel: &Cancel) -> bool {
+        let updated =
+            |name: &String| self.index.entries.get(name)?.summary.as_ref().map(|it| it.updated);
+        self.logs.sort_by_cached_key(|(name, _)| Reverse(updated(name)));
+        let is_due =
+            |entry: Option<&Entry>| entry.is_some_and(|it| it.summary.is_some() && !it.is_whole);
+        self.read(Reach::Whole, cancel, is_due, most)
+    }
+
+    fn read(
+        &mut self,
+        reach: Reach,
+        cancel: &Cancel,
+        is_due: impl Fn(Option<&Entry>) -> bool,
+        most: usize,
+    ) -> bool {
+        let due = self.logs.iter().filter(|(name, _)| is_due(self.index.entries.get(name)));
+        let ((), read) = share_out(
+            |give| due.take(most).for_each(give),
+            |(name, log): &(String, Log)| {
+                Vec::from_iter(
+                    (!cancel.is_cancelled())
+                        .then(|| (name.clone(), log.clone(), log.summary(reach))),
+                )
+            },
+        );
+        if read.is_empty() {
+            return false;
+        }
+        let mut masker = Masker::for_folder(fresh_salt(), &self.project.root);
+        for (name, log, summary) in read {
+            let summary = match summary {
+                Ok(summary) => Some(summary),
+                Err(cause) => {
+                    self.problems.push(Error::file("read", &log.path, &cause));
+                    self.logs.retain(|(known, _)| *known != name);
+                    continue;
+                }
+            };
+            let is_listed =
+                |it: &Summary| !it.title.trim().is_empty() && self.project.holds(&it.folder);
+            let summary = summary.filter(is_listed).map(|summary| {
+                let title = &summary.title[..summary.title.floor_char_boundary(TITLE_SOURCE)];
+                Summary { title: one_line(&masker.mask_text(title), TITLE_COLUMNS), ..summary }
+            });
+            self.index
+                .entries
+                .insert(name, Entry { stamp: log.stamp, summary, is_whole: reach == Reach::Whole });
+        }
+        self.index.save(&self.project);
+        true
+    }
+
+    /// The latest first.
+    pub fn list(&self, workspace: &Workspace, prices: &Prices) -> Vec<Session> {
+        let checkouts = self.project.checkouts();
+        let mut sessions = Vec::new();
+        for (name, log) in &self.logs {
+            let Some(Entry { summary: Some(summary), is_whole, .. }) = self.index.entries.get(name)
+            else {
+                continue;
+            };
+            let Summary { id, title, folder, git_branch, model, updated, .. } = summary.clone();
+            let started = summary.started.unwrap_or(updated);
+            // Gemini CLI and opencode log no branch. A worktree below the root has its own.
+            let mut below_root = folder.ancestors().take_while(|it| *it != self.project.root);
+            let checked_out = checkouts.iter().rfind(|(since, _)| *since <= started);
+            let checked_out =
+                checked_out.filter(|_| !below_root.any(|it| it.join(".git").exists()));
+            sessions.push(Session {
+                agent: log.agent,
+                id,
+                path: log.path.clone(),
+                title,
+                git_branch: git_branch.or(checked_out.map(|(_, branch)| branch.clone())),
+                folder,
+                started,
+                updated,
+                model,
+                cost: cost(summary, prices).filter(|_| *is_whole),
+                kept: None,
+                copy_is_untouched: false,
+                stamp: log.stamp.clone(),
+            });
+        }
+        sessions.sort_by_key(|session| Reverse(session.updated));
+        // Gemini CLI leaves a copy behind when it renames a project's folder.
+        let mut seen = HashSet::default();
+        sessions
+            .retain(|it| it.id.is_empty() || seen.insert((it.agent, it.id.clone(), it.started)));
+        Copies::load(workspace).mark(&mut sessions);
+        sessions
+    }
+}
+
+/// Nobody needs to tell from a placeholder in a title which secret it was.
+fn fresh_salt() -> [u8; 16] {
+    let mut salt = [0; 16];
+    let _ = getrandom::fill(&mut salt);
+    salt
+}
+
+/// A sum that leaves a model out would pass for the whole cost.
+fn cost(summary: &Summary, prices: &Prices) -> Option<f64> {
+    let total = prices.total(&Totals { usage: summary.usage.clone(), ..Totals::default() });
+    let logged = Some(summary.logged_cost).filter(|cost| *cost > 0.0);
+    total.dollars.filter(|_| total.unpriced.is_empty()).or(logged)
+}
