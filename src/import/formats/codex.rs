@@ -118,7 +118,7 @@ impl Importer for Codex {
         }
         // What sub-agents did meanwhile comes between replies, and never within one.
         if let Some(now) = time.filter(|_| kind == "response_item")
-            && (!self.main.replying || payload.get("output").is_some())
+            && (!self.main.replying || self.main.answered || payload.get("output").is_some())
         {
             let is_unasked = |log: &SideLog<SubAgent>| {
                 let header = &log.about.header;
