@@ -37,6 +37,13 @@ fn is_record(record: &Value) -> bool {
     is_header(record) || is_message(record) || changes || record["$rewindTo"].is_string()
 }
 
+/// A message of an unknown type becomes an event, and the user is warned, since it may be more.
+fn has_unknown_message(record: &Value) -> bool {
+    let known = ["user", "gemini", "info", "warning", "error"];
+    let is_unknown = |it: &Value| is_message(it) && !known.contains(&it.str_at("type"));
+    is_unknown(record) || elements(&record["messages"]).iter().any(is_unknown)
+}
+
 /// The harness also writes under the model's role, as parts and without a model's name.
 pub(in crate::import) fn is_model_call(record: &Value) -> bool {
     let has_facts = ["model", "tokens", "toolCalls"].iter().any(|key| read::is_set(&record[key]));
@@ -44,7 +51,7 @@ pub(in crate::import) fn is_model_call(record: &Value) -> bool {
 }
 
 pub(in crate::import) fn usage(tokens: &Value) -> Option<Usage> {
-    let count = |key: &str| tokens[key].as_u64().unwrap_or_default().min(u32::MAX.into());
+    let count = |key: &str| read::token_count(&tokens[key]);
     read::usage(&json!({
         "input": count("input") + count("tool"),
         "output": count("output") + count("thoughts"),
@@ -78,6 +85,7 @@ impl Importer for GeminiCli {
         if !is_record(&record) {
             return false;
         }
+        let is_understood = !has_unknown_message(&record);
         if is_header(&record) {
             self.reading =
                 (record["kind"] == "subagent").then(|| record.str_at("sessionId").into());
@@ -87,7 +95,7 @@ impl Importer for GeminiCli {
         }
         if let Some(id) = &self.reading {
             self.sub_agents.waiting.entry(id.clone()).or_default().push(record);
-            return true;
+            return is_understood;
         }
         if self.main.is_none() {
             self.begin(sink, "");
@@ -95,7 +103,7 @@ impl Importer for GeminiCli {
         if let Some(chat) = &mut self.main {
             chat.record(sink, record, &mut self.sub_agents);
         }
-        true
+        is_understood
     }
 
     fn pause(&mut self, sink: &mut Sink) {

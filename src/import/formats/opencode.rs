@@ -33,7 +33,7 @@ fn recognises(record: &Value) -> bool {
 
 /// opencode counts cached input apart from the rest, and in most versions reasoning too.
 pub(in crate::import) fn usage(tokens: &Value) -> Option<Usage> {
-    let count = |pointer| tokens.count(pointer).min(u32::MAX.into());
+    let count = |pointer| tokens.pointer(pointer).map_or(0, read::token_count);
     let (cache_read, cache_write) = (count("/cache/read"), count("/cache/write"));
     let (input, reasoning) = (count("/input") + cache_read + cache_write, count("/reasoning"));
     let mut output = count("/output");
@@ -122,12 +122,15 @@ impl Opencode {
             session.conversation = Conversation::new(agent, None).without_preamble();
         }
         session.conversation.parent = Some(step);
-        let end = state["time"]["end"].as_i64().unwrap_or(i64::MAX);
+        let end = read::integer(&state["time"]["end"]).unwrap_or(i64::MAX);
         let mut has_prompt = false;
         self.depth += 1;
         while let Some(message) = session.messages.front() {
             let is_prompt = message["info"]["role"] == "user" && is_typed(message);
-            if is_prompt && has_prompt && message["info"]["time"]["created"].as_i64() > Some(end) {
+            if is_prompt
+                && has_prompt
+                && read::integer(&message["info"]["time"]["created"]) > Some(end)
+            {
                 break;
             }
             has_prompt |= is_prompt;
@@ -343,7 +346,7 @@ impl Session {
             let result = conclude(asker, sink, step, &mut state);
             let result = ToolResult { id: call.id, name: call.name, ..result };
             let told = |result| Message::new(Role::Tool, vec![Part::ToolResult(result)]);
-            let cleared = state["time"]["compacted"].as_i64().map(|since| {
+            let cleared = read::integer(&state["time"]["compacted"]).map(|since| {
                 let cleared =
                     ToolResult { text: CLEARED.into(), media: Vec::new(), ..result.clone() };
                 (since, sink.message(&told(cleared)))
@@ -380,13 +383,15 @@ fn conclude(asker: &mut Conversation, sink: &mut Sink, step: At, state: &mut Val
         (sink.clock.time(&state["time"]["start"]), sink.clock.time(&state["time"]["end"]));
     Times { start, end: None }.apply(sink.step_mut(step));
     asker.conclude(sink, step, &result, end);
-    sink.exited(step, state["metadata"]["exit"].as_i64().unwrap_or(0));
+    sink.exited(step, read::integer(&state["metadata"]["exit"]).unwrap_or(0));
     result
 }
 
 /// When each of the parts that have a time started.
 fn starts(parts: &[Value]) -> impl Iterator<Item = i64> {
-    parts.iter().filter_map(|part| part.get("state").unwrap_or(part)["time"]["start"].as_i64())
+    parts
+        .iter()
+        .filter_map(|part| read::integer(&part.get("state").unwrap_or(part)["time"]["start"]))
 }
 
 fn media(mut file: Value) -> Media {

@@ -45,6 +45,11 @@ pub fn integer(value: &Value) -> Option<i64> {
     (number.fract() == 0.0).then_some(number as i64)
 }
 
+/// A count of tokens, small enough that no sum of a few can overflow.
+pub fn token_count(value: &Value) -> u64 {
+    integer(value).map_or(0, |count| count.clamp(0, u32::MAX.into()) as u64)
+}
+
 /// Whether a score or a reward means success, if it says either way.
 pub fn passed(score: &Value) -> Option<bool> {
     match score {

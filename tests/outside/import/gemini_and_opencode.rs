@@ -11,7 +11,7 @@ fn prompt(id: &str, text: &str) -> Value {
 }
 
 fn gemini(id: &str, text: &str, calls: Value) -> Value {
-    let tokens = json!({"input": 10, "output": 2, "cached": 4, "thoughts": 1, "total": 13});
+    let tokens = json!({"input": 10.0, "output": "2", "cached": 4, "thoughts": 1, "total": 13});
     json!({"id": id, "type": "gemini", "content": text, "model": "g", "tokens": tokens, "toolCalls": calls})
 }
 
@@ -71,6 +71,15 @@ fn an_older_gemini_session_has_results_only_with_their_calls() {
 }
 
 #[test]
+fn a_gemini_message_of_an_unknown_type_is_shown_and_reported() {
+    let log = Log::new(lines(
+        &json!([header("s", "main"), {"id": "1", "type": "oracle", "content": "Hm"}]),
+    ));
+    assert_eq!(log.outline(), "oracle");
+    log.0.run(&["info", "log"]).says("line 2");
+}
+
+#[test]
 fn what_gemini_logs_again_after_a_compaction_is_not_said_again() {
     let log = Log::new(lines(&json!([
         header("s", "main"),
@@ -118,7 +127,7 @@ fn typed(id: &str, time: i64, text: &str) -> Value {
 }
 
 fn answer(id: &str, time: i64, part: Value) -> Value {
-    let tokens = json!({"total": 14, "input": 7, "output": 3, "reasoning": 1, "cache": {"read": 2, "write": 1}});
+    let tokens = json!({"total": 14, "input": 7.0, "output": "3", "reasoning": 1, "cache": {"read": 2, "write": 1}});
     let time = json!({"created": 1_800_000_000_000 + time, "completed": 1_800_000_000_001 + time});
     json!({"info": {"id": id, "role": "assistant", "modelID": "m", "time": time, "finish": "stop"},
         "parts": [{"type": "step-start"}, part, {"type": "step-finish", "tokens": tokens}]})
