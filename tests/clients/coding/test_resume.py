@@ -111,7 +111,8 @@ def test_yesterdays_session_is_corrected_and_carried_on(agent, retake):
     assert len(shared) == test_was_read - 1
     compared = retake.run("diff", trace, f"{trace}@resume-1", code=None).stdout
     assert f"First divergence at step {test_was_read}: a changed input" in compared
-    assert "tool definition" not in compared
+    # Inferred tools are no change. Claude Code logs its own, which differ when it is headless.
+    assert ("tool definition" in compared) == (agent.name == "claude")
 
     # The agent's own way back leads to the user's session, and not to the resumed one.
     again = {"claude": ["claude", "-c", "-p"], "codex": ["codex", "exec", "resume", "--last"]}
