@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use memchr::memmem;
 
 use crate::base::error::Result;
@@ -153,9 +153,14 @@ impl<'a> Turns<'a> {
             let context = match listed {
                 false => Some(decode()?),
                 // System messages that open the list are its system prompt.
-                true if in_prompt && names_system(&piece.bytes) => Some(decode()?)
-                    .filter(|context| !context.leading_system().is_empty())
-                    .filter(|_| !turn_is_underway(base, gap, &old_head)),
+                true if in_prompt
+                    && names_system(&piece.bytes)
+                    && self.follows(&head, body, id)? =>
+                {
+                    Some(decode()?)
+                        .filter(|context| !context.leading_system().is_empty())
+                        .filter(|_| !turn_is_underway(base, gap, &old_head))
+                }
                 true => None,
             };
             in_prompt &= !listed || context.is_some();
@@ -168,6 +173,12 @@ impl<'a> Turns<'a> {
             }
         }
         Ok(Turn { head, old_head, ..turn })
+    }
+
+    /// Whether no message comes before this piece. One further on is new whenever a cache mark moves.
+    fn follows(&self, head: &Head, body: BodyId, piece: PieceId) -> Result<bool> {
+        let in_head: HashSet<_> = head.0.iter().map(|standing| standing.id).collect();
+        Ok(self.trace.pieces(body)?.iter().find(|id| !in_head.contains(id)) == Some(&piece))
     }
 }
 

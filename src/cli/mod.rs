@@ -18,6 +18,7 @@ mod mcp_wrap;
 mod mistakes;
 mod open;
 mod output;
+mod paused;
 mod record;
 mod rerun;
 mod rerun_flags;

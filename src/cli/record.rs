@@ -2,15 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::open::LookFlags;
-use super::{Global, output, rerun, trust};
+use super::{Global, output, paused, rerun, trust};
 use crate::analysis::query::Query;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::text::{plural, shell_words};
 use crate::place::new_trace_path;
-use crate::run::{Breakpoints, Console, RecordOptions, RecordOutcome, Recording, Setup};
+use crate::run::coding::AgentCommand;
+use crate::run::{
+    Breakpoints, Console, Control, Event, RecordOptions, RecordOutcome, Recording, Setup,
+};
 use crate::store::Options;
 use crate::trace::Ending;
 use crate::tui::{self, Start};
@@ -96,6 +100,7 @@ pub(super) fn run(arguments: Arguments, global: &Global) -> Result<ExitCode> {
     let in_workspace = || new_trace_path(global.workspace.as_deref(), stem(&command));
     let path = arguments.output.map_or_else(in_workspace, Ok)?;
     let (serves, port) = (command.is_empty(), arguments.listen.unwrap_or(0));
+    let own_screen = AgentCommand::of(&command, true).filter(|command| !command.is_headless);
     let setup = Setup { no_sdk, no_mask, snapshot, watch, ..Setup::default() };
     let order = RecordOptions {
         argv: command,
@@ -109,6 +114,22 @@ pub(super) fn run(arguments: Arguments, global: &Global) -> Result<ExitCode> {
         breakpoints: breakpoints.clone(),
     };
     let recording = Recording::create(&path, order)?;
+    if let Some((command, breakpoints)) = own_screen.zip(breakpoints.clone()) {
+        output::note(format_args!(
+            "{} needs this terminal, so a breakpoint asks on its last line. In another, follow the run with: retake {}",
+            command.agent.name(),
+            shell_words(&[path.display().to_string()])
+        ));
+        let (usual, trace) =
+            (rerun::control(Cancel::default(), Console::Inherited), recording.reader()?);
+        let tell = usual.listener.clone();
+        let listener = Arc::new(move |event| match event {
+            Event::Paused(pause) => paused::ask(pause, trace.clone(), breakpoints.clone()),
+            event => tell(event),
+        });
+        let recorded = recording.run(&Control { listener, ..usual }, |_| {})?;
+        return Ok(report(&path, &recorded, arguments.otlp));
+    }
     if let Some(breakpoints) = breakpoints {
         let (ended, end) = std::sync::mpsc::channel();
         let start =

@@ -31,7 +31,7 @@ pub struct RerunFlags {
     sandbox: SandboxFlags,
     /// Use today's version of the files that match, on top of the recorded ones
     #[arg(long, value_name = "GLOB")]
-    current: Vec<String>,
+    pub current: Vec<String>,
     /// Use the recorded version of every file, the agent's own source too
     #[arg(long)]
     recorded_files: bool,

@@ -92,6 +92,17 @@ impl Variant {
         Ok(Self { label, changes: EditFlags::parse(&flags)?.changes() })
     }
 
+    /// `list`, unless it has nothing to compare and the `current` files give it something.
+    pub fn or_of_files(list: Vec<Self>, compare: bool, current: &[String]) -> Vec<Self> {
+        let is_unedited = matches!(&list[..], [only] if only.changes.is_empty());
+        if compare && is_unedited && !current.is_empty() { Self::of_files() } else { list }
+    }
+
+    /// Two arms that differ only in the files of `--current`, which the first does without.
+    pub(super) fn of_files() -> Vec<Self> {
+        ["before", "after"].map(|label| Self { label: label.into(), changes: Vec::new() }).into()
+    }
+
     /// The step as it was recorded, if `compare` or if there is nothing else; `changes`, once for
     /// each of `models`; then `others`.
     pub fn list(

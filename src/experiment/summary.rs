@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::check::State;
 use super::journal::{Record, Spent, Trial};
-use super::spec::Design;
+use super::spec::{Design, Variant};
 use super::stats::{Tally, fisher};
 use crate::base::text::{count, dollars, one_line, plural};
 use crate::store::Trace;
@@ -198,7 +198,8 @@ impl Record {
     pub fn main_arm(&self) -> Option<ArmSummary> {
         let Design::Trials { variants, .. } = &self.spec.design else { return None };
         let edited = variants.iter().position(|variant| !variant.changes.is_empty());
-        self.arms().into_iter().nth(edited.unwrap_or(0))
+        let with_todays_files = usize::from(*variants == Variant::of_files());
+        self.arms().into_iter().nth(edited.unwrap_or(with_todays_files))
     }
 
     /// Whether it finished, and the main variant passed at the rate `threshold`. Errored trials

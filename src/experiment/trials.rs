@@ -6,7 +6,7 @@ use super::stats::compare;
 use super::{Conclusion, MOST_TRIALS, Method, Rows, Spec, Variant, budget, calls_a_trial};
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
-use crate::run::Plan;
+use crate::run::{ForkOptions, Plan};
 
 pub(super) struct Trials {
     spec: Spec,
@@ -29,13 +29,21 @@ impl Trials {
         }
         Ok(Self { spec: spec.clone(), step, count, variants: variants.to_vec() })
     }
+
+    fn order(&self, variant: &Variant) -> ForkOptions {
+        let mut order = self.spec.order(self.step, variant.changes.clone());
+        if self.variants == Variant::of_files() && *variant == self.variants[0] {
+            order.rerun.current.clear();
+        }
+        order
+    }
 }
 
 impl Method for Trials {
     fn examples(&self) -> Vec<Arm> {
         let arm = |variant: &Variant| Arm {
             label: variant.label.clone(),
-            order: self.spec.order(self.step, variant.changes.clone()),
+            order: self.order(variant),
             span: Span::From(self.step),
             edits_are_the_users: true,
         };
@@ -44,7 +52,10 @@ impl Method for Trials {
 
     fn rows(&self, plans: &[Plan]) -> Rows {
         let row = |(variant, plan): (&Variant, &Plan)| {
-            let edits: Vec<_> = variant.changes.iter().map(|change| change.describe()).collect();
+            let mut edits: Vec<_> =
+                variant.changes.iter().map(|change| change.describe()).collect();
+            edits
+                .extend(self.order(variant).rerun.current.iter().map(|it| format!("today's {it}")));
             let edits = if edits.is_empty() { "no edit".into() } else { edits.join("; ") };
             let calls = budget(self.count * calls_a_trial(plan, self.spec.depth), Some(plan));
             let forks = plural(self.count, "fork");

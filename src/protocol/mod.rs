@@ -30,6 +30,7 @@ mod translate;
 use bytes::Bytes;
 use serde_json::Value;
 
+pub use self::anthropic::is_billing_line;
 use self::api::Api;
 pub use self::decoder::Decoder;
 use self::edit::Editor;

@@ -28,6 +28,7 @@ mod routing;
 mod session;
 mod setup;
 
+pub use child::take_keyboard;
 pub use control::{Console, Control, Event, Held, Pause, Release, Resume, Warning};
 pub use divergence::Divergence;
 pub use files::{

@@ -82,6 +82,10 @@ impl Markers {
             });
             (found.get(0).map_or(0, |whole| whole.start()), name)
         };
+        // Codex heads each command's output so.
+        if text.starts_with("Chunk ID: ") && text.contains("\nWall time: ") {
+            return Self(Vec::new());
+        }
         Self(MARKER.captures_iter(text).map(marker).collect())
     }
 

@@ -8,12 +8,13 @@ use super::text::{Difference, differences, of_values};
 use crate::trace::{Context, ToolDef};
 
 /// Parameters that label or route a call, and that the model never sees.
-const LABELS: [&str; 9] = [
+const LABELS: [&str; 10] = [
     "previous_response_id",
     "conversation",
     "thread",
     "user",
     "metadata",
+    "client_metadata",
     "prompt_cache_key",
     "safety_identifier",
     "stream_options",

@@ -33,6 +33,10 @@ pub struct Common {
 }
 
 impl Common {
+    pub fn current(&self) -> &[String] {
+        &self.rerun.current
+    }
+
     pub fn spec(&self, branch: BranchId, design: Design) -> Result<Spec> {
         Ok(Spec {
             mode: self.mode,

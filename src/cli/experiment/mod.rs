@@ -111,6 +111,7 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
             let Trials { file, step, trials, compare, models, variant, threshold, common, edits } =
                 *arguments;
             let variants = Variant::list(edits.changes(), compare, &models, variant);
+            let variants = Variant::or_of_files(variants, compare, common.current());
             start(
                 &file,
                 Design::Trials { step, count: trials, variants },

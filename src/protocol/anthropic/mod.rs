@@ -3,6 +3,8 @@
 mod reply;
 mod request;
 
+pub use request::is_billing_line;
+
 use super::json::Node;
 
 pub struct Anthropic;

@@ -72,6 +72,7 @@ impl Reads for Anthropic {
     }
 
     fn read_rest(&self, body: &mut Value, path: &str, context: &mut Context) {
+        remove_billing_line(body);
         context.system = non_empty(parts::joined_text(body.pull("system"), "\n\n"));
         if is_vertex(path) {
             context.model = paths::model_in_path(path).unwrap_or_default().into();
@@ -90,10 +91,17 @@ impl Reads for Anthropic {
     }
 
     fn set_system(&self, body: &mut Node, text: &str) -> bool {
+        let billing = body.get("/system/0").filter(|first| is_billing_line(&first.read("")));
+        if billing.is_some() {
+            body.remove("/system/0");
+        }
         match body.at("/system") {
             _ if text.trim().is_empty() => _ = body.remove("/system"),
             Some(blocks) if blocks.is_array() => parts::set_system_blocks(blocks, text),
             _ => _ = body.set("/system", text),
+        }
+        if let Some(billing) = billing.filter(|_| body.has("/system")) {
+            body.insert("/system", 0, billing);
         }
         true
     }
@@ -130,6 +138,20 @@ impl Reads for Anthropic {
 
     fn inherited_keys(&self) -> &'static [&'static str] {
         &["/system", "/tools"]
+    }
+}
+
+/// Claude Code opens its system prompt with a header for the provider, which is new in each call.
+pub fn is_billing_line(block: &Value) -> bool {
+    let text = block.str_at("text");
+    text.starts_with("x-anthropic-billing-header:") && !text.contains('\n')
+}
+
+fn remove_billing_line(request: &mut Value) {
+    if let Some(Value::Array(blocks)) = request.get_mut("system")
+        && blocks.first().is_some_and(is_billing_line)
+    {
+        blocks.remove(0);
     }
 }
 

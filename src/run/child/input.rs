@@ -27,7 +27,7 @@ pub fn take_keyboard() -> MutexGuard<'static, ()> {
 }
 
 /// Retake's own standard input, but for what is typed in answer to a question.
-struct SharedInput(File);
+pub(super) struct SharedInput(pub File);
 
 impl AsFd for SharedInput {
     fn as_fd(&self) -> BorrowedFd<'_> {

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use super::input::{SharedInput, take_keyboard};
 use crate::base::cancel::{Cancel, POLL};
 use crate::base::lock;
 use crate::base::os::process::{self, Pty, RawKeys};
@@ -44,6 +45,8 @@ impl Bridge {
             };
             super::drain(&pty.0, &over, |bytes| {
                 lock(&shown).see(bytes);
+                // It must not draw over a question.
+                let _keyboard = take_keyboard();
                 let _ = screen.write_all(bytes);
                 true
             });
@@ -51,7 +54,7 @@ impl Bridge {
         let (pty, notices, exited) = (self.pty.clone(), notices.clone(), exited.clone());
         let input = std::thread::spawn(move || {
             let Ok(keys) = process::unbuffered_stdin() else { return };
-            super::drain(keys, &exited, |bytes| {
+            super::drain(SharedInput(keys), &exited, |bytes| {
                 for keys in bytes.split_inclusive(|key| matches!(key, b'\r' | b'\n')) {
                     let entered = lock(&line).type_in(keys, pty.echo_and_lines());
                     if (&pty.0).write_all(keys).is_err() {

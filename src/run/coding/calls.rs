@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::CodingAgent;
 use crate::import::is_harness_text;
+use crate::protocol::is_billing_line;
 use crate::protocol::json::{self, Fields};
 use crate::run::net::headers;
 use crate::trace::{Context, Part, Role};
@@ -50,8 +51,13 @@ pub fn sub_agent_title(arguments: &Value) -> Option<String> {
     (is_plain && (1..=32).contains(&kind.len())).then(|| kind.to_lowercase())
 }
 
-/// Gemini CLI lists its skills in the order in which their files happened to be read.
-pub fn sort_skills(request: &mut Value) {
+/// Takes out of a request what an unchanged agent writes differently each time.
+pub fn even_out(request: &mut Value) {
+    // Its place is kept, so that a location still leads to the same block.
+    if let Some(first) = request.pointer_mut("/system/0").filter(|first| is_billing_line(first)) {
+        *first = Value::Null;
+    }
+    // Gemini CLI lists its skills in the order in which their files happened to be read.
     let Some(Value::Array(parts)) = request.pointer_mut("/systemInstruction/parts") else { return };
     for part in parts {
         if let Some(sorted) = part["text"].as_str().and_then(with_sorted_skills) {

@@ -8,9 +8,11 @@ use sha2::{Digest, Sha256};
 
 use super::command::codex_positionals;
 use super::{AgentCommand, CodingAgent, claude_settings, hook};
+use crate::base::config::variable;
 use crate::base::error::{Error, Result};
 use crate::base::text::shell_words;
 use crate::run::child::Launch;
+use crate::run::net::settings::CODEX_ROOTS;
 
 /// An agent runs the tool anyway once its hook has timed out.
 const HOOK_TIMEOUT_SECONDS: u64 = 86_400;
@@ -39,6 +41,7 @@ pub fn adapt(launch: &mut Launch, agent: AgentCommand, needs: Needs, scratch: &P
             }
         }
         CodingAgent::Codex => {
+            extend_codex_roots(launch, scratch)?;
             let argv = &mut launch.argv;
             let subcommand = codex_positionals(argv).first().copied();
             if let Some(at) = subcommand.filter(|at| needs.no_history && argv[*at] != "review")
@@ -103,6 +106,17 @@ fn override_network_settings(launch: &mut Launch, scratch: &Path) -> Result<()> 
     let file = scratch.join("settings.json");
     write(&file, &settings)?;
     launch.argv.splice(words, [format!("--settings={}", file.display())]);
+    Ok(())
+}
+
+/// Where this variable is set, Codex reads no other.
+fn extend_codex_roots(launch: &mut Launch, scratch: &Path) -> Result<()> {
+    let ours = launch.environment.iter().rfind(|(name, _)| name == "RETAKE_CA");
+    let Some((theirs, (_, ours))) = variable(CODEX_ROOTS).zip(ours) else { return Ok(()) };
+    let (file, read) = (scratch.join("codex.pem"), |path| fs::read(path).unwrap_or_default());
+    let bundle = [read(&theirs), read(ours)].join(&b'\n');
+    fs::write(&file, bundle).map_err(|cause| Error::file("write", &file, &cause))?;
+    launch.environment.push((CODEX_ROOTS.into(), file.to_string_lossy().into_owned()));
     Ok(())
 }
 

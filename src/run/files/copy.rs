@@ -23,8 +23,15 @@ const SHARED_IN_HOME: [&str; 5] = [".cache", ".config", ".local", ".local/share"
 const CACHES_IN_HOME: [&str; 5] =
     [".cache/uv", ".cache/pip", ".cache/go-build", ".cache/pnpm", ".npm"];
 /// A coding agent writes to these on each run, and needs nothing that they hold.
-const REMADE_BY_AGENTS: [&str; 6] =
-    ["sessions", "session-env", "shell-snapshots", "shell_snapshots", "file-history", "tmp"];
+const REMADE_BY_AGENTS: [&str; 7] = [
+    "sessions",
+    "projects",
+    "session-env",
+    "shell-snapshots",
+    "shell_snapshots",
+    "file-history",
+    "tmp",
+];
 /// What a worktree has for itself in its git directory.
 const OWN_GIT_FILES: [&str; 4] = ["HEAD", "index", "MERGE_HEAD", "MERGE_MSG"];
 const COMMON_GIT_FILES: [&str; 7] =

@@ -20,6 +20,7 @@ pub const CA_VARIABLES: [&str; 6] = [
     "AWS_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",
 ];
+pub const CODEX_ROOTS: &str = "CODEX_CA_CERTIFICATE";
 /// Each may be written in lower case too.
 pub const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
@@ -74,7 +75,8 @@ impl NetworkSettings {
     }
 
     pub fn authorities(&self) -> Vec<CertificateDer<'static>> {
-        let mut files: BTreeSet<_> = CA_VARIABLES.into_iter().filter_map(variable).collect();
+        let mut files: BTreeSet<_> =
+            CA_VARIABLES.into_iter().chain([CODEX_ROOTS]).filter_map(variable).collect();
         files.extend(self.bundles_from_dotenv().into_iter().cloned());
         let readable = files.iter().filter_map(|file| CertificateDer::pem_file_iter(file).ok());
         readable.flatten().flatten().collect()

@@ -43,8 +43,12 @@ pub fn set_arguments(writer: &mut BranchWriter, step: &mut Step, arguments: &str
         json = ToolCall { arguments: json, ..ToolCall::default() }.parsed().to_string();
     }
     step.input = writer.put_bytes(json.as_bytes());
-    let value = serde_json::from_str(&json).unwrap_or_default();
-    let summary = call_summary::of_coding_call(&step.name, &value).unwrap_or(json);
+    let value: serde_json::Value = serde_json::from_str(&json).unwrap_or_default();
+    // In a row of raw JSON, the keys and the start of a path leave no room for what matters.
+    let is_crowded = json.len() > SUMMARY_COLUMNS || value.get("file_path").is_some();
+    let summary = call_summary::of_coding_call(&step.name, &value);
+    let summary = summary.or_else(|| is_crowded.then(|| call_summary::of_value(&value)));
+    let summary = summary.unwrap_or(json);
     step.summary = one_line(&summary, SUMMARY_COLUMNS);
 }
 

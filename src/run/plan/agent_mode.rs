@@ -8,6 +8,7 @@ use crate::analysis::effects::Effects;
 use crate::base::config::variable;
 use crate::base::error::Result;
 use crate::run::child::{Feed, Launch};
+use crate::run::coding::{CodingAgent, claude_memory};
 use crate::run::control::Control;
 use crate::run::edits::EditSet;
 use crate::run::files::{FileHistory, Files, Restorer, Site, Tracker};
@@ -74,6 +75,9 @@ fn prepare_files(
     let Restart { setup, options, .. } = restart;
     for (real, copy) in &site.moved {
         writer.secrets.masker.alias(copy.to_string_lossy().into(), real.to_string_lossy().into());
+    }
+    if restart.coding.is_some_and(|command| command.agent == CodingAgent::ClaudeCode) {
+        claude_memory::follow_copy(&site.project.root, &site.moved, &mut writer.secrets.masker);
     }
     let history = FileHistory::of_effects(&recording.trace, effects)?;
     let history = Arc::new(history.moved_to(&site.project.subfolder()));

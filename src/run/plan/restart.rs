@@ -8,8 +8,8 @@ use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
 use crate::base::{config, text};
 use crate::run::child::Afterwards;
-use crate::run::coding::AgentCommand;
 use crate::run::coding::tools::BuiltIn;
+use crate::run::coding::{AgentCommand, instructions};
 use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
 use crate::run::files::{FileHistory, Project, SitePlan, TodaysFiles};
@@ -87,6 +87,19 @@ fn plan_site(
     }
 }
 
+/// A coding agent's project is what it works on, so a rerun that tests today's agent still starts
+/// from the recorded files.
+fn only_instructions(files: TodaysFiles, project: &Project) -> TodaysFiles {
+    let mut watched = files.watched;
+    if files.all_unchanged {
+        let to_root = "../".repeat(project.subfolder().matches('/').count());
+        let globs = instructions::globs(&project.root);
+        watched.extend(globs.iter().map(|glob| format!("{to_root}{glob}")));
+    }
+    let source_of = instructions::named_in(&files.source_of);
+    TodaysFiles { all_unchanged: false, source_of, watched }
+}
+
 impl Restart {
     pub fn new(
         recording: &RecordedBranch,
@@ -141,7 +154,13 @@ impl Restart {
         preview.folder = Some(command.folder.clone());
         preview.input = describe_input(&recording.input()?);
         preview.redirected = routes.extra_variables();
-        preview.goes_live_on_divergence = options.on_diverge == OnDiverge::Live;
+        // A coding agent reads its instructions into its first request, so a change shows there.
+        let first_call = recording.model_calls_after(0).next().map(|call| call.number);
+        let tries_instructions = coding.is_some()
+            && !options.current.is_empty()
+            && first_call.is_some_and(|first| fork_point.asked_again == Some(first));
+        let on_diverge = if tries_instructions { OnDiverge::Live } else { options.on_diverge };
+        preview.goes_live_on_divergence = on_diverge == OnDiverge::Live;
 
         // The user's own environment names these servers, so they need no consent.
         let origins = present_routes
@@ -149,7 +168,7 @@ impl Restart {
             .flat_map(|routes| routes.upstreams().values())
             .map(|url| origin(url));
         let is_fork = fork_point.first_step.is_some();
-        let todays_files = TodaysFiles {
+        let mut todays_files = TodaysFiles {
             // A replay is a test of today's code, and Retake cannot know which files that reads.
             all_unchanged: !options.recorded_files && !restored && (wants_present_code || !is_fork),
             source_of: if options.recorded_files || restored { Vec::new() } else { argv.clone() },
@@ -159,16 +178,24 @@ impl Restart {
                 setup.watch.clone()
             },
         };
+        let site = plan_site(&folder, &argv, options, setup, recording.trace.is_encrypted())?;
+        // The code of a hooked tool may be in the project too, and a change in it must show.
+        let keeps_workpiece = coding.is_some_and(|command| command.agent.has_tool_hook())
+            && site.project.repository.is_some()
+            && !recording.all().any(|it| it.step.kind == Kind::Tool && it.step.has(Label::Hooked));
+        if keeps_workpiece {
+            todays_files = only_instructions(todays_files, &site.project);
+        }
         let everything = options.no_sandbox.then(|| "*".to_owned());
         let mut restart = Self {
-            site: plan_site(&folder, &argv, options, setup, recording.trace.is_encrypted())?,
+            site,
             allowed: Allowed::parse(
                 &options.allow.iter().cloned().chain(everything).collect::<Vec<_>>(),
             )?,
             todays_files,
             limits: LiveLimits { max_calls: preview.max_calls, origins: origins.collect() },
             may_go_live: preview.name.is_some(),
-            options: RerunOptions { tools, ..options.clone() },
+            options: RerunOptions { tools, on_diverge, ..options.clone() },
             changed_command: Some(command).filter(|command| *command != recorded),
             setup: setup.clone(),
             restored,
@@ -263,6 +290,12 @@ impl Restart {
                 format!("private, as they are now, with git and what the run changed set back{but}")
             }
             _ if options.recorded_files => format!("private, as recorded{but}"),
+            _ if self.coding.is_some()
+                && self.todays_files.watched.len() > self.setup.watch.len() =>
+            {
+                format!("private, as recorded, with today's instructions and settings{but}")
+            }
+            _ if self.coding.is_some() => format!("private, as recorded{but}"),
             _ => format!("private, as recorded, with the agent's source as it is now{but}"),
         };
         preview.in_copy = site.is_private;

@@ -13,6 +13,7 @@ use tokio_rustls::TlsAcceptor;
 use super::forward::Forwarder;
 use crate::base::os::sockets::{Listener, command_at};
 use crate::base::{lock, log};
+use crate::run::coding::AgentCommand;
 use crate::run::net::dial::{Connection, Probe};
 use crate::run::net::headers;
 use crate::run::net::urls::{self, Address};
@@ -45,6 +46,10 @@ fn is_claude_code(tunnel: &Tunnel) -> bool {
     Address::of(urls::ANTHROPIC).as_ref() == Some(&tunnel.address)
         && tunnel.headers.contains_key("proxy-connection")
         && !tunnel.headers.contains_key("user-agent")
+}
+
+fn takes_our_ca(argv: &[String]) -> bool {
+    AgentCommand::of(argv, false).is_some_and(|command| command.agent.has_tool_hook())
 }
 
 enum Opening {
@@ -129,13 +134,19 @@ impl Tunnels {
         let is_marked = offers(MARKER_PROTOCOL) || tunnel.headers.contains_key(headers::ACCEPTS_CA);
         let is_known =
             KNOWN_CLIENTS.iter().any(|name| user_agent.starts_with(name)) || is_claude_code(tunnel);
-        if !(is_marked || is_known)
+        let settings = &self.forwarder.settings;
+        // A coding agent's CONNECT says nothing of it, and its model may be at any address.
+        // In a rerun its process cannot be seen, but the recording shows what was read.
+        let is_coding_agent = || match settings.is_rerun {
+            true => settings.replayed.contains(&tunnel.address),
+            false => command_at(tunnel.client_port).is_some_and(|argv| takes_our_ca(&argv)),
+        };
+        if !(is_marked || is_known || is_coding_agent())
             || !(protocols.is_empty() || offers(b"http/1.1"))
             || self.forwarder.listener_at(&tunnel.address) == Listener::Inside
         {
             return false;
         }
-        let settings = &self.forwarder.settings;
         if settings.is_rerun {
             return !settings.unread.contains(&tunnel.address);
         }

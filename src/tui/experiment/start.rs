@@ -9,6 +9,7 @@ use crate::analysis::notes::Notes;
 use crate::base::text::plural;
 use crate::experiment::check::{Span as Judged, State};
 use crate::experiment::*;
+use crate::run::coding::AgentCommand;
 use crate::trace::{Branch, Kind, Mode};
 use crate::tui::jobs::Job;
 use crate::tui::kit::*;
@@ -24,6 +25,7 @@ pub fn first_checks(app: &App, typed: &str) -> Vec<String> {
 }
 
 const VARIANT: &str = "a label and edits of `retake fork`, as in: terse=--system \"Be brief.\"";
+const TODAYS: &str = "today's file";
 const IN_PLACE: &str = "agent, with no copy";
 
 pub fn in_place(form: &Form) -> bool {
@@ -76,18 +78,25 @@ pub fn trials(app: &mut App, check: &str) -> Result<()> {
         });
         let others = others.collect::<Result<_>>()?;
         let variants = Variant::list(form.selection.changes.clone(), compare, &models, others);
+        let variants = Variant::or_of_files(variants, compare, &form.answers(TODAYS));
         let count = form.number("trials")?.unwrap_or(DEFAULT_TRIALS);
         plan(form, Design::Trials { step, count, variants }, app)
     };
-    let form = Form::new(title, selection, Judged::From(step), &first_checks(app, check), submit)
-        .ask("trials", &DEFAULT_TRIALS.to_string(), "how many forks of each variant")
-        .ask("models", "", "other models to try, with commas between them")
-        .ask_many("variant", VARIANT)
-        .offer(
-            "compare",
-            &["yes", "no"],
-            "beside an edit or another model, try the step as it was",
-        );
+    let command = selection.trace.command(selection.branch.id);
+    let is_coding_agent = command.is_some_and(|it| AgentCommand::of(&it.argv, false).is_some());
+    let mut form =
+        Form::new(title, selection, Judged::From(step), &first_checks(app, check), submit)
+            .ask("trials", &DEFAULT_TRIALS.to_string(), "how many forks of each variant")
+            .ask("models", "", "other models to try, with commas between them")
+            .ask_many("variant", VARIANT)
+            .offer(
+                "compare",
+                &["yes", "no"],
+                "beside an edit or another model, try the step as it was",
+            );
+    if is_coding_agent {
+        form = form.ask_many(TODAYS, "a file to try as it is now, such as CLAUDE.md");
+    }
     with_caps(with_depth(with_mode(form))).open(app)
 }
 
@@ -147,6 +156,7 @@ fn plan(form: &Form, design: Design, app: &mut App) -> Result<()> {
     let mut spec =
         Spec { mode: mode(form), ..Spec::new(form.selection.branch.id, design, form.checks()?) };
     (spec.rerun.isolated, spec.rerun.in_place) = (!in_place(form), in_place(form));
+    spec.rerun.current = form.answers(TODAYS);
     spec.depth = form.number::<NonZeroUsize>("depth")?.map(usize::from);
     let jobs = form.number::<NonZeroUsize>("at a time")?.map(usize::from);
     if in_place(form) && jobs.is_some_and(|jobs| jobs > 1) {

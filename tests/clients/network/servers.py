@@ -20,6 +20,7 @@ from support import Call
 
 PROGRAMS = Path(__file__).parent / "programs"
 PEM = serialization.Encoding.PEM
+HOSTS = ["localhost", "shop.invalid", "api.anthropic.com", "api.openai.com"]
 
 
 def command(name, *args, python=sys.executable):
@@ -41,7 +42,7 @@ class Authority:
         self._key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
         self.root.write_bytes(self._sign(self._name, self._key, x509.BasicConstraints(True, 0)))
         names = [x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
-        names += map(x509.DNSName, ["localhost", "shop.invalid", "api.anthropic.com"])
+        names += map(x509.DNSName, HOSTS)
         private = key.private_bytes(
             PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )

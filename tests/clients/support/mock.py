@@ -110,6 +110,9 @@ class _Handler(BaseHTTPRequestHandler):
             data = chunk.encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
+    def do_GET(self):
+        self.send_error(404)
+
     def handle(self):
         # Clients may hang up as soon as they have read a stream's last event.
         with contextlib.suppress(ConnectionError):
