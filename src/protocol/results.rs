@@ -45,8 +45,18 @@ impl WireResult<'_> {
         Value::from_iter([(key, text)])
     }
 
-    /// Gives it another outcome in `request`, which is the one that it was found in.
-    pub fn replace(&self, request: &mut Node, outcome: &Value) {
+    /// In Responses each result is an item by itself.
+    pub fn shares_message_with(&self, other: &Self) -> bool {
+        let [own, others] =
+            [self, other].map(|it| it.pointer.split_once("/content/").map(|it| it.0));
+        own.is_some() && own == others
+    }
+
+    /// Puts a result of the same message into its place in `request`, where it was found.
+    pub fn replace(&self, request: &mut Node, call_id: &str, outcome: &Value) {
+        if call_id != self.call_id {
+            request.set(&format!("{}/tool_use_id", self.pointer), call_id);
+        }
         for key in OUTCOME {
             let pointer = format!("{}/{key}", self.pointer);
             match outcome.get(key) {

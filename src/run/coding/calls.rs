@@ -1,9 +1,13 @@
 //! Tells a coding agent's own calls and words from those of its user's conversation.
 
+use std::sync::LazyLock;
+
 use http::HeaderMap;
+use regex::Regex;
 use serde_json::Value;
 
 use super::CodingAgent;
+use crate::analysis::texts;
 use crate::import::is_harness_text;
 use crate::protocol::is_billing_line;
 use crate::protocol::json::{self, Fields};
@@ -57,6 +61,9 @@ pub fn even_out(request: &mut Value) {
     if let Some(first) = request.pointer_mut("/system/0").filter(|first| is_billing_line(first)) {
         *first = Value::Null;
     }
+    if let Some(messages) = request.get_mut("messages") {
+        blank_task_labels(messages);
+    }
     // Gemini CLI lists its skills in the order in which their files happened to be read.
     let Some(Value::Array(parts)) = request.pointer_mut("/systemInstruction/parts") else { return };
     for part in parts {
@@ -64,6 +71,27 @@ pub fn even_out(request: &mut Value) {
             part["text"] = sorted.into();
         }
     }
+}
+
+/// When a background task ends, Claude Code tells the model its random id and how long it took.
+fn blank_task_labels(value: &mut Value) {
+    static LABELS: LazyLock<Regex> =
+        LazyLock::new(|| texts::regex("<(task-id|output-file|duration_ms|subagent_tokens)>[^<]*"));
+    match value {
+        Value::String(text) if text.contains("<task-notification>") => {
+            *text = LABELS.replace_all(text, "<$1>").into_owned();
+        }
+        Value::Array(items) => items.iter_mut().for_each(blank_task_labels),
+        Value::Object(fields) => fields.values_mut().for_each(blank_task_labels),
+        _ => {}
+    }
+}
+
+/// Whether the request is one by which an agent asks its maker for settings or for models. Its cache
+/// decides whether it does.
+pub fn is_housekeeping(url: &str) -> bool {
+    let places = ["https://api.anthropic.com/api/", "https://chatgpt.com/backend-api/"];
+    places.iter().any(|place| url.starts_with(place))
 }
 
 fn with_sorted_skills(prompt: &str) -> Option<String> {

@@ -59,7 +59,12 @@ impl CodingAgent {
     pub fn labels(self) -> &'static [&'static str] {
         match self {
             Self::ClaudeCode => &["/metadata"],
-            Self::Codex => &["/client_metadata", "/prompt_cache_key", "/input/*/id"],
+            Self::Codex => &[
+                "/client_metadata",
+                "/prompt_cache_key",
+                "/input/*/id",
+                "/input/*/internal_chat_message_metadata_passthrough",
+            ],
             Self::GeminiCli | Self::Opencode => &[],
         }
     }

@@ -9,6 +9,8 @@ const LONGEST_OUTPUT: usize = 24 << 10;
 pub enum BuiltIn {
     /// A command that only prints the recorded output runs in its place.
     Shell,
+    /// A script of Codex's. Each tool that it calls is refused.
+    Script,
     /// It runs on private files, because the agent edits only files that it has seen as they are.
     Editor,
     /// It reads, or changes only the agent's own state, which later calls depend on.
@@ -20,6 +22,7 @@ impl BuiltIn {
     pub fn named(name: &str) -> Option<Self> {
         match name {
             "Bash" | "exec_command" | "shell_command" | "shell" => Some(Self::Shell),
+            "exec" => Some(Self::Script),
             "Edit" | "MultiEdit" | "Write" | "NotebookEdit" | "apply_patch" => Some(Self::Editor),
             _ if name.starts_with("mcp__") => None,
             _ => Some(Self::Other),

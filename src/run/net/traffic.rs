@@ -44,7 +44,7 @@ const OTLP_PATHS: [&str; 3] = ["/v1/traces", "/v1/metrics", "/v1/logs"];
 const OTLP_GRPC_PORT: u16 = 4317;
 
 /// Only reads stay live at these, so that a rerun publishes no package.
-const DOWNLOADS: [&str; 16] = [
+const DOWNLOADS: [&str; 18] = [
     "pypi.org/simple",
     "files.pythonhosted.org",
     "registry.npmjs.org",
@@ -61,7 +61,12 @@ const DOWNLOADS: [&str; 16] = [
     "repo1.maven.org",
     "openaipublic.blob.core.windows.net",
     "hf.co",
+    "github.com/openai/plugins",
+    "api.github.com/repos/openai/plugins",
 ];
+/// Coding agents fetch their plugins and feature flags here, in part with a POST.
+const AGENT_UPDATES: [&str; 2] =
+    ["github.com/openai/plugins.git/git-upload-pack", "api.anthropic.com/api/eval"];
 /// These take uploads as well, so a connection that cannot be read is not let through to them.
 const TAKE_UPLOADS: [&str; 4] = ["registry.npmjs.org", "registry.yarnpkg.com", "jsr.io", "hf.co"];
 const PACKAGE_MANAGERS: [&str; 6] = ["uv/", "pip/", "poetry/", "npm/", "pnpm/", "yarn/"];
@@ -227,7 +232,10 @@ impl TrafficRules {
             only_reads && (is_package_manager || is_at_any(&DOWNLOADS, address, path));
         if is_at_any(&self.telemetry, address, path) || is_telemetry(request) {
             Purpose::Telemetry
-        } else if is_at_any(&self.live, address, path) || is_download {
+        } else if is_at_any(&self.live, address, path)
+            || is_download
+            || is_at_any(&AGENT_UPDATES, address, path)
+        {
             Purpose::Live
         } else if asks_for_token(request) {
             if may_spend_token(request) { Purpose::Refresh } else { Purpose::Live }

@@ -138,6 +138,7 @@ pub fn run(
         network: NetworkSettings::of_command(&restart.argv, &restart.folder),
         lasting_tokens: lasting_tokens(&effects),
         is_rerun: true,
+        is_codex: restart.coding.is_some_and(|it| it.agent == CodingAgent::Codex),
         replayed: replayed_servers(recording, &effects),
         unread: unread_servers(&effects),
         keeper: site.network_keeper(),

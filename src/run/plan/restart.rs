@@ -232,7 +232,7 @@ impl Restart {
         for tool in recording.all().filter(|recorded| recorded.step.kind == Kind::Tool) {
             let built_in = recording.as_frozen_built_in(&tool.step, &self.options);
             let built_in = coding.zip(built_in).map(|(command, kind)| (command.takes_hook, kind));
-            let is_stopped = matches!(built_in, Some((true, BuiltIn::Shell)))
+            let is_stopped = matches!(built_in, Some((true, BuiltIn::Shell | BuiltIn::Script)))
                 || (matches!(built_in, Some((true, BuiltIn::Editor))) && !self.site.is_private);
             if built_in.is_some() && !is_stopped {
                 repeated.insert(tool.step.name.clone());

@@ -29,6 +29,8 @@ pub struct Forwarding {
     pub rules: TrafficRules,
     pub network: NetworkSettings,
     pub is_rerun: bool,
+    /// The command starts Codex.
+    pub is_codex: bool,
     /// The servers to which the recording only has connections that were not read.
     pub unread: HashSet<Address>,
     /// The servers whose requests can be replayed, whether or not they are running.

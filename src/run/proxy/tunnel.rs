@@ -25,6 +25,9 @@ const KNOWN_CLIENTS: [&str; 6] = ["curl/", "Wget/", "git/", "Go-http-client/", "
 /// With one of these on its command line, a known client has roots or a certificate of its own.
 const OWN_CERTIFICATES: [&str; 7] =
     ["--cacert", "--capath", "--ca-", "--cert", "--pinnedpubkey", "-E", "http.ssl"];
+const CODEX_HOSTS: [&str; 2] = ["api.openai.com", "chatgpt.com"];
+/// No recording holds its requests to these, so none shows that they can be read.
+const CODEX_PLUGIN_HOSTS: [&str; 2] = ["api.github.com", "codeload.github.com"];
 const METHODS: [&str; 7] = ["GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS "];
 const HTTP_2_PREFACE: &[u8] = b"PRI *";
 /// With this header, injected code says that an HTTP client will use the connection.
@@ -141,7 +144,12 @@ impl Tunnels {
             true => settings.replayed.contains(&tunnel.address),
             false => command_at(tunnel.client_port).is_some_and(|argv| takes_our_ca(&argv)),
         };
-        if !(is_marked || is_known || is_coding_agent())
+        // Not every system says which process is behind a port.
+        let host = tunnel.address.host.as_str();
+        let is_for_codex = settings.is_codex
+            && (CODEX_HOSTS.contains(&host)
+                || (settings.is_rerun && CODEX_PLUGIN_HOSTS.contains(&host)));
+        if !(is_marked || is_known || is_for_codex || is_coding_agent())
             || !(protocols.is_empty() || offers(b"http/1.1"))
             || self.forwarder.listener_at(&tunnel.address) == Listener::Inside
         {

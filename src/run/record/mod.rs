@@ -108,6 +108,7 @@ impl Recording {
             let forwarding = Forwarding {
                 rules: TrafficRules::load()?,
                 network: NetworkSettings::of_command(&options.argv, &folder),
+                is_codex: coding.is_some_and(|it| it.agent == CodingAgent::Codex),
                 ..Forwarding::default()
             };
             run.gate = options.breakpoints.map(|it| Gate::new(it, control)).transpose()?;

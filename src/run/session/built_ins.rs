@@ -12,6 +12,8 @@ pub struct BuiltIns {
     pub stopped: HashSet<String>,
     /// The text that a policy gives each new call, by its id.
     pub given: HashMap<String, String>,
+    /// Where the recording has each call's result among the others.
+    pub positions: HashMap<String, usize>,
     /// By a call's id: a hash of what the agent has as its result, and what stands for that.
     replacements: HashMap<String, (u64, Value)>,
 }
@@ -19,6 +21,11 @@ pub struct BuiltIns {
 impl BuiltIns {
     pub fn knows(&self, result: &WireResult) -> bool {
         self.replacements.contains_key(result.call_id)
+    }
+
+    /// A new call's result comes after the recorded ones.
+    pub fn position(&self, result: &WireResult) -> usize {
+        self.positions.get(result.call_id).copied().unwrap_or(usize::MAX)
     }
 
     pub fn replace(&mut self, result: &WireResult, outcome: Value) {

@@ -11,6 +11,7 @@ mod hook_api;
 mod host;
 mod live_calls;
 mod outside;
+mod pace;
 mod phases;
 mod rerun;
 mod resumed;
@@ -75,13 +76,19 @@ impl Session {
         refusal
     }
 
+    fn deliver<T: Send + 'static>(&mut self, to: oneshot::Sender<T>, answer: T) {
+        let next = self.run.rerun.as_ref().and_then(Rerun::paced_until);
+        self.run.pace.deliver(next, move || drop(to.send(answer)));
+        self.run.pace.advance(next);
+    }
+
     /// Sending an answer fails only if its client has left.
     fn take(&mut self, notice: Notice) {
         match notice {
             Notice::Request { call, incoming, verdict } => {
                 let decided = self.answer(|run| handlers::request(run, call, &incoming));
                 if let Some(verdict) = verdict {
-                    let _ = verdict.send(decided.unwrap_or_else(Verdict::Serve));
+                    self.deliver(verdict, decided.unwrap_or_else(Verdict::Serve));
                 }
             }
             Notice::Response { call, received, served } => {
@@ -94,7 +101,7 @@ impl Session {
             Notice::Closed { call } => drop(self.run.live_calls.remove(call)),
             Notice::Own { path, body, answer, .. } => {
                 let given = self.answer(|run| handlers::hook(run, &path, &body));
-                let _ = answer.send(given.unwrap_or_else(|refusal| refusal));
+                self.deliver(answer, given.unwrap_or_else(|refusal| refusal));
             }
             Notice::Connection { peer, program, answer } => {
                 let given = self.answer(|run| handlers::connection(run, &peer, program.as_deref()));

@@ -148,6 +148,12 @@ impl Rerun {
         self.coding_agent.is_some_and(CodingAgent::has_tool_hook)
     }
 
+    /// When the next call began in the recording, while a coding agent must keep to that order.
+    pub(super) fn paced_until(&self) -> Option<i64> {
+        let is_paced = self.freezes_built_ins() && !self.phases.any_has_departed();
+        is_paced.then(|| self.next_model_call()?.step.started).flatten()
+    }
+
     /// The time from the start of the rerun until now.
     pub(super) fn time(&self) -> RunTime {
         let now = clock::now();

@@ -7,6 +7,7 @@ use super::built_ins::BuiltIns;
 use super::gate::Gate;
 use super::halt::Halt;
 use super::live_calls::LiveCalls;
+use super::pace::Pace;
 use super::rerun::Rerun;
 use super::resumed::Resumed;
 use super::tools::ToolTable;
@@ -57,6 +58,7 @@ pub struct RunState {
     pub(super) built_ins: BuiltIns,
     /// It waits here for the first call of a resumed agent.
     pub(super) resumed: Option<Resumed>,
+    pub(super) pace: Pace,
     pub(super) conversations: Conversations,
     pub(super) live_calls: LiveCalls,
     /// The connections that are stored, each with the step that it lies under.
@@ -66,7 +68,7 @@ pub struct RunState {
 impl RunState {
     pub fn new(writer: BranchWriter, files: Option<Files>) -> Self {
         let (rerun, edits, gate, tally, tools, conversations, live_calls) = Default::default();
-        let (tracker, restorer, connections, built_ins) = Default::default();
+        let (tracker, restorer, connections, built_ins, pace) = Default::default();
         Self {
             writer,
             rerun,
@@ -79,6 +81,7 @@ impl RunState {
             tools,
             built_ins,
             resumed: None,
+            pace,
             conversations,
             live_calls,
             connections,

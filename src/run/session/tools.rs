@@ -241,9 +241,14 @@ impl ToolTable {
     /// The open calls on the branch that are a coding agent's means of changing files.
     pub fn writing_files(&self) -> impl Iterator<Item = &OpenTool> {
         let writes = |tool: &&OpenTool| {
-            matches!(BuiltIn::named(&tool.step.name), Some(BuiltIn::Shell | BuiltIn::Editor))
+            BuiltIn::named(&tool.step.name).is_some_and(|kind| kind != BuiltIn::Other)
         };
         self.open.values().rev().take(MOST_ASKED).filter(|tool| tool.placed).filter(writes)
+    }
+
+    /// The newest open call of a tool with this name.
+    pub fn called(&self, name: &str) -> Option<&OpenTool> {
+        self.open.values().rfind(|tool| tool.step.name == name)
     }
 
     pub fn note_ended(&mut self, tool: OpenTool) {

@@ -1,5 +1,6 @@
 """Recorded headless sessions replay, fork, run trials and pass offline evals."""
 
+import hashlib
 import json
 import re
 import shlex
@@ -8,7 +9,7 @@ import pytest
 
 from coding import project
 from network.conftest import each_wall  # noqa: F401
-from support import Terminal
+from support import Call, Reply, Terminal
 
 TRACE = "../run.retake"
 
@@ -46,8 +47,13 @@ def add_own_hook(agent, command):
     hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": command}]}]}
     if agent.name == "claude":
         return ["--settings", json.dumps({"hooks": hooks})]
-    (agent.folder / "hooks.json").write_text(json.dumps({"hooks": hooks}))
-    return ["--dangerously-bypass-hook-trust"]
+    file = agent.folder / "hooks.json"
+    file.write_text(json.dumps({"hooks": hooks}))
+    handler = {"async": False, "command": command, "timeout": 600, "type": "command"}
+    identity = json.dumps({"event_name": "pre_tool_use", "hooks": [handler]}, separators=",:")
+    digest = hashlib.sha256(identity.encode()).hexdigest()
+    agent.configure(f'[hooks.state."{file}:pre_tool_use:0:0"]\ntrusted_hash = "sha256:{digest}"')
+    return []
 
 
 @pytest.mark.usefixtures("each_wall")
@@ -81,6 +87,38 @@ def test_a_fork_repeats_no_command_and_goes_on_from_what_they_left(agent, retake
     assert (seen / "commands").read_text() == "ran\n"
     assert (seen / "hooks").read_text() == "hook\n" * 6
     assert agent.history() == history
+
+
+def test_parallel_results_and_a_background_sub_agent_keep_their_recorded_order(claude, retake):
+    task = {"description": "Look", "prompt": "Look around.", "run_in_background": True}
+
+    def turns(request):
+        if "x-claude-code-agent-id" in request.headers:
+            return [claude.shell("true"), claude.shell("echo $RANDOM"), "Looked."]
+        both = Reply(calls=[claude.shell("sleep 0.3"), claude.read(project.CODE)])
+        return [both, None, Call("Agent", task), claude.shell("sleep 2"), "Done."]
+
+    claude.model.rule = project.script(claude, turns)
+    retake.record(*claude.headless("Go."), trace=TRACE)
+    assert "<task-notification>" in claude.model.take()[-1].raw.decode()
+    retake.run("replay", TRACE, "--yes")
+
+
+def test_a_script_of_codexs_newest_model_is_frozen(codex, retake, tmp_path):
+    seen = tmp_path / "seen"
+    seen.touch()
+    retake.env["RETAKE_WRITABLE"] = str(seen)
+
+    def script(command):
+        arguments = json.dumps(codex.shell(command).arguments)
+        return Call("exec", f"text((await tools.exec_command({arguments})).output)")
+
+    turns = [script(f"echo ran >> {seen}; echo $RANDOM$RANDOM > n"), script("cat n"), "Done."]
+    codex.model.rule = lambda request: turns[len(request.results)]
+    retake.record(*codex.headless("Go."), "--model", "gpt-6.3-astra", trace=TRACE)
+    retake.run("fork", TRACE, 4, "--yes")
+    assert (retake.cwd / "n").read_text() in codex.model.take()[-1].results[1]
+    assert seen.read_text() == "ran\n"
 
 
 def test_without_a_sandbox_tools_stay_frozen_and_obey_their_policy(agent, retake):

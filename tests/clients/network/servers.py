@@ -20,7 +20,7 @@ from support import Call
 
 PROGRAMS = Path(__file__).parent / "programs"
 PEM = serialization.Encoding.PEM
-HOSTS = ["localhost", "shop.invalid", "api.anthropic.com", "api.openai.com"]
+HOSTS = ["localhost", "shop.invalid", "api.anthropic.com", "api.openai.com", "chatgpt.com"]
 
 
 def command(name, *args, python=sys.executable):

@@ -32,9 +32,14 @@ fn frozen(run: &RunState, call_id: &str) -> Option<(RecordedStep, BuiltIn)> {
 
 /// The agent is about to run a tool.
 pub fn rule(run: &mut RunState, question: &Question) -> Result<Ruling> {
-    let Some((recorded, kind)) = frozen(run, &question.call_id) else {
+    // A call from inside a script has an id of its own, which no model has seen.
+    let script = run.tools.called("exec").filter(|_| question.call_id.starts_with("exec-"));
+    let call_id = script.map_or(&question.call_id, |script| &script.request.call_id).clone();
+    let Some((recorded, kind)) = frozen(run, &call_id) else {
         return Ok(rule_new_call(run, question));
     };
+    let next_call = run.rerun.as_ref().and_then(|rerun| rerun.recording.next_call(&recorded));
+    run.pace.set_due(next_call.and_then(|call| call.step.started));
     let failed = recorded.step.status == Status::Error;
     let ruling = match (kind, &run.rerun) {
         (BuiltIn::Shell, Some(rerun)) => {
@@ -47,13 +52,15 @@ pub fn rule(run: &mut RunState, question: &Question) -> Result<Ruling> {
                 failed,
             ))
         }
-        (BuiltIn::Editor, _) if failed || run.restorer.is_none() => {
+        (BuiltIn::Editor, _) if !failed && run.restorer.is_some() => return Ok(Ruling::Run),
+        (BuiltIn::Editor | BuiltIn::Script, _) => {
             Ruling::Refuse { reason: "its result comes from the recording".into() }
         }
         _ => return Ok(Ruling::Run),
     };
-    run.built_ins.stopped.insert(question.call_id.clone());
-    hooked_tools::skip(run, &recorded)?;
+    if run.built_ins.stopped.insert(call_id) {
+        hooked_tools::skip(run, &recorded)?;
+    }
     Ok(ruling)
 }
 
@@ -69,12 +76,14 @@ fn rule_new_call(run: &mut RunState, question: &Question) -> Ruling {
     if BuiltIn::named(name).is_none() || tool.is_some_and(|tool| tool.recorded().is_some()) {
         return Ruling::Run;
     }
+    let is_in_script = question.call_id.starts_with("exec-");
+    let name = if is_in_script && rerun.options.tools.contains_key("exec") { "exec" } else { name };
     match rerun.options.policy(name) {
         ToolPolicy::Block => Ruling::Refuse { reason: format!("{name} is blocked in this fork") },
         ToolPolicy::Return(text) => {
             let text = run.writer.secrets.masker.mask_text(&text);
-            run.built_ins.given.insert(question.call_id.clone(), text);
-            Ruling::Refuse { reason: "its result is given by the fork".into() }
+            run.built_ins.given.insert(question.call_id.clone(), text.clone());
+            Ruling::Refuse { reason: text }
         }
         _ => Ruling::Run,
     }
@@ -87,13 +96,22 @@ pub fn restore_results(run: &mut RunState, request: &mut MaskedRequest) -> Resul
     }
     let Ok(sent) = json::parse(&request.content.body) else { return Ok(()) };
     let mut body = Node::new(request.content.body.clone());
-    for result in wire_results(&sent) {
-        if !run.built_ins.knows(&result) {
-            take_in(run, &result)?;
+    let results = wire_results(&sent);
+    for result in &results {
+        if !run.built_ins.knows(result) {
+            take_in(run, result)?;
         }
-        if let Some(outcome) = run.built_ins.replacement(&result) {
-            result.replace(&mut body, outcome);
-            request.is_restored = true;
+    }
+    // Claude Code lists the results of parallel calls in the order in which they ended.
+    for places in results.chunk_by(WireResult::shares_message_with) {
+        let mut ordered: Vec<_> = places.iter().collect();
+        ordered.sort_by_key(|result| run.built_ins.position(result));
+        for (place, result) in places.iter().zip(ordered) {
+            let replacement = run.built_ins.replacement(result).cloned();
+            if replacement.is_some() || place.call_id != result.call_id {
+                place.replace(&mut body, result.call_id, &replacement.unwrap_or(result.outcome()));
+                request.is_restored = true;
+            }
         }
     }
     if request.is_restored {
@@ -108,11 +126,11 @@ fn take_in(run: &mut RunState, result: &WireResult) -> Result<()> {
         run.built_ins.replace(result, result.outcome_with(&text));
         return Ok(());
     }
+    let Some((position, outcome)) = as_recorded(run, result.call_id)? else { return Ok(()) };
+    run.built_ins.positions.insert(result.call_id.into(), position);
     let Some((recorded, kind)) = frozen(run, result.call_id) else { return Ok(()) };
     let was_stopped = run.built_ins.stopped.remove(result.call_id);
     // A call that the agent refused before any hook has its recorded result already.
-    let outcome = recorded_outcome(run, &recorded, result.call_id)?;
-    let Some(outcome) = outcome else { return Ok(()) };
     if kind == BuiltIn::Shell && !was_stopped && outcome != result.outcome() {
         let name = &recorded.step.name;
         let why = format!("{name} ran again, because the agent did not run Retake's hook");
@@ -126,11 +144,14 @@ fn take_in(run: &mut RunState, result: &WireResult) -> Result<()> {
     Ok(())
 }
 
-/// The result as the agent first sent it in the recording, with its images and its mark of failure.
-fn recorded_outcome(run: &RunState, tool: &RecordedStep, call_id: &str) -> Result<Option<Value>> {
-    let Some(recording) = run.rerun.as_ref().map(|rerun| &rerun.recording) else { return Ok(None) };
-    let Some(call) = recording.next_call(tool) else { return Ok(None) };
-    let request = json::parse(&recording.trace.agent_request(&call.step)?.body)?;
+/// An open call's result as the agent first sent it in the recording, with its images and its mark
+/// of failure, and its position among the results there.
+fn as_recorded(run: &RunState, call_id: &str) -> Result<Option<(usize, Value)>> {
+    let tool = run.tools.with_call_id(call_id).and_then(|tool| tool.recorded());
+    let Some((rerun, tool)) = run.rerun.as_ref().zip(tool) else { return Ok(None) };
+    let Some(call) = rerun.recording.next_call(tool) else { return Ok(None) };
+    let request = json::parse(&rerun.recording.trace.agent_request(&call.step)?.body)?;
     let results = wire_results(&request);
-    Ok(results.iter().rfind(|result| result.call_id == call_id).map(WireResult::outcome))
+    let position = results.iter().rposition(|result| result.call_id == call_id);
+    Ok(position.map(|position| (position, results[position].outcome())))
 }

@@ -62,6 +62,7 @@ pub fn replay(
     } else {
         write_edited_reply(run, recording, call, &recorded.step, &edits)?
     };
+    run.pace.set_due(recorded.time_span().map(|span| span.end));
     run.tally.replayed_calls += 1;
     run.tally.inexact_calls += usize::from(call.is_inexact());
 

@@ -4,6 +4,7 @@ use super::call::MaskedRequest;
 use super::{holding, replaying};
 use crate::analysis::effects::Effect;
 use crate::base::log;
+use crate::run::coding::calls::is_housekeeping;
 use crate::run::divergence::Divergence;
 use crate::run::matching::{Closeness, Sought};
 use crate::run::net::allowed::Peer;
@@ -94,6 +95,8 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
         let is_for_provider = Nature::of(&http.method, &http.path, true) == Nature::Computation
             && rerun.calls_models_at(&incoming.upstream);
         let nature = Nature::of(&http.method, &http.path, is_for_provider);
+        let is_housekeeping =
+            nature == Nature::Read && is_housekeeping(&urls::join(&incoming.upstream, &http.path));
         let (route, reason) = route_request(&RequestFacts {
             phase: rerun.phases.of(conversation),
             nature,
@@ -102,7 +105,7 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
             server_was_written: rerun.leave.was_written(&peer),
             is_allowed: rerun.leave.allowed.covers(&peer),
             is_from_live_tool,
-            is_strict: rerun.options.strict,
+            is_strict: rerun.options.strict && !is_housekeeping,
             recording_is_whole: rerun.recording_is_whole,
         });
         let what = masked.content.describe_with_server();

@@ -16,7 +16,7 @@ def history(body, held):
 
 def read(body, held):
     system = [body["instructions"]] if body.get("instructions") else []
-    messages = []
+    messages, tools = [], list(body.get("tools") or [])
     for item in history(body, held):
         if item.get("type") == "function_call":
             call = Call(item["name"], json.loads(item["arguments"]), item["call_id"])
@@ -26,11 +26,13 @@ def read(body, held):
             messages.append(Message("assistant", calls=[call]))
         elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             messages.append(Message("tool", text_of(item["output"])))
+        elif item.get("type") == "additional_tools":
+            tools += [tool for group in item["tools"] for tool in group.get("tools", [group])]
         elif item.get("role") in ("system", "developer"):
             system.append(text_of(item.get("content")))
         elif "role" in item:
             messages.append(Message(item["role"], text_of(item["content"])))
-    return "\n".join(system), messages, [tool.get("name") for tool in body.get("tools") or []]
+    return "\n".join(system), messages, [tool.get("name") for tool in tools]
 
 
 def _call_item(call):
