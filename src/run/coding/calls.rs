@@ -12,7 +12,7 @@ use crate::import::is_harness_text;
 use crate::protocol::is_billing_line;
 use crate::protocol::json::{self, Fields};
 use crate::run::net::headers;
-use crate::trace::{Context, Part, Role};
+use crate::trace::{Context, MAIN_AGENT, Part, Role};
 
 /// Claude Code asks so, after the whole conversation, what its user may type next.
 const SUGGESTION: &str = "[SUGGESTION MODE";
@@ -29,11 +29,23 @@ pub fn sender(headers: &HeaderMap) -> Option<CodingAgent> {
     }
 }
 
+fn codex_turn(headers: &HeaderMap) -> Option<Value> {
+    json::parse(headers::text(headers, "x-codex-turn-metadata")?.as_bytes()).ok()
+}
+
+/// The path of the sub-agent that a request of Codex's says it is from, such as `main/look`.
+pub fn codex_sub_agent(headers: &HeaderMap) -> Option<String> {
+    let turn = codex_turn(headers)?;
+    Some(format!("{MAIN_AGENT}/{}", turn.str_at("agent_name").strip_prefix("/root/")?))
+}
+
 /// Whether the agent makes the call for itself, as for a title or a summary of a page.
 pub fn is_helper(headers: &HeaderMap, context: &Context) -> bool {
-    if let Some(turn) = headers::text(headers, "x-codex-turn-metadata") {
-        let turn = json::parse(turn.as_bytes()).unwrap_or_default();
+    if let Some(turn) = codex_turn(headers) {
         return turn.str_at("thread_source") == "thread_title";
+    }
+    if sender(headers) == Some(CodingAgent::GeminiCli) {
+        return context.tools.is_empty() && !context.stream;
     }
     let last = context.messages.iter().rfind(|message| message.role == Role::User);
     if last.is_some_and(|message| message.text().starts_with(SUGGESTION)) {
@@ -64,7 +76,22 @@ pub fn even_out(request: &mut Value) {
     if let Some(messages) = request.get_mut("messages") {
         blank_task_labels(messages);
     }
-    // Gemini CLI lists its skills in the order in which their files happened to be read.
+    sort_skills(request);
+}
+
+/// Gemini CLI lists its skills in the order in which their files happened to be read.
+fn sort_skills(request: &mut Value) {
+    let tools = request.pointer_mut("/tools/0/functionDeclarations").and_then(Value::as_array_mut);
+    for tool in tools.into_iter().flatten().filter(|tool| tool["name"] == "activate_skill") {
+        let mut words: Vec<_> = tool.str_at("description").split([' ', ',', ')']).collect();
+        words.sort_unstable();
+        tool["description"] = words.join(" ").into();
+        if let Some(Value::Array(names)) =
+            tool.pointer_mut("/parametersJsonSchema/properties/name/enum")
+        {
+            names.sort_by_key(Value::to_string);
+        }
+    }
     let Some(Value::Array(parts)) = request.pointer_mut("/systemInstruction/parts") else { return };
     for part in parts {
         if let Some(sorted) = part["text"].as_str().and_then(with_sorted_skills) {
@@ -106,6 +133,8 @@ fn with_sorted_skills(prompt: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::trace::{Message, ToolDef};
 
@@ -113,7 +142,15 @@ mod tests {
     fn only_the_order_of_skills_is_evened_out() {
         let prompt = |skills: [&str; 2]| {
             let list = skills.map(|name| format!("\n  <skill>{name}</skill>")).concat();
-            with_sorted_skills(&format!("x<available_skills>{list}\n</available_skills>y")).unwrap()
+            let text = format!("x<available_skills>{list}\n</available_skills>y");
+            let tool = json!({
+                "name": "activate_skill",
+                "description": format!("Activates a skill (Available: {}).", skills.join(", ")),
+                "parametersJsonSchema": {"properties": {"name": {"enum": skills}}},
+            });
+            let mut request = json!({"systemInstruction": {"parts": [{"text": text}]}, "tools": [{"functionDeclarations": [tool]}]});
+            even_out(&mut request);
+            request
         };
         assert_eq!(prompt(["b", "a"]), prompt(["a", "b"]));
         assert_ne!(prompt(["c", "a"]), prompt(["a", "b"]));

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -18,6 +19,7 @@ use crate::run::net::settings::CODEX_ROOTS;
 const HOOK_TIMEOUT_SECONDS: u64 = 86_400;
 /// Codex's name for the first such hook of its command line.
 const CODEX_HOOK_KEY: &str = "/<session-flags>/config.toml:pre_tool_use:0:0";
+const NO_DAEMON: &str = "--no-daemon";
 
 /// What a run needs of the agent.
 #[derive(Clone, Copy)]
@@ -49,12 +51,13 @@ pub fn adapt(launch: &mut Launch, agent: AgentCommand, needs: Needs, scratch: &P
             {
                 argv.insert(at + 1, "--ephemeral".into());
             }
-            let mut settings = hook.map(|handler| codex_hook(&handler)).unwrap_or_default();
-            if !agent.is_headless {
-                // Its shared server would call the model unseen, or keep our proxy after the run.
-                settings.push("features.daemon_auto_start=false".into());
+            // Its shared server would call the model unseen, or keep our proxy after the run.
+            if !agent.is_headless && takes_no_daemon(argv) {
+                let opens_session = |at: &usize| ["resume", "fork"].contains(&argv[*at].as_str());
+                let after = subcommand.filter(opens_session).unwrap_or(0);
+                argv.insert(after + 1, NO_DAEMON.into());
             }
-            add_codex_settings(argv, settings);
+            add_codex_settings(argv, hook.map(|handler| codex_hook(&handler)).unwrap_or_default());
         }
         CodingAgent::GeminiCli | CodingAgent::Opencode => {}
     }
@@ -107,6 +110,14 @@ fn override_network_settings(launch: &mut Launch, scratch: &Path) -> Result<()> 
     write(&file, &settings)?;
     launch.argv.splice(words, [format!("--settings={}", file.display())]);
     Ok(())
+}
+
+/// A version without that server refuses the option.
+fn takes_no_daemon(argv: &[String]) -> bool {
+    let has_chosen = argv.iter().any(|word| word == NO_DAEMON || word.starts_with("--remote"));
+    let help = || Command::new(&argv[0]).arg("--help").output();
+    !has_chosen
+        && help().is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains(NO_DAEMON))
 }
 
 /// Where this variable is set, Codex reads no other.

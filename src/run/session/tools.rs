@@ -265,6 +265,12 @@ impl ToolTable {
         })
     }
 
+    /// The newest call that started one of Codex's sub-agents under this name.
+    pub fn that_named(&self, name: &str) -> Option<&OpenTool> {
+        let mut newest = self.open.values().rev().chain(&self.ended);
+        newest.find(|tool| tool.request.arguments["task_name"] == name)
+    }
+
     pub fn place_all(&mut self, writer: &mut BranchWriter) {
         for tool in self.open.values_mut() {
             tool.place(writer);

@@ -112,7 +112,8 @@ fn identify<'a>(
     request: WholeRequest,
 ) -> Result<(ModelCall<'a>, Option<Divergence>)> {
     let link = run.conversations.link(&request);
-    let named = masked.origin_header("x-retake-agent");
+    let sub_agent = calls::codex_sub_agent(&masked.incoming.headers);
+    let named = masked.origin_header("x-retake-agent").or(sub_agent.clone());
     let named = named.map(|name| run.writer.secrets.masker.mask_text(&name));
     let headers = &masked.incoming.headers;
     let is_coding_agent = calls::sender(headers).is_some();
@@ -128,6 +129,10 @@ fn identify<'a>(
         caller = started().or_else(|| run.tools.that_asked(&said));
     }
     let thread = link.thread();
+    // One of Codex's may start from a copy of its lead's conversation.
+    if let Some(path) = sub_agent.filter(|path| thread.is_none_or(|it| it.agent != *path)) {
+        caller = run.tools.that_named(path.rsplit('/').next().unwrap_or_default());
+    }
     let conversation = thread.map(|thread| thread.conversation);
     let conversation = conversation.or(caller.and_then(|tool| tool.request.conversation));
     let started_by = caller.map(|tool| Caller {
