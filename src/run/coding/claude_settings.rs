@@ -18,14 +18,9 @@ fn read(file: &Path) -> Option<Value> {
     json::parse(&std::fs::read(Some(file).filter(|file| file.is_file())?).ok()?).ok()
 }
 
-/// Where it keeps the user's settings and history.
-pub fn user_folder() -> PathBuf {
-    let usual = || dirs::home_dir().unwrap_or_default().join(".claude");
-    variable("CLAUDE_CONFIG_DIR").map_or_else(usual, PathBuf::from)
-}
-
 fn user_file() -> PathBuf {
-    user_folder().join("settings.json")
+    let usual = || dirs::home_dir().unwrap_or_default().join(".claude");
+    variable("CLAUDE_CONFIG_DIR").map_or_else(usual, PathBuf::from).join("settings.json")
 }
 
 fn variables(settings: &Value) -> impl Iterator<Item = (String, String)> {

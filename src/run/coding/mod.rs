@@ -1,12 +1,12 @@
 //! What Retake knows about the coding agents that users run as they come, with no SDK in them.
 
 pub mod calls;
-pub mod claude_memory;
 pub mod claude_settings;
 mod command;
 pub mod hook;
 pub mod instructions;
 pub mod launch;
+pub mod private_copy;
 pub mod tools;
 
 pub use command::{AgentCommand, only_resumes};

@@ -8,7 +8,7 @@ use crate::analysis::effects::Effects;
 use crate::base::config::variable;
 use crate::base::error::Result;
 use crate::run::child::{Feed, Launch};
-use crate::run::coding::{CodingAgent, claude_memory};
+use crate::run::coding::{CodingAgent, private_copy};
 use crate::run::control::Control;
 use crate::run::edits::EditSet;
 use crate::run::files::{FileHistory, Files, Restorer, Site, Tracker};
@@ -76,8 +76,13 @@ fn prepare_files(
     for (real, copy) in &site.moved {
         writer.secrets.masker.alias(copy.to_string_lossy().into(), real.to_string_lossy().into());
     }
-    if restart.coding.is_some_and(|command| command.agent == CodingAgent::ClaudeCode) {
-        claude_memory::follow_copy(&site.project.root, &site.moved, &mut writer.secrets.masker);
+    if let Some(command) = restart.coding {
+        private_copy::follow(
+            command.agent,
+            &site.project.root,
+            &site.moved,
+            &mut writer.secrets.masker,
+        );
     }
     let history = FileHistory::of_effects(&recording.trace, effects)?;
     let history = Arc::new(history.moved_to(&site.project.subfolder()));

@@ -12,6 +12,7 @@ from network.conftest import each_wall  # noqa: F401
 from support import Call, Reply, Terminal
 
 TRACE = "../run.retake"
+SETTINGS = ("settings", "config")
 
 
 def state(retake):
@@ -62,6 +63,10 @@ def test_a_fork_repeats_no_command_and_goes_on_from_what_they_left(agent, retake
     seen.mkdir()
     retake.env["RETAKE_WRITABLE"] = str(seen)
     own = add_own_hook(agent, f"echo hook >> {seen}/hooks")
+    # Many users keep the agent's settings in a repository, behind a link.
+    (retake.home / "dotfiles").mkdir()
+    kept = agent.folder.rename(retake.home / "dotfiles/agent")
+    agent.folder.symlink_to(kept)
     (agent.folder / "large").write_bytes(bytes(5 << 20))
     work = f"echo ran >> {seen}/commands; mkdir sub; echo $RANDOM$RANDOM | tee sub/n; cd sub"
     memory = agent.sessions / re.sub(r"\W|_", "-", str(retake.cwd)) / "memory"
@@ -77,6 +82,7 @@ def test_a_fork_repeats_no_command_and_goes_on_from_what_they_left(agent, retake
     agent.model.rule = project.script(agent, lambda request: turns)
     retake.record(*agent.headless("Go."), *own, trace=TRACE)
     recorded, history = agent.model.take()[-1], agent.history()
+    settings = {file: file.read_bytes() for file in kept.iterdir() if file.stem in SETTINGS}
     number = (retake.cwd / "sub/n").read_text().strip()
     (retake.cwd / "sub/n").write_text("changed since")
 
@@ -87,6 +93,7 @@ def test_a_fork_repeats_no_command_and_goes_on_from_what_they_left(agent, retake
     assert (seen / "commands").read_text() == "ran\n"
     assert (seen / "hooks").read_text() == "hook\n" * 6
     assert agent.history() == history
+    assert settings == {file: file.read_bytes() for file in settings}
 
 
 def test_parallel_results_and_a_background_sub_agent_keep_their_recorded_order(claude, retake):
