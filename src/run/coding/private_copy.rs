@@ -32,7 +32,7 @@ fn own_folder(moved_by: &str, usual: &str, moved: &Moved) -> Option<(PathBuf, Pa
 pub fn follow(agent: CodingAgent, project: &Path, moved: &Moved, masker: &mut Masker) {
     match agent {
         CodingAgent::ClaudeCode => link_memory(project, moved, masker),
-        CodingAgent::Codex => move_trust(moved),
+        CodingAgent::Codex => move_trust(moved, masker),
         CodingAgent::GeminiCli | CodingAgent::Opencode => None,
     };
 }
@@ -52,8 +52,11 @@ fn link_memory(project: &Path, moved: &Moved, masker: &mut Masker) -> Option<()>
 }
 
 /// Codex trusts projects and hooks by their paths, which are keys in its config.
-fn move_trust(moved: &Moved) -> Option<()> {
-    let file = own_folder("CODEX_HOME", ".codex", moved)?.1.join("config.toml");
+fn move_trust(moved: &Moved, masker: &mut Masker) -> Option<()> {
+    let (real, private) = own_folder("CODEX_HOME", ".codex", moved)?;
+    // Its prompt names the folder that a link leads to.
+    masker.alias(private.to_str()?.into(), real.canonicalize().ok()?.to_str()?.into());
+    let file = private.join("config.toml");
     let mut config: toml::Table = fs::read_to_string(&file).ok()?.parse().ok()?;
     let move_keys = |table: Option<&mut toml::Value>| {
         let Some(toml::Value::Table(table)) = table else { return };

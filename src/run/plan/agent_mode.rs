@@ -73,9 +73,6 @@ fn prepare_files(
     mut writer: BranchWriter,
 ) -> Result<RunState> {
     let Restart { setup, options, .. } = restart;
-    for (real, copy) in &site.moved {
-        writer.secrets.masker.alias(copy.to_string_lossy().into(), real.to_string_lossy().into());
-    }
     if let Some(command) = restart.coding {
         private_copy::follow(
             command.agent,
@@ -83,6 +80,9 @@ fn prepare_files(
             &site.moved,
             &mut writer.secrets.masker,
         );
+    }
+    for (real, copy) in &site.moved {
+        writer.secrets.masker.alias(copy.to_string_lossy().into(), real.to_string_lossy().into());
     }
     let history = FileHistory::of_effects(&recording.trace, effects)?;
     let history = Arc::new(history.moved_to(&site.project.subfolder()));

@@ -9,6 +9,7 @@ use crate::base::text::{plural, sanitize};
 use crate::run::{Console, Control, Event, Outcome, ResumeOptions, ResumePlan, resumable_in};
 use crate::trace::Mode;
 use crate::tui::kit::*;
+use crate::tui::live;
 use crate::tui::terminal;
 
 const PLANNING: &str = "plan of a resume";
@@ -37,6 +38,10 @@ pub fn is_possible(app: &App) -> bool {
 
 /// `agent` names the program, for a trace that does not tell.
 pub fn open(app: &mut App, agent: &str) -> Result<()> {
+    // At a breakpoint, the same word and keys let the paused agent go on.
+    if live::is_paused(app) {
+        return live::resume(app, agent);
+    }
     let session = app.session()?;
     let mut edits: Vec<_> = session.pending().map(|it| (it.number, it.change.clone())).collect();
     edits.sort_by_key(|(number, _)| *number);
