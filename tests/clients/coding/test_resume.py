@@ -78,7 +78,13 @@ def test_yesterdays_session_is_corrected_and_carried_on(agent, retake):
     tree, sessions = every_file(retake.cwd), agent.history()
     test_was_read = retake.steps(log, kind="tool")[3]["step"]
 
-    with Terminal(retake, log, "--step", str(test_was_read)) as terminal:
+    with Terminal(retake) as terminal:
+        terminal.see("List your coding agents' sessions?")
+        terminal.type("y")
+        terminal.see(project.TASK)
+        press(terminal, "\r", lambda screen: "IMPORTED" in screen)
+        terminal.type(f":{test_was_read}\r")
+        terminal.see(f"step {test_was_read}/")
         terminal.see("Ctrl-r resume")
         terminal.type("e")
         terminal.see("Esc cancel")
