@@ -117,7 +117,7 @@ pub(super) fn run(arguments: Arguments, global: &Global) -> Result<ExitCode> {
     if let Some((command, breakpoints)) = own_screen.zip(breakpoints.clone()) {
         output::note(format_args!(
             "{} needs this terminal, so a breakpoint asks on its last line. In another, follow the run with: retake {}",
-            command.agent.name(),
+            command.agent.title(),
             shell_words(&[path.display().to_string()])
         ));
         let (usual, trace) =

@@ -154,7 +154,7 @@ impl Diagnosis {
         let steps = || trace.steps(&timeline).map(|(_, step)| step);
         let folder = branch.command.as_ref().map(|command| PathBuf::from(&command.folder));
         if let Some(agent) = only_resumes(trace, branch.id) {
-            let session = format!("{name} is a session of {}", agent.name());
+            let session = format!("{name} is a session of {}", agent.title());
             self.check(Ok(format!("{session} that can be resumed, and not rerun")));
         }
         if calls > 0 {

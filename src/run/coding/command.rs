@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use clap::ValueEnum;
+
 use super::CodingAgent;
 use crate::base::error::{Error, Result};
 use crate::run::setup::Setup;
@@ -39,7 +41,8 @@ impl AgentCommand {
     /// `has_terminal` says whether its input is a user's.
     pub fn of(argv: &[String], has_terminal: bool) -> Option<Self> {
         let program = Path::new(argv.first()?).file_name()?.to_str()?.trim_end_matches(".exe");
-        let agent = CodingAgent::ALL.into_iter().find(|agent| agent.program() == program)?;
+        let agent =
+            *CodingAgent::value_variants().iter().find(|agent| agent.program() == program)?;
         let words = || argv[1..].iter().map(String::as_str).take_while(|word| *word != "--");
         let has = |options: &[&str]| {
             words().any(|word| options.contains(&word.split('=').next().unwrap_or(word)))
@@ -82,7 +85,7 @@ impl AgentCommand {
 
     /// Fails if starting it again could not lead through the same calls.
     pub fn check_repeatable(self) -> Result<()> {
-        let (name, headless) = (self.agent.name(), self.agent.headless_command());
+        let (name, headless) = (self.agent.title(), self.agent.headless_command());
         let why = if !self.is_headless {
             format!("an interactive session of {name} cannot be run again")
         } else if self.continues_session {

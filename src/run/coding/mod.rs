@@ -11,35 +11,10 @@ pub mod tools;
 
 pub use command::{AgentCommand, only_resumes};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum CodingAgent {
-    ClaudeCode,
-    Codex,
-    GeminiCli,
-    Opencode,
-}
+pub use crate::import::sessions::Agent as CodingAgent;
 
+/// What a run needs to know of each.
 impl CodingAgent {
-    const ALL: [Self; 4] = [Self::ClaudeCode, Self::Codex, Self::GeminiCli, Self::Opencode];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ClaudeCode => "Claude Code",
-            Self::Codex => "Codex",
-            Self::GeminiCli => "Gemini CLI",
-            Self::Opencode => "opencode",
-        }
-    }
-
-    pub fn program(self) -> &'static str {
-        match self {
-            Self::ClaudeCode => "claude",
-            Self::Codex => "codex",
-            Self::GeminiCli => "gemini",
-            Self::Opencode => "opencode",
-        }
-    }
-
     /// How it is told to do one task and exit.
     pub fn headless_command(self) -> &'static str {
         match self {

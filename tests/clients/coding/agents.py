@@ -55,6 +55,7 @@ class ClaudeCode(Agent):
         }
         state = {
             "hasCompletedOnboarding": True,
+            "hasSeenAutoDefaultNudge": True,
             "customApiKeyResponses": {"approved": [retake.env["ANTHROPIC_API_KEY"][-20:]]},
             "projects": {str(retake.cwd): {"hasTrustDialogAccepted": True}},
         }

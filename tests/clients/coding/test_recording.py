@@ -86,7 +86,7 @@ def test_a_sub_agent_hangs_under_its_call_and_has_only_its_own_changes(claude, r
 
     def turns(request):
         if "x-claude-code-agent-id" in request.headers:
-            wait = "until [ -e lead.txt ]; do sleep 0.05; done; touch helper.txt"
+            wait = "until [ -e lea*.txt ]; do sleep 0.05; done; touch helper.txt"
             return [claude.shell(wait), claude.shell("touch go"), "Looked."]
         wait = "touch lead.txt; until [ -e go ]; do sleep 0.05; done"
         return [Call("Agent", task | {"run_in_background": True}), claude.shell(wait), "Done."]
@@ -99,4 +99,4 @@ def test_a_sub_agent_hangs_under_its_call_and_has_only_its_own_changes(claude, r
     [own] = retake.steps(name="Bash", agent="main")
     authors = {file["path"]: file["steps"] for file in retake.rows("files", "run.retake")}
     assert authors["helper.txt"] != [own["step"]]
-    assert "lead.txt" in authors
+    assert authors["lead.txt"] == [own["step"]]

@@ -27,7 +27,7 @@ const AGENTS: [&dyn Resumable; 4] =
 pub trait Resumable: Sync {
     fn kind(&self) -> CodingAgent;
     fn title(&self) -> &'static str {
-        self.kind().name()
+        self.kind().title()
     }
     fn program(&self) -> &'static str {
         self.kind().program()
