@@ -404,7 +404,7 @@ pub const FILE_PREFIX: &str = "file:";
 /// The name of the root agent, unless a hook or a log gives one.
 pub const MAIN_AGENT: &str = "main";
 /// The agent of the calls that a coding agent makes for itself, such as for a title.
-pub const HELPER_AGENT: &str = "main/helper";
+pub const HELPER_AGENT: &str = "main/helper-calls";
 /// The name of a model step whose log does not give one.
 pub const UNKNOWN_MODEL: &str = "unknown";
 /// The width of `Step::summary`.

@@ -75,7 +75,7 @@ def test_an_interactive_session_pauses_reads_well_and_is_never_rerun(agent, reta
     assert [kind for kind, _ in own] == ["user", "model", "tool", "model"]
     assert own[0] == ("user", "Make it.")
     assert {(step["agent"], step["kind"]) for step in steps if step["agent"] != "main"} <= {
-        ("main/helper", "model")
+        ("main/helper-calls", "model")
     }
     for rerun in (["replay", trace], ["fork", trace, len(steps), "--mode", "agent"]):
         assert "retake resume" in retake.run(*rerun, "--yes", code=2).stderr
