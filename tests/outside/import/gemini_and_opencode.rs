@@ -167,8 +167,7 @@ fn an_opencode_export_keeps_what_each_call_saw() {
         by_user,
         typed("m11", 90, "Undone"),
     ]}));
-    let expected =
-        "user model bash! model user model model@main/helper compaction hologram model bash undo";
+    let expected = "user model bash! model user model model@main/helper-calls compaction hologram model bash undo";
     assert_eq!(log.outline(), expected);
     assert_eq!(log.totals(), [5, 2, 50, 20]);
     assert_eq!(log.seen(4), "user:Go | assistant:bash{} | tool:out");

@@ -51,7 +51,7 @@ fn a_background_agent_comes_after_its_call_and_among_its_callers_steps() {
         sandbox.write(&format!("s/subagents/agent-{id}.meta.json"), about.to_string());
     }
     let expected = "user model Agent user@main/agent model Agent user@main/agent-2 model@main/agent \
-        model Edit model@main/agent-2 model user@main/helper model@main/helper";
+        model Edit model@main/agent-2 model user@main/helper-calls model@main/helper-calls";
     assert_eq!(outline(&sandbox, "s.jsonl", "main"), expected);
     let steps = sandbox.rows(&["steps", "s.jsonl"]);
     assert_eq!([&steps[7]["summary"], &steps[10]["summary"]], ["b", "a"]);
