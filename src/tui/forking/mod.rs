@@ -48,10 +48,15 @@ pub const FEATURE: Feature = Feature {
         Action::new("fork", &["ctrl-s"], "Preview a fork with your edits", preview::open)
             .footer("fork", 80)
             .when(|app| !super::live::is_paused(app)),
-        Action::new("resume", &["ctrl-r"], "Carry on in the real coding agent", resume::open)
-            .argument("[AGENT]")
-            .footer("resume", 85)
-            .when(resume::is_possible),
+        Action::new(
+            "carry-on",
+            &["ctrl-r"],
+            "Resume in the real coding agent from here",
+            resume::open,
+        )
+        .argument("[AGENT]")
+        .footer("resume", 85)
+        .when(resume::is_possible),
         Action::new("replay", &["R"], "Run the command against the recording", replay::ask)
             .argument("[no-sandbox]"),
         Action::new("output", &["o"], "All that the agent has printed", console::open),

@@ -71,7 +71,7 @@ fn amend(app: &mut App, change: impl FnOnce(&mut ForkOptions)) -> Result<()> {
         session.pending().map(|edit| (edit.number, edit.change.clone())).collect();
     edits.sort_by_key(|(number, _)| *number);
     let resume = crate::run::resumable_in(&trace, session.branch.id).map(|agent| {
-        ("or else", format!("{} carries on in the real {agent}", app.keymap.label("resume")))
+        ("or else", format!("{} carries on in the real {agent}", app.keymap.label("carry-on")))
     });
     let Some(preview) = app.layer::<ForkPreview>() else { return Ok(()) };
     let options = &mut preview.options;
@@ -233,7 +233,7 @@ impl Layer for ForkPreview {
     fn input(&mut self, input: &Input, app: &mut App) -> Result<Flow> {
         match () {
             () if input.means("preview-run") || input.means("fork") => return self.start(app),
-            () if input.means("resume") => {
+            () if input.means("carry-on") => {
                 super::resume::open(app, "")?;
                 return Ok(Flow::Close);
             }

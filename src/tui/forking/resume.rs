@@ -9,7 +9,6 @@ use crate::base::text::{plural, sanitize};
 use crate::run::{Console, Control, Event, Outcome, ResumeOptions, ResumePlan, resumable_in};
 use crate::trace::Mode;
 use crate::tui::kit::*;
-use crate::tui::live;
 use crate::tui::terminal;
 
 const PLANNING: &str = "plan of a resume";
@@ -38,10 +37,6 @@ pub fn is_possible(app: &App) -> bool {
 
 /// `agent` names the program, for a trace that does not tell.
 pub fn open(app: &mut App, agent: &str) -> Result<()> {
-    // At a breakpoint, the same word and keys let the paused agent go on.
-    if live::is_paused(app) {
-        return live::resume(app, agent);
-    }
     let session = app.session()?;
     let mut edits: Vec<_> = session.pending().map(|it| (it.number, it.change.clone())).collect();
     edits.sort_by_key(|(number, _)| *number);
@@ -130,7 +125,7 @@ impl Layer for ResumeView {
     }
 
     fn input(&mut self, input: &Input, app: &mut App) -> Result<Flow> {
-        if input.means("resume-run") || input.means("resume") || input.means("fork") {
+        if input.means("resume-run") || input.means("carry-on") || input.means("fork") {
             app.check_idle()?;
             let Some(plan) = self.plan.take_if(|_| self.facts.agreed()) else {
                 return Ok(Flow::Stay);
