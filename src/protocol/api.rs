@@ -32,6 +32,11 @@ pub trait Reads {
     /// The tools in one element of `tools`, each with the pointer to it in that element.
     fn tools(&self, entry: Value) -> Vec<(String, ToolDef)>;
 
+    /// Whether a message of this `type` has a list of `tools`, as the request itself may.
+    fn offers_tools(&self, _kind: &str) -> bool {
+        false
+    }
+
     /// Takes from `body` what only this API has: its system prompt, its held history.
     fn read_rest(&self, _body: &mut Value, _path: &str, _context: &mut Context) {}
 

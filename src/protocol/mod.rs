@@ -203,9 +203,14 @@ impl Request {
         if !body.is_object() {
             return Err(unreadable("it is another kind of value"));
         }
-        let own = body.pull_list(api.list_key()).into_iter();
-        messages.extend(own.map(|message| api.message(message).message));
-        let tools = body.pull_list("tools").into_iter().flat_map(|entry| api.tools(entry));
+        let mut tools = body.pull_list("tools");
+        for mut message in body.pull_list(api.list_key()) {
+            if api.offers_tools(message.str_at("type")) {
+                tools.extend(message.pull_list("tools"));
+            }
+            messages.push(api.message(message).message);
+        }
+        let tools = tools.into_iter().flat_map(|entry| api.tools(entry));
         let mut context = Context {
             model: body.pull_text("model"),
             tools: tools.map(|(_, tool)| tool).collect(),

@@ -45,8 +45,8 @@ impl Context {
 
     /// The system prompt, wherever the protocol keeps it.
     pub fn system_text(&self) -> String {
-        let texts =
-            self.system.iter().cloned().chain(self.leading_system().iter().map(Message::text));
+        let leading = self.leading_system().iter().filter(|message| !message.parts.is_empty());
+        let texts = self.system.iter().cloned().chain(leading.map(Message::text));
         texts.collect::<Vec<_>>().join("\n\n")
     }
 }

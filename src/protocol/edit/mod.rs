@@ -219,13 +219,16 @@ impl<'a> Editor<'a> {
             return Ok(());
         }
         self.damage.preamble = true;
-        let leading = self.context.leading_system().len();
-        let apart = (self.context.system.is_some() || leading == 0)
+        // A leading item without parts, such as one that offers tools, is no part of the prompt.
+        let leading = self.context.leading_system().iter().enumerate();
+        let leading: Vec<_> =
+            leading.filter(|(_, it)| !it.parts.is_empty()).map(|(at, _)| at).collect();
+        let apart = (self.context.system.is_some() || leading.is_empty())
             && self.api.set_system(&mut self.body, text);
         let in_first = !apart && !text.is_empty();
-        self.superseded.extend(usize::from(in_first)..leading);
-        if in_first && leading > 0 {
-            self.message_text(0, text)?;
+        self.superseded.extend(leading.iter().skip(usize::from(in_first)));
+        if let Some(first) = leading.first().filter(|_| in_first) {
+            self.message_text(*first, text)?;
         } else if in_first {
             self.added_system = Some(text.into());
         }

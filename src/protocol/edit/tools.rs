@@ -31,9 +31,23 @@ struct Found {
     tool: ToolDef,
 }
 
+/// The pointers to the lists of tools that lie among the messages.
+fn lists_in_messages(api: &dyn Api, body: &Node) -> Vec<String> {
+    let messages = format!("/{}", api.list_key());
+    let mut lists = Vec::new();
+    for (index, message) in body.items(&messages).iter().enumerate() {
+        if message.read("/type").as_str().is_some_and(|kind| api.offers_tools(kind)) {
+            lists.push(format!("{messages}/{index}/tools"));
+        }
+    }
+    lists
+}
+
 fn find(api: &dyn Api, body: &Node, is_wanted: impl Fn(&ToolDef) -> bool) -> Option<Found> {
-    for list in ["/tools", "/functions"] {
-        for (index, entry) in into_list(body.read(list)).into_iter().enumerate() {
+    for list in
+        ["/tools".into(), "/functions".into()].into_iter().chain(lists_in_messages(api, body))
+    {
+        for (index, entry) in into_list(body.read(&list)).into_iter().enumerate() {
             let tools = api.tools(entry);
             let is_alone = tools.len() == 1;
             if let Some((inner, tool)) = tools.into_iter().find(|(_, tool)| is_wanted(tool)) {
@@ -141,11 +155,16 @@ pub fn add(api: &dyn Api, body: &mut Node, json: &str) -> Result<()> {
     }
     let mut keys = entry.as_object().into_iter().flat_map(|fields| fields.keys());
     let is_native = tool.server || keys.all(|key| given.has(&format!("/{key}")));
+    let entry = if is_native { given } else { entry.into() };
+    if let Some(list) = lists_in_messages(api, body).first().filter(|_| !body.has("/tools")) {
+        body.insert(list, usize::MAX, entry);
+        return Ok(());
+    }
     if !body.get("/tools").is_some_and(|tools| tools.is_array()) {
         let lone = body.get("/tools").filter(Node::is_object);
         body.set("/tools", Node::array(lone));
     }
-    body.insert("/tools", usize::MAX, if is_native { given } else { entry.into() });
+    body.insert("/tools", usize::MAX, entry);
     Ok(())
 }
 
@@ -153,10 +172,10 @@ pub fn add(api: &dyn Api, body: &mut Node, json: &str) -> Result<()> {
 pub fn remove(api: &dyn Api, body: &mut Node, name: &str, losses: &mut Losses) -> bool {
     let Some(found) = find(api, body, |tool| tool.name == name) else { return false };
     let is_removed = body.remove(&found.entry);
-    let none_left = body.items("/tools").is_empty();
-    if none_left {
+    if body.items("/tools").is_empty() {
         body.remove("/tools");
     }
+    let none_left = find(api, body, |_| true).is_none();
     let quoted = Value::from(name).to_string();
     for pointer in NEED_TOOLS {
         let names_it = body.read(pointer).to_string().contains(&quoted);

@@ -118,6 +118,10 @@ impl Reads for Responses {
         }
     }
 
+    fn offers_tools(&self, kind: &str) -> bool {
+        kind == "additional_tools"
+    }
+
     fn read_rest(&self, body: &mut Value, _path: &str, context: &mut Context) {
         context.system = non_empty(joined_text(body.pull("instructions"), "\n\n"));
         let conversation = body["conversation"].as_str().or(body["conversation"]["id"].as_str());

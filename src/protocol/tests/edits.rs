@@ -217,3 +217,41 @@ fn what_goes_with_a_removed_message_or_tool_is_a_knock_on_loss() {
         assert_eq!(loss_kinds(&before.edit(&[edit], 0).unwrap()), [LossKind::KnockOn]);
     }
 }
+
+#[test]
+fn tools_that_come_as_an_item_are_read_edited_and_translated() {
+    let tool = |name: &str| json!({"type": "function", "name": name, "description": "Old.", "parameters": {"type": "object"}});
+    let group =
+        json!({"type": "namespace", "name": "functions", "tools": [tool("shell"), tool("plan")]});
+    let input = json!([
+        {"type": "additional_tools", "role": "developer", "tools": [group]},
+        {"type": "message", "role": "developer", "content": [{"type": "input_text", "text": "Code."}]},
+        {"role": "user", "content": "Fix it."},
+    ]);
+    let before = request(
+        Protocol::OpenaiResponses,
+        &json!({"model": "m", "input": input, "tool_choice": "auto"}),
+    );
+    let names = |request: &Request| {
+        Vec::from_iter(request.decode().unwrap().tools.into_iter().map(|it| it.name))
+    };
+    assert_eq!(names(&before), ["shell", "plan"]);
+    assert_eq!(before.decode().unwrap().system_text(), "Code.");
+
+    let rewritten = edited(&before, RequestEdit::System("Wait.".into()));
+    assert_eq!(text(&rewritten), text(&before).replace("Code.", "Wait."));
+    let described =
+        edited(&before, RequestEdit::ToolDescription { name: "shell".into(), text: "New.".into() });
+    assert_eq!(text(&described), text(&before).replacen("Old.", "New.", 1));
+    let fewer = edited(&before, RequestEdit::DropTool { name: "plan".into() });
+    assert_eq!(
+        (names(&fewer), &body(&fewer)["tool_choice"]),
+        (vec!["shell".into()], &json!("auto"))
+    );
+    let more = edited(&before, RequestEdit::AddTool(tool("test").to_string()));
+    assert_eq!(body(&more)["input"][0]["tools"][1]["name"], "test");
+    assert_eq!(
+        names(&before.translate(Protocol::Anthropic, "m").unwrap().value),
+        ["shell", "plan"]
+    );
+}
