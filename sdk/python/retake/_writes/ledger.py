@@ -19,6 +19,7 @@ from .apply import Application
 from .changes import Difference
 from .objects import Kind
 from .snapshot import Snapshot
+from .variable import Variable
 
 # Only tools that ran at about the same time can come out of order, so little need be remembered.
 MAX_UNDO = 256
@@ -71,7 +72,8 @@ class Watch:
             for ledger, name in self.names.items():
                 ledger.catch_up(name, self, covered)
                 ledger.running.remove(self)
-                if not ledger.running:
+                # With a fingerprint, the next call can use the same snapshot.
+                if not ledger.running and ledger.fingerprint is None:
                     del _ledgers[id(ledger.root)]
         _warn_of_lost(self.scope.name, self.lost)
         beside = sorted(self.beside.difference(self.calls))
@@ -91,6 +93,8 @@ class _Restored:
 class _Ledger:
     root: Any
     seen: Snapshot | None = None
+    # That of the state when it was `seen`.
+    fingerprint: int | None = None
     running: list[Watch] = field(default_factory=list)
     # The batches that were restored since anything else changed the state, in their order.
     restored: list[_Restored] = field(default_factory=list)
@@ -105,7 +109,10 @@ class _Ledger:
 
     def catch_up(self, name: str, ending: Watch | None, covered: set[int]) -> None:
         """Gives what has changed since the last look to the tool that is ending, or to another."""
-        before, self.seen = self.seen, None
+        fingerprint = self.root.fingerprint() if isinstance(self.root, Variable) else None
+        if fingerprint is not None and fingerprint == self.fingerprint:
+            return
+        before, self.seen, self.fingerprint = self.seen, None, fingerprint
         try:
             self.seen = Snapshot(self.root)
             if before is None:
@@ -145,7 +152,7 @@ class _Ledger:
             other.application = Application(name, self.root, other.batch["changes"])
         self.restored = [*self.restored, this, *reversed(later)][-MAX_UNDO:]
         _unchecked_batches.append(this)
-        self.seen = Snapshot(self.root)
+        self.seen, self.fingerprint = Snapshot(self.root), None
         for watch in self.around(_scope.current.get()):
             watch.batches.append({**batch, "state": watch.names[self]})
             watch.calls += [call for call in calls if call not in watch.calls]

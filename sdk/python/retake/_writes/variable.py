@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import types
 import weakref
 from typing import Any
@@ -37,6 +38,14 @@ class Variable:
             del self._holder[self._name]
         else:
             del self._holder.cell_contents
+
+    def fingerprint(self) -> int | None:
+        """Tells quickly whether a large table of plain data has changed. Other values have none."""
+        try:
+            # From version 3 on, the bytes depend on who else refers to an object.
+            return hash(marshal.dumps(self.value, 2))
+        except (AttributeError, ValueError):
+            return None
 
 
 _in_use: weakref.WeakValueDictionary[tuple[int, str], Variable] = weakref.WeakValueDictionary()

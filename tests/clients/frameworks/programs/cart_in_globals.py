@@ -7,6 +7,8 @@ CART = cart.Cart()
 # Each change to the lines can be reached in two ways, and must be repeated once.
 LINES = CART.lines
 visits = 0
+# It is too large to follow, and since it never changes, nothing is lost.
+PRICES = [[number] for number in range(100_001)]
 
 
 def counter():
@@ -33,7 +35,7 @@ def add(item: str) -> str:
     visits += 1
     count_letters(len(item))
     cart.add(CART, item)
-    return f"{len(LINES)} lines"
+    return f"{len(LINES)} lines, of {len(PRICES)} items on offer"
 
 
 def checkout() -> str:
