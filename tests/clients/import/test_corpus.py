@@ -46,9 +46,11 @@ def test_counts_and_probe(retake, entry, tmp_path):
 
 
 @pytest.mark.skipif(not TRACES.is_dir(), reason=f"{TRACES} is missing")
-def test_usage_that_a_transcript_repeats_is_counted_once(retake):
+def test_usage_that_a_transcript_repeats_is_counted_once(retake, tmp_path):
     largest = max((TRACES / "claude-code").rglob("*.jsonl"), key=lambda path: path.stat().st_size)
-    assert round(retake.json("info", largest)["input_tokens"], -5) == 7_900_000
+    # The figure is for the transcript without its sub-agents.
+    alone = shutil.copy(largest, tmp_path)
+    assert round(retake.json("info", alone)["input_tokens"], -5) == 7_900_000
 
 
 def conversation(retake, path):

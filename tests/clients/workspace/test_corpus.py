@@ -4,6 +4,7 @@ import collections
 import csv
 import json
 import re
+import shutil
 
 import duckdb
 import pytest
@@ -30,7 +31,11 @@ class Corpus:
         self.trace = {}
         for file in (row["file"] for row in manifest()):
             before = set(self.retake.home.rglob("*.retake"))
-            self.retake.run("import", TRACES / file)
+            path = TRACES / file
+            if path.with_suffix("").is_dir():
+                # The manifest counts a transcript without its sub-agents.
+                path = shutil.copy(path, folder)
+            self.retake.run("import", path)
             (made,) = set(self.retake.home.rglob("*.retake")) - before
             self.trace[file] = str(made)
         self.episodes = json.loads((TRACES / AIRLINE).read_text())
