@@ -93,7 +93,9 @@ pub fn masked_parts(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Whether two placeholders could stand for one value, because different users' keys made them.
-pub fn could_be_one_secret(one: &str, other: &str) -> bool {
+/// `predates_own_keys` says that `one` is from Retake 0.1.0, which gave a guessable value the
+/// placeholder of any other secret.
+pub fn could_be_one_secret(one: &str, other: &str, predates_own_keys: bool) -> bool {
     let owner = |name: &'_ str| {
         let digest = name.strip_prefix("[masked:")?.strip_prefix(GUESSABLE)?.strip_prefix(':')?;
         digest.get(..OWNER_DIGITS).map(String::from)
@@ -101,8 +103,7 @@ pub fn could_be_one_secret(one: &str, other: &str) -> bool {
     let is_whole = |name: &str| masked_parts(name).next() == Some(0..name.len());
     match (owner(one), owner(other)) {
         (Some(one), Some(other)) => one != other,
-        // In a trace of Retake 0.1.0, a guessable value has the placeholder of any other secret.
-        (None, Some(_)) => is_whole(one) && one.starts_with("[masked:secret:"),
+        (None, Some(_)) => predates_own_keys && is_whole(one) && one.starts_with("[masked:secret:"),
         _ => false,
     }
 }
@@ -188,5 +189,19 @@ impl Placeholders {
         unknown.sort();
         unknown.dedup();
         (restored, unknown)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_stands_for_another_kind_of_secret_only_in_a_trace_from_before_own_keys() {
+        let (key, password) =
+            ("[masked:secret:0123456789abcdef]", "[masked:password:aaaa456789abcdef]");
+        assert!(!could_be_one_secret(key, password, false));
+        assert!(could_be_one_secret(key, password, true));
+        assert!(!could_be_one_secret(password, "[masked:password:aaaa000000000000]", true));
     }
 }

@@ -100,6 +100,8 @@ pub struct Comparer<'a> {
     pub noise: &'a [NoiseRule],
     /// Whether an id may differ where no noise rule says so.
     pub lets_ids_vary: bool,
+    /// The recording is from before passwords were digested with a key of the user's own.
+    pub predates_own_keys: bool,
 }
 
 impl Comparer<'_> {
@@ -180,7 +182,7 @@ impl Comparer<'_> {
         for (old_part, new_part) in old_parts.into_iter().zip(new_parts) {
             let (then, now) = (&old[old_part.clone()], &new[new_part.clone()]);
             // A secret is not set back, because this user could not restore the recorded placeholder.
-            if then == now || could_be_one_secret(then, now) {
+            if then == now || could_be_one_secret(then, now, self.predates_own_keys) {
                 continue;
             }
             let hole =
