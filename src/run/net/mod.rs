@@ -1,5 +1,6 @@
 //! Reaching servers: where they are, which key they take, what may go there, and the HTTP client.
 
+mod action_urls;
 pub mod allowed;
 pub mod aws;
 pub mod client;

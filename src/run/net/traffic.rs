@@ -3,6 +3,7 @@
 use memchr::memmem;
 use serde::Deserialize;
 
+use super::action_urls::asks_for_a_change;
 use super::urls::{self, Address};
 use crate::base::config::{self, variable};
 use crate::base::error::{Error, Result};
@@ -118,13 +119,17 @@ pub enum Nature {
     Write,
 }
 
+fn is_safe_method(method: &str) -> bool {
+    matches!(method, "GET" | "HEAD" | "OPTIONS")
+}
+
 impl Nature {
     /// `is_for_provider` says that the request goes to a server of models.
     pub fn of(method: &str, path: &str, is_for_provider: bool) -> Self {
         let computes = COMPUTATIONS.iter().any(|end| urls::endpoint(path).ends_with(end))
             || BedrockPath::of(path).is_some();
         match method {
-            "GET" | "HEAD" | "OPTIONS" => Self::Read,
+            _ if is_safe_method(method) && !asks_for_a_change(path) => Self::Read,
             "POST" if is_for_provider && computes => Self::Computation,
             _ => Self::Write,
         }
@@ -198,7 +203,7 @@ pub fn keeps_refresh_token(request: &[u8], response: &[u8]) -> bool {
 fn is_telemetry(request: &RequestOutline) -> bool {
     let endpoint = urls::endpoint(request.path);
     let agent = request.user_agent;
-    let is_read = Nature::of(request.method, endpoint, false) == Nature::Read;
+    let is_read = is_safe_method(request.method);
     if agent.starts_with("langsmith-") {
         // The same client pulls prompts and data sets, which a rerun needs.
         return endpoint.ends_with("/info")
@@ -231,8 +236,8 @@ impl TrafficRules {
         let path = Some(request.path);
         let is_package_manager =
             PACKAGE_MANAGERS.iter().any(|name| request.user_agent.starts_with(name));
-        let only_reads = Nature::of(request.method, request.path, false) == Nature::Read
-            || request.path.contains("/-/npm/v1/security/");
+        let only_reads =
+            is_safe_method(request.method) || request.path.contains("/-/npm/v1/security/");
         let is_download =
             only_reads && (is_package_manager || is_at_any(&DOWNLOADS, address, path));
         if is_at_any(&self.telemetry, address, path) || is_telemetry(request) {

@@ -308,3 +308,17 @@ fn a_refresh_token_is_used_again_only_where_the_server_left_it_valid() {
         assert_eq!(login.take().len(), 1);
     }
 }
+
+#[test]
+fn a_get_that_asks_for_a_change_is_a_write() {
+    let (machine, shop) = (Machine::new(Wall::Landlock), shop());
+    let model = model(vec![look(&shop, "orders"), look(&shop, "sendMessage?text=<last>")]);
+    machine.record(&model, &[]);
+    shop.take();
+    machine.retake("replay run.retake -y").expect(0);
+    let fork = "fork run.retake 3 -y --result other";
+    machine.retake(fork).expect(1).says("sendMessage").says("--allow");
+    assert_eq!(asked(&shop), [""; 0]);
+    machine.retake(&format!("{fork} --allow {}", address(&shop))).expect(0);
+    assert_eq!(asked(&shop), ["/v1/sendMessage?text=other"]);
+}
