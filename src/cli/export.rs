@@ -42,6 +42,9 @@ pub(super) struct Arguments {
     /// Of a fork, write every conversation, and not only the one that was forked
     #[arg(long, conflicts_with = "conversation")]
     all_conversations: bool,
+    /// With one conversation, keep what cannot be parted from it, though it may be other users'
+    #[arg(long, conflicts_with = "all_conversations")]
+    with_joined: bool,
     /// In a trace of one conversation, keep this file as it then was, though it may hold other users' data
     #[arg(long, value_name = "GLOB")]
     with_file: Vec<String>,
@@ -89,6 +92,7 @@ pub(super) fn run(Command::Export(arguments): Command, global: &Global) -> Resul
         full,
         plaintext,
         all_conversations: arguments.all_conversations,
+        with_joined: arguments.with_joined,
         files: arguments.with_file,
     };
     let path = output.filter(|path| path.as_os_str() != "-");

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::surroundings::Surroundings;
 use crate::run::{Plan, tracked};
 
 /// A larger file is fingerprinted by its size and time, not by its content. So is every file once
@@ -18,6 +19,13 @@ pub(super) struct Code {
     /// The words of the commands, taken as paths, since one may name a script elsewhere or a built
     /// program.
     named: BTreeSet<PathBuf>,
+    /// The first word of the agent's command.
+    program: String,
+}
+
+/// An experiment itself adds to its trace, and perhaps to a log of its output.
+pub(super) fn is_output(file: &Path) -> bool {
+    file.extension().is_some_and(|ending| ending == "retake" || ending == "log")
 }
 
 impl Code {
@@ -28,6 +36,8 @@ impl Code {
             if let Some(folder) = plan.code_folder() {
                 code.named.extend(plan.preview.command.iter().flatten().map(|w| folder.join(w)));
                 code.folder = Some(folder.into());
+                code.program =
+                    plan.preview.command.iter().flatten().next().cloned().unwrap_or_default();
             }
         }
         let base = code.folder.clone().unwrap_or_default();
@@ -37,14 +47,18 @@ impl Code {
         code
     }
 
+    /// There are none unless the agent's present code runs.
+    pub fn surroundings(&self, salt: [u8; 16]) -> Surroundings {
+        let of = |folder: &PathBuf| Surroundings::of(folder, &self.program, salt);
+        self.folder.as_ref().map(of).unwrap_or_default()
+    }
+
     fn files(&self) -> BTreeSet<PathBuf> {
         let mut files = self.named.clone();
         // The root is no project's folder: a command that needs none is recorded there.
         if let Some(folder) = self.folder.as_ref().filter(|folder| folder.parent().is_some()) {
             files.extend(tracked(folder).files);
         }
-        // An experiment itself adds to its trace, and perhaps to a log of its output.
-        let is_output = |file: &Path| file.extension().is_some_and(|e| e == "retake" || e == "log");
         files.retain(|file| !is_output(file) && file.is_file());
         files
     }
@@ -81,7 +95,11 @@ mod tests {
     fn only_what_an_agent_may_run_or_read_counts() {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
-        let code = Code { folder: Some(folder.path().into()), named: [path("built")].into() };
+        let code = Code {
+            folder: Some(folder.path().into()),
+            named: [path("built")].into(),
+            ..Code::default()
+        };
         let changes = |name: &str, content: &str| {
             let before = code.fingerprint([1; 16]);
             std::fs::write(path(name), content).unwrap();

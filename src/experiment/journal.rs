@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{State, Verdict};
 use super::spec::Spec;
+use super::surroundings::Surroundings;
 use crate::base::clock;
 use crate::base::error::{Error, Result};
 use crate::protocol::price::Cost;
@@ -109,6 +110,8 @@ pub struct Record {
     /// The fingerprint of the code that its trials ran. Absent if they ran none, and in a journal
     /// of version 0.1.0.
     pub code: Option<String>,
+    /// What that code found around it when the trials ran.
+    pub surroundings: Surroundings,
     pub trials: Vec<Trial>,
     /// There is no conclusion while the experiment runs, or after a crash.
     pub conclusion: Option<Conclusion>,
@@ -119,6 +122,7 @@ pub struct Record {
 pub(super) enum Entry {
     Plan(Box<Spec>),
     Code(String),
+    Surroundings(Surroundings),
     Trial(Trial),
     Conclusion(Conclusion),
 }
@@ -129,7 +133,7 @@ impl Entry {
     fn branch(&mut self) -> Option<&mut BranchId> {
         match self {
             Self::Plan(spec) => Some(&mut spec.branch),
-            Self::Code(_) => None,
+            Self::Code(_) | Self::Surroundings(_) => None,
             Self::Trial(trial) => Some(&mut trial.branch),
             Self::Conclusion(conclusion) => conclusion.exhibit.as_mut(),
         }
@@ -172,7 +176,8 @@ impl Record {
     }
 
     pub(super) fn new(name: String, spec: Spec) -> Self {
-        Self { name, spec, code: None, trials: Vec::new(), conclusion: None }
+        let surroundings = Surroundings::default();
+        Self { name, spec, code: None, surroundings, trials: Vec::new(), conclusion: None }
     }
 
     fn apply(&mut self, entry: Entry) {
@@ -180,6 +185,7 @@ impl Record {
         match entry {
             Entry::Plan(_) => {}
             Entry::Code(fingerprint) => self.code = Some(fingerprint),
+            Entry::Surroundings(surroundings) => self.surroundings = surroundings,
             Entry::Trial(trial) => self.trials.push(trial),
             Entry::Conclusion(conclusion) => self.conclusion = Some(conclusion),
         }

@@ -16,6 +16,7 @@ mod shrink;
 mod spec;
 mod stats;
 mod summary;
+mod surroundings;
 mod trial;
 mod trials;
 
@@ -73,6 +74,8 @@ pub struct Experiment {
     code: Code,
     /// The fingerprint of `code` when the experiment was planned.
     fingerprint: Option<String>,
+    /// Says so if the user goes on although the code's surroundings have changed.
+    changed_surroundings: Option<String>,
     /// Whether trials work on the user's own files, and so may change them.
     works_in_place: bool,
 }
@@ -103,7 +106,13 @@ impl Experiment {
         let mut experiment = Self::prepare(trace, spec, record, limits)?;
         match unfinished {
             Some(earlier) if earlier.code == experiment.fingerprint => {
-                experiment.continue_from(earlier.clone());
+                match experiment.surroundings_changed_since(earlier) {
+                    None => experiment.continue_from(earlier.clone()),
+                    Some(change) => {
+                        let why = format!("{change}: its trials count only if you resume it");
+                        experiment.preview.insert(1, ("starts anew", why));
+                    }
+                }
             }
             Some(earlier) => {
                 let why =
@@ -128,8 +137,19 @@ impl Experiment {
             let doubt = "it is not known whether its earlier trials ran the present code";
             experiment.preview.push(("warning", doubt.into()));
         }
+        if let Some(change) = experiment.surroundings_changed_since(&record) {
+            let doubt = format!("{change}, so its trials may not be alike");
+            experiment.preview.push(("warning", doubt.clone()));
+            experiment.changed_surroundings = Some(doubt);
+        }
         experiment.continue_from(record);
         Ok(experiment)
+    }
+
+    fn surroundings_changed_since(&self, record: &Record) -> Option<String> {
+        let kinds =
+            self.code.surroundings(self.trace.salt()).changes_since(&record.surroundings)?;
+        Some(format!("{kinds} have changed since {} ran", record.name))
     }
 
     fn continue_from(&mut self, record: Record) {
@@ -188,6 +208,7 @@ impl Experiment {
             method,
             fingerprint: code.fingerprint(trace.salt()),
             code,
+            changed_surroundings: None,
             works_in_place: plans.iter().any(|plan| !plan.preview.in_copy),
         })
     }
@@ -216,6 +237,11 @@ impl Experiment {
         if let Some(fingerprint) = &at_start {
             journal.add(Entry::Code(fingerprint.clone()))?;
         }
+        // Once they have changed, the first ones stay on record, so that each resume says so.
+        let notes_surroundings = at_start.is_some() && self.changed_surroundings.is_none();
+        if notes_surroundings {
+            journal.add(Entry::Surroundings(self.code.surroundings(salt)))?;
+        }
         let context = TrialContext {
             trace: Mutex::new(self.trace),
             judge_calls: self.checks.judge_calls(),
@@ -236,6 +262,10 @@ impl Experiment {
             Err(Halt::Stopped(why)) => (stopped(&why), None),
             Err(Halt::Error(error)) => (stopped(&error.message), Some(error)),
         };
+        conclusion.notes.extend(self.changed_surroundings);
+        if self.works_in_place && notes_surroundings {
+            scheduler.journal.add(Entry::Surroundings(self.code.surroundings(salt)))?;
+        }
         if let Some(at_end) = self.code.fingerprint(salt)
             && at_start.as_ref() != Some(&at_end)
         {

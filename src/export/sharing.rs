@@ -4,7 +4,7 @@ use crate::analysis::query::Query;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::store::Trace;
-use crate::trace::BranchId;
+use crate::trace::{BranchId, attribute};
 
 /// The part of `trace` that a user means by naming a `branch` or giving a `query`. A fork is about
 /// one conversation, though it shares the earlier steps of all.
@@ -35,6 +35,12 @@ pub fn whose_conversations(trace: &Trace, branches: &[BranchId]) -> Option<Strin
     if let Some(name) = trace.conversation() {
         let joined = trace.note_on_joined_histories(branch).map(|note| format!(", with {note}"));
         let name = one_line(name, 80);
+        let effects = trace.effects(branch);
+        if trace.steps(&effects).any(|(_, it)| it.attributes.contains_key(attribute::SERVES)) {
+            return Some(format!(
+                "the conversation `{name}`, and those that share a request with it"
+            ));
+        }
         return Some(format!("only the conversation `{name}`{}", joined.unwrap_or_default()));
     }
     let timeline = trace.timeline(branch);

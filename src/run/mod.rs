@@ -44,6 +44,7 @@ pub use options::*;
 pub use outcome::{Fault, Outcome};
 pub use plan::{Plan, edits_of};
 pub use record::{RecordOptions, RecordOutcome, Recording, export_command, export_lines};
+pub use recorded::joined::Joined;
 pub use recorded::prerequisites::with_prerequisites;
 pub use resume::{
     ResumeOptions, ResumePlan, ResumePreview, is_best_resumed, needs_resume, resumable_in,

@@ -14,8 +14,8 @@ use crate::protocol::json::scan;
 
 const SHORTEST_RUN: usize = 24;
 /// Tools wrap base64 in lines of these lengths.
-const LINE_LENGTHS: [usize; 3] = [60, 64, 76];
-const LENIENT: GeneralPurpose = GeneralPurpose::new(
+pub const LINE_LENGTHS: [usize; 3] = [60, 64, 76];
+pub const LENIENT: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
     GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)

@@ -2,10 +2,14 @@
 //!
 //! `shapes`, `named`, `fields`, `encoded` and `stream` find secrets, each as a `span`. `words`
 //! judges names and values, and `placeholder` stands in for what was found. `seen` keeps a run's
-//! secrets for its checks. `redact` and `search` make a copy for sharing.
+//! secrets for its checks. `archives` lets all of them reach into compressed files. `redact`,
+//! `search` and `media` make a copy for sharing.
 
+mod archives;
+mod base64_run;
 mod encoded;
 mod fields;
+mod media;
 mod named;
 pub mod own_key;
 mod phones;
@@ -35,10 +39,11 @@ use placeholder::Placeholders;
 pub use placeholder::{
     SecretMatch, compare_placeholders, masked_parts, short_digest, stored_digest,
 };
-pub use redact::{placeholders_in, redact};
+pub use redact::{Redacted, placeholders_in, redact};
 pub use search::Patterns;
 pub use seen::Secrets;
 use span::{Span, Strictness};
+pub use words::holds_a_secret;
 
 /// Arguments inside a tool result inside a request are JSON three deep.
 const ESCAPE_DEPTH: usize = 3;
@@ -273,8 +278,10 @@ impl Masker {
 
     /// Masks a request, a JSON value or plain bytes. Borrowed means unchanged.
     pub fn mask<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let spans = self.find_in_body(bytes);
-        let masked = self.placeholders.replace(bytes, spans);
+        let masked = archives::change_unpacked(bytes, &mut |plain| {
+            let spans = self.find_in_body(plain);
+            self.placeholders.replace(plain, spans)
+        });
         self.aliases.iter().fold(masked, |bytes, (copy, real)| replace_path(bytes, copy, real))
     }
 
@@ -343,7 +350,12 @@ impl Masker {
     }
 
     fn restore_text<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, Vec<String>) {
-        let (mut restored, unknown) = self.placeholders.restore(bytes);
+        let mut unknown = Vec::new();
+        let mut restored = archives::change_unpacked(bytes, &mut |plain| {
+            let (restored, left) = self.placeholders.restore(plain);
+            unknown.extend(left);
+            restored
+        });
         // A copy may itself lie below a real folder, so no path that was put in is looked at again.
         let mark = |index| format!("\0alias {index}\0");
         for (index, (_, real)) in self.aliases.iter().enumerate() {

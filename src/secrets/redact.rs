@@ -3,7 +3,7 @@
 //! Placeholders are numbered. A digest of an address or a phone number could be guessed.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, Range};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::search::{Hit, Patterns, Search};
 use super::span::{Span, Strictness};
 use super::without_logprobs;
-use super::{Masker, stream};
+use super::{Masker, archives, media, stream};
 use crate::base::error::Result;
 use crate::base::text::plural;
 use crate::protocol::framing::{change_as_text, splice};
@@ -23,6 +23,7 @@ use crate::store::{Content, Filter, Loss, Options, Trace, copy_to_file, loss_row
 use crate::trace::{BranchId, Step};
 
 const SECRET: &str = "secret";
+const MEDIA: &str = "media";
 /// A longer text is not a summary, so nothing in it was cut short or joined up.
 const LONGEST_SUMMARY: usize = 512;
 const SHORTEST_REMNANT: usize = 3;
@@ -41,7 +42,7 @@ pub struct Redacted {
     pub encrypted: bool,
     pub steps: usize,
     pub replaced: Vec<Replaced>,
-    /// Images, audio and other binary data, which were copied as they are.
+    /// Parts in base64 that are not text, and were copied as they are.
     pub unsearched: usize,
     pub lost: Vec<Loss>,
     /// Each placeholder and what it stands for, secrets excepted.
@@ -70,13 +71,14 @@ pub fn redact(
     let steps = trace.all_steps();
     let ids = trace.steps(&steps).filter_map(|(_, step)| step.call_id.clone());
     search.call_ids.extend(ids.map(String::into_bytes));
-    let kinds = search.labels().chain([SECRET]);
+    let kinds = search.labels().chain([SECRET]).chain((!patterns.keep_media).then_some(MEDIA));
     let counts = kinds.map(|kind| (kind, Replaced { kind, ..Replaced::default() })).collect();
     let mut redactor = Redactor {
         search,
         masker: Masker::for_folder(trace.salt(), trace.folder()),
         names: BTreeMap::new(),
         counts,
+        media: (!patterns.keep_media).then(BTreeSet::new),
     };
     let encrypted = !matches!(protection, Protection::None);
     let options = Options { protection, ..Options::default() };
@@ -107,7 +109,7 @@ impl Redacted {
         }));
         if self.unsearched > 0 {
             let parts = plural(self.unsearched, "part");
-            rows.push(("warning", format!("{parts} in base64, such as images, copied unsearched")));
+            rows.push(("warning", format!("{parts} of binary data in base64, copied unsearched")));
         }
         rows.extend(loss_rows(&self.lost));
         rows
@@ -127,6 +129,8 @@ struct Redactor {
     /// The name of each value, by that value with its white space collapsed as in a summary.
     names: BTreeMap<String, Name>,
     counts: BTreeMap<&'static str, Replaced>,
+    /// A hash of each picture or the like that was taken out. It is `None` if they stay.
+    media: Option<BTreeSet<u64>>,
 }
 
 fn secrets(spans: Vec<Span>, bytes: &[u8]) -> Vec<Hit> {
@@ -202,6 +206,22 @@ impl Redactor {
         text.char_indices().map(|(at, _)| at).filter(at_word).filter_map(remnant).collect()
     }
 
+    fn without_media<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(seen) = &mut self.media else { return Cow::Borrowed(bytes) };
+        media::without_media(bytes, |file| {
+            let count = self.counts.entry(MEDIA).or_default();
+            count.values += usize::from(seen.insert(crate::base::hash(file)));
+            count.places += 1;
+        })
+    }
+
+    fn redact_file<'a>(&mut self, content: Content, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        match self.without_media(bytes) {
+            Cow::Borrowed(bytes) => self.redact_text(content, bytes),
+            Cow::Owned(bytes) => Cow::Owned(self.redact_text(content, &bytes).into_owned()),
+        }
+    }
+
     fn redact_text<'a>(&mut self, content: Content, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let joined = match content {
             Content::Response(protocol) => stream::replace(protocol, bytes, |text| {
@@ -221,7 +241,9 @@ impl Redactor {
 
 impl Filter for Redactor {
     fn bytes<'a>(&mut self, content: Content, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        change_as_text(bytes, |text| self.redact_text(content, text))
+        change_as_text(bytes, |text| {
+            archives::change_unpacked(text, &mut |file| self.redact_file(content, file))
+        })
     }
 
     /// Even a short digest of a key would let a reader try guesses.
@@ -232,6 +254,10 @@ impl Filter for Redactor {
     }
 
     fn text(&mut self, text: &mut String) {
+        // An edit can hold a picture.
+        if let Cow::Owned(changed) = self.without_media(text.as_bytes()) {
+            *text = String::from_utf8_lossy(&changed).into_owned();
+        }
         let bytes = text.as_bytes();
         let mut hits = secrets(self.masker.find(bytes, Strictness::Address), bytes);
         if text.len() <= LONGEST_SUMMARY {

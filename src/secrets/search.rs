@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::span::Span;
 use super::stream::string_end;
-use super::{encoded, phones};
+use super::{archives, encoded, phones};
 use crate::base::error::{Error, Result};
 
 const EMAIL: &str =
@@ -26,6 +26,8 @@ pub struct Patterns {
     pub email: bool,
     pub phone: bool,
     pub regexes: Vec<String>,
+    /// Whether pictures and the like stay, though no pattern can be matched in them.
+    pub keep_media: bool,
 }
 
 pub struct Hit {
@@ -47,7 +49,7 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(Patterns { email, phone, regexes }: &Patterns) -> Result<Self> {
+    pub fn new(Patterns { email, phone, regexes, .. }: &Patterns) -> Result<Self> {
         let usual = !email && !phone && regexes.is_empty();
         let chosen = (*email || usual).then_some(("email", EMAIL));
         let compile = |(label, text): (&'static str, &str)| {
@@ -100,7 +102,7 @@ impl Search {
     /// Searches what lies between the quotes of a JSON string.
     pub fn string(&mut self, raw: &[u8], depth: usize) -> Vec<Hit> {
         if is_encoded(raw) {
-            self.encoded += 1;
+            self.encoded += usize::from(archives::starts_in_base64(raw).next().is_none());
             return Vec::new();
         }
         let text = Unescaped::of(raw);

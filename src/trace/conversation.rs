@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAIN_AGENT, Step};
+use super::{MAIN_AGENT, Step, attribute};
 
 /// How the name of a conversation starts if the program gave it none.
 const UNNAMED_PREFIX: &str = "unnamed-";
@@ -35,6 +35,29 @@ pub fn conversation_name(given: &str) -> Option<String> {
     }
     let start = &given[..given.floor_char_boundary(LONGEST_NAME - 17)];
     Some(format!("{start}~{}", &blake3::hash(given.as_bytes()).to_hex()[..16]))
+}
+
+/// Why a history that was put into an unnamed conversation may be another user's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Doubt {
+    /// Nothing in it points to one conversation, so it went to the one that had the newest call.
+    OnlyByTiming,
+    /// It is for an agent much like the run's first, or it joins several dialogues.
+    LikeAnotherUser,
+}
+
+impl Doubt {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::OnlyByTiming => "timing",
+            Self::LikeAnotherUser => "other-user",
+        }
+    }
+
+    pub fn of(step: &Step) -> Option<Self> {
+        let stored = step.attributes.get(attribute::DOUBT)?;
+        [Self::OnlyByTiming, Self::LikeAnotherUser].into_iter().find(|it| it.as_str() == stored)
+    }
 }
 
 /// Says that what seemed to be a conversation of its own was a part of another. The first calls of

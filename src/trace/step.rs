@@ -377,6 +377,8 @@ pub mod attribute {
     pub const NEEDS: &str = "needs";
     /// The conversations of an inbound request that served several, a line each.
     pub const SERVES: &str = "serves";
+    /// Why the conversation of a model call that opens a history is in `Doubt`.
+    pub const DOUBT: &str = "doubt";
     /// The service went on calling a model for the inbound request after it had answered it.
     pub const WORKS_ON: &str = "works-on";
     /// The changes to files that were stored until this time give a whole state of the service,

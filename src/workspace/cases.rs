@@ -171,6 +171,7 @@ fn save(
         folder: folder.into(),
         settings,
         all_conversations: false,
+        with_joined: false,
         files: Vec::new(),
     };
     let (file, notes) = draft.save(trace, branch)?;

@@ -12,11 +12,11 @@ use crate::base::text::plural;
 use crate::experiment::Record;
 use crate::experiment::check::State;
 use crate::export::{self, FORMATS, Flaws, Format, Selection};
-use crate::run::{ConversationFiles, with_prerequisites};
+use crate::run::{ConversationFiles, Joined, with_prerequisites};
 use crate::store::Trace;
 use crate::trace::BranchId;
 
-const TRACE: &str = "trace";
+pub const TRACE: &str = "trace";
 const PARQUET: &str = "parquet";
 
 /// A format as a menu shows it.
@@ -53,6 +53,8 @@ pub struct ExportOptions {
     /// Export every conversation. Otherwise the export of a fork, or under a query that names a
     /// conversation, holds only that one.
     pub all_conversations: bool,
+    /// Whether the user has agreed to what is `Joined` to that conversation.
+    pub with_joined: bool,
     /// Globs of the files that go with one conversation into a trace.
     pub files: Vec<String>,
 }
@@ -242,7 +244,21 @@ impl ExportOptions {
         if self.all_conversations {
             return Ok(trace.clone());
         }
-        export::shared_part(trace, self.filter.branch.as_deref(), self.filter.query.as_ref())
+        let Filter { branch, query, .. } = &self.filter;
+        let view = export::shared_part(trace, branch.as_deref(), query.as_ref())?;
+        Joined::check(self.joined(&view), self.with_joined)?;
+        Ok(view)
+    }
+
+    /// What the export of `view` would hold that may be other users', if it is one conversation.
+    pub fn joined(&self, view: &Trace) -> Option<Joined> {
+        view.conversation()?;
+        let branches: Vec<_> = view.branches().iter().map(|branch| branch.id).collect();
+        if self.format == TRACE {
+            Joined::in_trace(view, &branches)
+        } else {
+            Joined::in_steps(view, &branches)
+        }
     }
 
     fn select(&self, Source { path, opened, branches }: Source) -> Result<Selection> {
@@ -285,8 +301,8 @@ impl ExportOptions {
             let only = format!("took the first of {}", plural(branches.len(), "branch"));
             exported.warnings.push(Error::new(only).hint("--branch picks another"));
         }
-        exported.holds = export::whose_conversations(&trace, &[branch.id]);
         let trace = with_prerequisites(&trace, branch.id);
+        exported.holds = export::whose_conversations(&trace, &[branch.id]);
         let mut files = ConversationFiles::of(&trace, branch.id, &self.files)?;
         exported.warnings.extend(files.note().map(Error::new));
         exported.warnings.extend(export::branch_as_trace(

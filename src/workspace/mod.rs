@@ -6,6 +6,7 @@ pub mod causes;
 pub mod export;
 pub mod lessons;
 mod parquet;
+pub mod redaction;
 pub mod review;
 pub mod sessions;
 pub mod similar;

@@ -64,6 +64,9 @@ pub(in crate::cli) struct Add {
     /// Keep every conversation of the run, and not only that of the step
     #[arg(long)]
     all_conversations: bool,
+    /// With one conversation, keep what cannot be parted from it, though it may be other users'
+    #[arg(long, conflicts_with = "all_conversations")]
+    with_joined: bool,
     /// With one conversation, keep this file as it then was, though it may hold other users' data
     #[arg(long, value_name = "GLOB", conflicts_with = "all_conversations")]
     with_file: Vec<String>,
@@ -148,9 +151,8 @@ fn add(arguments: Add, global: &Global) -> Result<ExitCode> {
         timeout: arguments.time_limit.timeout,
         ..Settings::default()
     };
-    let all_conversations = arguments.all_conversations;
-    let files = arguments.with_file;
-    let draft = Draft { name, folder: dir, settings, all_conversations, files };
+    let Add { all_conversations, with_joined, with_file: files, .. } = arguments;
+    let draft = Draft { name, folder: dir, settings, all_conversations, with_joined, files };
     let (file, mut notes) = draft.save(&trace, &branch)?;
     let learned = learn_new_case(&file, arguments.yes, arguments.sandbox.no_sandbox)?;
     if let Some(result) = &learned {

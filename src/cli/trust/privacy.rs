@@ -9,11 +9,11 @@ use super::report;
 use crate::base::error::{Error, Result};
 use crate::cli::Global;
 use crate::export;
-use crate::run::{CarriedFiles, with_prerequisites};
-use crate::secrets::{self, Patterns};
+use crate::secrets::Patterns;
 use crate::store::keys::{NEW_PASSPHRASE_VARIABLE, PASSPHRASE_VARIABLE, Protection};
 use crate::store::{self, Trace};
 use crate::workspace::catalog::Catalog;
+use crate::workspace::redaction::{RedactedCopy, Redaction};
 
 #[derive(clap::Args)]
 pub struct Redact {
@@ -31,12 +31,18 @@ pub struct Redact {
     /// Replace what this regular expression matches; can be repeated
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     regex: Vec<String>,
+    /// Copy pictures, sound and PDFs as they are, though they cannot be searched
+    #[arg(long)]
+    keep_media: bool,
     /// Also print what each placeholder stands for, secrets excepted
     #[arg(long)]
     legend: bool,
     /// Of a fork, keep every conversation, and not only the one that was forked
     #[arg(long, conflicts_with = "conversation")]
     all_conversations: bool,
+    /// With one conversation, keep what cannot be parted from it, though it may be other users'
+    #[arg(long, conflicts_with = "all_conversations")]
+    with_joined: bool,
     #[command(flatten)]
     encryption: Encryption,
 }
@@ -58,31 +64,24 @@ pub struct Encrypt {
 }
 
 pub fn redact(arguments: Redact, global: &Global) -> Result<()> {
-    let Redact { file, output, email, phone, regex, legend, all_conversations, encryption } =
-        arguments;
-    let named = if all_conversations { None } else { global.branch.as_deref() };
-    let mut trace = export::shared_part(&global.read(&file)?, named, None)?;
+    let Redact { file, output, email, phone, regex, keep_media, encryption, .. } = arguments;
+    let named = if arguments.all_conversations { None } else { global.branch.as_deref() };
+    let trace = export::shared_part(&global.read(&file)?, named, None)?;
     let branches: Vec<_> = match &global.branch {
         Some(name) => vec![trace.pick_branch(Some(name))?.id],
         None => trace.branches().iter().map(|branch| branch.id).collect(),
     };
-    for &branch in &branches {
-        trace = with_prerequisites(&trace, branch);
-    }
     let protection = match encryption.asked_for()? {
         Protection::None if !encryption.plaintext => trace.protection(),
         chosen => chosen,
     };
     let output = output.unwrap_or_else(|| store::sibling(&file, "redacted"));
-    let patterns = Patterns { email, phone, regexes: regex };
-    let redacted = secrets::redact(&trace, &branches, &patterns, &output, protection)?;
+    let patterns = Patterns { email, phone, regexes: regex, keep_media };
+    let redaction = Redaction { view: trace, branches, patterns, output, protection };
+    let RedactedCopy { redacted, files, mut rows } = redaction.write(arguments.with_joined)?;
     let mut value = serde_json::to_value(&redacted).unwrap_or_default();
-    let mut rows = redacted.rows();
-    let carried = CarriedFiles::of(&trace, &branches)?;
-    value["files"] = serde_json::json!(carried);
-    rows.extend(carried.row());
-    rows.extend(export::whose_conversations(&trace, &branches).map(|whose| ("holds", whose)));
-    if legend {
+    value["files"] = json!(files);
+    if arguments.legend {
         value["legend"] = redacted.legend.iter().cloned().collect();
         rows.extend(redacted.legend.iter().map(|(name, text)| (name.as_str(), text.clone())));
     }

@@ -13,7 +13,8 @@ use crate::experiment::check::{self, Checks, Span, State};
 use crate::experiment::{DEFAULT_TRIALS, MOST_TRIALS};
 use crate::run::coding::AgentCommand;
 use crate::run::{
-    CarriedFiles, ConversationFiles, NoiseRule, RerunOptions, ToolPolicy, with_prerequisites,
+    CarriedFiles, ConversationFiles, Joined, NoiseRule, RerunOptions, ToolPolicy,
+    with_prerequisites,
 };
 use crate::store::Trace;
 use crate::trace::{Branch, Kind, Label, Mode, Step};
@@ -107,6 +108,8 @@ pub struct Draft {
     pub settings: Settings,
     /// Whether the case holds every conversation of the run, and not only the one of its step.
     pub all_conversations: bool,
+    /// Whether the user has agreed to what is `Joined` to that conversation.
+    pub with_joined: bool,
     /// Globs of the files that go with one conversation.
     pub files: Vec<String>,
 }
@@ -125,16 +128,15 @@ impl Draft {
         std::fs::create_dir_all(&self.folder)
             .map_err(|cause| Error::file("create", &self.folder, &cause))?;
         let mut notes = Vec::new();
-        if let Some(name) = trace.conversation() {
+        if !self.all_conversations {
+            let whose = crate::export::whose_conversations(trace, &[branch.id]);
+            notes.extend(whose.map(|whose| format!("it holds {whose}")));
+        }
+        if trace.conversation().is_some() {
             let timeline = trace.timeline(branch.id);
             self.settings.step = timeline.count_until(number);
             self.settings.expect = check::renumbered(&self.settings.expect, &timeline)?;
-            notes.push(format!("it holds only the conversation `{}`", one_line(name, 80)));
             notes.extend(files.note());
-        }
-        if !self.all_conversations {
-            let joined = trace.note_on_joined_histories(branch.id);
-            notes.extend(joined.map(|note| format!("it holds {note}")));
         }
         if !self.adopt_command(trace, branch)? {
             notes.push("it runs no command, so only `retake eval run --live` can test it".into());
@@ -182,7 +184,9 @@ impl Draft {
             ))
             .hint("choose a step of the conversation to keep, or add --all-conversations"));
         }
-        Ok(with_prerequisites(&trace.around(branch.id, self.settings.step), branch.id))
+        let view = trace.around(branch.id, self.settings.step);
+        Joined::check(Joined::in_trace(&view, &[branch.id]), self.with_joined)?;
+        Ok(with_prerequisites(&view, branch.id))
     }
 
     /// Chooses the case's file, which never replaces another case or a trace.
@@ -240,10 +244,38 @@ impl Draft {
             tools = hooked.map(|(_, step)| (step.name.clone(), ToolPolicy::Run)).collect();
         }
         tools.extend(config::project::<BTreeMap<String, ToolPolicy>>("tools")?);
+        run_edited_tools(&mut tools, trace, branch)?;
         tools.append(&mut settings.tools);
         settings.tools = tools;
         Ok(true)
     }
+}
+
+/// A tool that did not run would give the case the edit, and so pass it without the fix.
+fn run_edited_tools(
+    tools: &mut BTreeMap<String, ToolPolicy>,
+    trace: &Trace,
+    branch: &Branch,
+) -> Result<()> {
+    for (number, step) in trace.steps(&trace.timeline(branch.id)) {
+        if step.kind != Kind::Tool || !step.has(Label::Edited) {
+            continue;
+        }
+        match tools.get(&step.name).or(tools.get("*")).cloned().unwrap_or_default() {
+            ToolPolicy::Run | ToolPolicy::Live => {}
+            ToolPolicy::Frozen => drop(tools.insert(step.name.clone(), ToolPolicy::Run)),
+            ToolPolicy::Block | ToolPolicy::Return(_) if !step.has(Label::Hooked) => {}
+            ToolPolicy::Block | ToolPolicy::Return(_) => {
+                let name = one_line(&step.name, 80);
+                return Err(Error::new(format!(
+                    "step {number} is an edit of `{name}`, which your settings never let run, so \
+                     the case would pass without a fix"
+                ))
+                .hint("make that tool `frozen` or `run` under `[tools]`, or add --mode model"));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// `path` as seen from `folder`, so that a case works in any checkout.

@@ -17,9 +17,9 @@ use self::items::ItemKind;
 use self::live_replies::LiveReplies;
 use self::names::Identity;
 use self::tracker::{CallNumber, CallTracker, ConversationId, ItemId, Link, Thread};
-use self::unnamed::UnnamedConversations;
+use self::unnamed::{Placement, UnnamedConversations};
 use crate::protocol::Response;
-use crate::trace::{Context, HELPER_AGENT, MAIN_AGENT, Merge, Reply, is_named_conversation};
+use crate::trace::{Context, HELPER_AGENT, MAIN_AGENT, Reply, is_named_conversation};
 
 /// The tool call that a sub-agent's first request comes from.
 pub struct Caller {
@@ -69,16 +69,15 @@ impl Conversations {
         context: &Context,
         link: &Link,
         is_taken: impl Fn(&str) -> bool,
-    ) -> (String, Vec<Merge>) {
-        let is_opening = self.unnamed.is_opening(agent, context);
-        if let Some(placed) = self.unnamed.place(context, link, is_opening) {
-            return (placed.conversation, placed.merges);
+    ) -> Placement {
+        if let Some(placed) = self.unnamed.place(agent, context, link) {
+            return placed;
         }
         let name = self.unnamed.open(is_taken);
         if self.tracker.is_waiting(None, MAIN_AGENT) {
             self.unnamed.note_concurrent(&name);
         }
-        (name, Vec::new())
+        Placement { conversation: name, merges: Vec::new(), doubt: None }
     }
 
     /// A name for a conversation that is known to be a new one.

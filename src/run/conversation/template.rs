@@ -56,6 +56,10 @@ fn job(prompt: &str) -> Vec<String> {
     job
 }
 
+pub fn give_same_job(one: &str, other: &str) -> bool {
+    job(one) == job(other)
+}
+
 fn filling_of_texts(one: &str, other: &str) -> Option<Filling> {
     let [one, other] = [one, other].map(|text| HashSet::from_iter(words(text)));
     let shared = one.intersection(&other).count();
@@ -71,7 +75,7 @@ fn filling_of_texts(one: &str, other: &str) -> Option<Filling> {
 
 /// How the prompts differ, unless they are those of different agents.
 pub fn filling(one: &str, other: &str) -> Option<Filling> {
-    if job(one) != job(other) {
+    if !give_same_job(one, other) {
         return None;
     }
     // After a first sentence that names the user, the rest may describe them at any length.

@@ -9,11 +9,11 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::items::ItemKind;
-use super::template::{Filling, filling, first_sentence};
+use super::template::{Filling, filling, first_sentence, give_same_job};
 use super::tracker::Link;
 use crate::analysis::volatile::without_candidates;
 use crate::base::hash;
-use crate::trace::{Context, Merge, Reply, Role, results_of, unnamed_conversation};
+use crate::trace::{Context, Doubt, Merge, Reply, Role, results_of, unnamed_conversation};
 
 /// So many of the newest replies are looked for in a new history, each by so many passages.
 const REMEMBERED_REPLIES: usize = 128;
@@ -32,6 +32,8 @@ struct AnsweredCall {
     conversation: String,
     /// A hash of the user's last words.
     asked: u64,
+    /// How those words start.
+    words: String,
     passages: Vec<String>,
     /// Ids and numbers in the newest tool results, which a summary of its history would keep.
     values: Vec<String>,
@@ -42,6 +44,7 @@ pub struct Placement {
     pub conversation: String,
     /// The other conversations that it builds on, which are therefore the same one.
     pub merges: Vec<Merge>,
+    pub doubt: Option<Doubt>,
 }
 
 #[derive(Default)]
@@ -130,8 +133,20 @@ fn passages(reply: &Reply) -> Vec<String> {
     }
     let parts = parts.iter().map(|part| part.trim()).filter(|it| it.len() >= SHORTEST_PASSAGE);
     let whole = Some(text).filter(|text| text.len() >= SHORTEST_REPLY);
-    let cut = |part: &str| part[..part.floor_char_boundary(LONGEST_PASSAGE)].to_owned();
-    whole.into_iter().chain(parts).take(PASSAGES_A_REPLY).map(cut).collect()
+    whole.into_iter().chain(parts).take(PASSAGES_A_REPLY).map(start_of).collect()
+}
+
+fn start_of(text: &str) -> String {
+    text[..text.floor_char_boundary(LONGEST_PASSAGE)].to_owned()
+}
+
+fn whole_text(context: &Context, link: &Link) -> String {
+    let mut text = context.system_text();
+    for item in link.items.iter().filter(|item| item.key.kind != ItemKind::System) {
+        text.push('\n');
+        text.push_str(item.text(context).unwrap_or_default());
+    }
+    text
 }
 
 impl UnnamedConversations {
@@ -153,7 +168,8 @@ impl UnnamedConversations {
         self.recent.truncate(REMEMBERED_REPLIES - 1);
         let conversation = self.merged(conversation).into();
         let values = values_in_results(context);
-        self.recent.push_front(AnsweredCall { conversation, asked: hash(words), passages, values });
+        let (asked, words) = (hash(&words), start_of(words.trim()));
+        self.recent.push_front(AnsweredCall { conversation, asked, words, passages, values });
     }
 
     fn merged<'a>(&'a self, conversation: &'a str) -> &'a str {
@@ -170,7 +186,7 @@ impl UnnamedConversations {
     }
 
     /// Whether a history for this agent and prompt is how a conversation starts in this run.
-    pub fn is_opening(&mut self, agent: Option<&str>, context: &Context) -> bool {
+    fn is_opening(&mut self, agent: Option<&str>, context: &Context) -> bool {
         let this = AgentOutline::of(agent, context);
         let first = self.first_agent.get_or_insert_with(|| this.clone());
         if first.name_and_tools != this.name_and_tools {
@@ -202,18 +218,21 @@ impl UnnamedConversations {
     }
 
     /// The conversation that a new history builds on, if there is one.
-    pub fn place(&mut self, context: &Context, link: &Link, is_opening: bool) -> Option<Placement> {
-        let mut quoted = self.quoted(context, link);
+    pub fn place(
+        &mut self,
+        agent: Option<&str>,
+        context: &Context,
+        link: &Link,
+    ) -> Option<Placement> {
+        let is_opening = self.is_opening(agent, context);
+        let text = whole_text(context, link);
+        let mut quoted = self.quoted(context, &text);
         if quoted.is_empty() {
-            if is_opening {
-                return None;
-            }
-            let asked = hash(last_words(context));
-            let same_words = self.recent.iter().find(|it| it.asked == asked);
-            let conversation =
-                same_words.map(|it| &it.conversation).or(self.latest.as_ref())?.clone();
-            return Some(Placement { conversation, merges: Vec::new() });
+            return if is_opening { None } else { self.place_stage(agent, context, &text) };
         }
+        // The calls of a map and reduce are asked once each, and users go on talking.
+        let dialogues = quoted.iter().filter(|name| self.is_dialogue(name)).count();
+        let doubt = (dialogues > 1).then_some(Doubt::LikeAnotherUser);
         // The names differ only in their numbers, so this puts the oldest first.
         quoted.sort_by_key(|name| (name.len(), name.clone()));
         let conversation = quoted.remove(0);
@@ -221,7 +240,38 @@ impl UnnamedConversations {
         for from in quoted {
             self.merge(from, &conversation, &mut merges);
         }
-        Some(Placement { conversation, merges })
+        Some(Placement { conversation, merges, doubt })
+    }
+
+    /// Places a history for another agent that quotes no reply. It may still hold a user's words.
+    fn place_stage(&self, agent: Option<&str>, context: &Context, text: &str) -> Option<Placement> {
+        let asked = hash(last_words(context));
+        let mut askers: Vec<_> = self.recent.iter().filter(|it| it.asked == asked).collect();
+        if askers.is_empty() {
+            let is_repeated =
+                |it: &&AnsweredCall| it.words.len() >= SHORTEST_REPLY && text.contains(&it.words);
+            askers.extend(self.recent.iter().filter(is_repeated));
+        }
+        let conversation = askers.first().map(|it| &it.conversation).or(self.latest.as_ref())?;
+        let this = AgentOutline::of(agent, context);
+        let is_like_first = self.first_agent.as_ref().is_some_and(|first| {
+            first.name_and_tools == this.name_and_tools
+                && give_same_job(&first.prompt, &this.prompt)
+        });
+        let doubt = if askers.is_empty() && is_like_first {
+            Some(Doubt::LikeAnotherUser)
+        } else if askers.is_empty() || askers.iter().any(|it| it.conversation != *conversation) {
+            Some(Doubt::OnlyByTiming)
+        } else {
+            None
+        };
+        Some(Placement { conversation: conversation.clone(), merges: Vec::new(), doubt })
+    }
+
+    fn is_dialogue(&self, conversation: &str) -> bool {
+        let own = self.recent.iter().filter(|it| it.conversation == conversation);
+        let turns: HashSet<_> = own.filter(|it| !it.words.is_empty()).map(|it| it.asked).collect();
+        turns.len() > 1
     }
 
     /// Adds the records of the merge to `merges`. A reader follows only one from each name, so
@@ -241,12 +291,7 @@ impl UnnamedConversations {
 
     /// The conversations whose replies the request holds, or whose results it sums up. A passage
     /// that occurred in several of them says nothing about any.
-    fn quoted(&self, context: &Context, link: &Link) -> Vec<String> {
-        let mut text = context.system_text();
-        for item in link.items.iter().filter(|item| item.key.kind != ItemKind::System) {
-            text.push('\n');
-            text.push_str(item.text(context).unwrap_or_default());
-        }
+    fn quoted(&self, context: &Context, text: &str) -> Vec<String> {
         let words = last_words(context).to_lowercase();
         let sums_up = SUMMARY_WORDS.iter().any(|word| words.contains(word));
         let mut sources: HashMap<&str, HashSet<&str>> = HashMap::default();

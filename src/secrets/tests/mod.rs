@@ -1,3 +1,4 @@
+mod archives;
 mod names;
 mod redaction;
 

@@ -2,8 +2,8 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use serde_json::{Value, json};
 
-use crate::secrets::redact::Redacted;
-use crate::secrets::{Patterns, redact};
+use super::archives::{unzip, zip};
+use crate::secrets::{Patterns, Redacted, redact};
 use crate::store::keys::Protection;
 use crate::store::{Options, Trace, Writer};
 use crate::trace::*;
@@ -76,12 +76,12 @@ fn phone_numbers_go_and_other_numbers_stay() {
 }
 
 #[test]
-fn a_pattern_leaves_json_valid_and_ids_signatures_and_images_alone() {
-    let image = format!("data:image/png;base64,{}", "iVBORw0KGgoAAAANSUhEUg/123456/".repeat(30));
+fn a_pattern_leaves_json_valid_and_ids_signatures_and_binary_data_alone() {
+    let data = "AAECAwQFBgcICQ/123456/".repeat(30);
     let request = |account: Value, word: &str| {
         let result = json!({"account": account}).to_string();
         json!({"messages": [{
-            "tool_call_id": "call_123456", "signature": "Eq123456==", "url": image,
+            "tool_call_id": "call_123456", "signature": "Eq123456==", "data": data,
             "id": word, "content": result, "masked": "[masked:secret:0123456789abcdef]",
         }]})
     };
@@ -122,4 +122,44 @@ fn an_address_in_a_base64_mail_is_redacted() {
         assert!(mail.as_bytes().starts_with(&before) && !before.contains(&b'z'));
         assert!(after.len() <= 8, "{after}");
     }
+}
+
+#[test]
+fn a_picture_becomes_a_blank_one_of_its_type_and_other_media_a_placeholder() {
+    let file = |start: &[u8]| [start, &[0x9c; 300]].concat();
+    let (png, jpeg) = (file(b"\x89PNG\r\n\x1a\n"), file(b"\xff\xd8\xff\xe0"));
+    let request = json!({
+        "url": format!("data:image/png;base64,{}", STANDARD.encode(&png)),
+        "text": format!("See\n{}.", URL_SAFE.encode(&jpeg)),
+        "document": STANDARD.encode(file(b"%PDF-1.7")),
+        "zipped": STANDARD.encode(zip(&png)),
+        "thought": {"signature": STANDARD.encode(&jpeg)},
+    });
+    let copy = redacted(&request.to_string().replace('/', "\\/"), "", "", &[]);
+    let new: Value = serde_json::from_str(&copy.request).unwrap();
+    let decoded = |field: &str, prefix: &str| {
+        let text = new[field].as_str().unwrap().strip_prefix(prefix).unwrap().trim_end_matches('.');
+        STANDARD.decode(text).or_else(|_| URL_SAFE.decode(text)).unwrap()
+    };
+    let pictures = [
+        (decoded("url", "data:image/png;base64,"), "png"),
+        (decoded("text", "See\n"), "jpg"),
+        (unzip(&decoded("zipped", "")), "png"),
+    ];
+    for (picture, kind) in pictures {
+        assert_eq!(infer::get(&picture).unwrap().extension(), kind);
+        assert!(!picture.windows(4).any(|it| it == [0x9c; 4]));
+    }
+    assert_eq!(decoded("document", ""), b"[redacted:media:0]");
+    assert_eq!(new["thought"], request["thought"]);
+    let media = copy.report.replaced.iter().find(|it| it.kind == "media").unwrap();
+    assert_eq!((media.values, media.places), (3, 4));
+}
+
+#[test]
+fn an_address_in_a_zipped_document_is_redacted() {
+    let document = STANDARD.encode(zip(b"<w:t>zoe@example.com</w:t>"));
+    let new = in_request(&json!({"file": document}), &[]);
+    let inside = unzip(&STANDARD.decode(new["file"].as_str().unwrap()).unwrap());
+    assert_eq!(String::from_utf8(inside).unwrap(), "<w:t>[redacted:email:1]</w:t>");
 }

@@ -8,6 +8,9 @@ use super::start;
 use crate::experiment::DEFAULT_TRIALS;
 use crate::experiment::check::{Span as Judged, State};
 use crate::experiment::eval::*;
+use crate::run::Joined;
+use crate::store::Trace;
+use crate::trace::Branch;
 use crate::tui::jobs::Job;
 use crate::tui::kit::*;
 
@@ -73,7 +76,17 @@ fn save(form: &Form, app: &mut App) -> Result<()> {
     let files =
         form.answer("files").unwrap_or_default().split_whitespace().map(String::from).collect();
     let name = form.answer("name").map(String::from);
-    let draft = Draft { name, folder, settings, all_conversations, files };
+    let joined = Joined::in_trace(&trace.around(branch.id, number), &[branch.id]);
+    let joined = joined.filter(|_| !all_conversations);
+    let with_joined = joined.is_some();
+    let draft = Draft { name, folder, settings, all_conversations, with_joined, files };
+    let Some(joined) = joined else { return write(app, draft, trace, branch) };
+    let rows = [("warning", joined.warning())];
+    app.push(Confirm::new("Save the case?", rows, |app| write(app, draft, trace, branch)));
+    Ok(())
+}
+
+fn write(app: &mut App, draft: Draft, trace: Trace, branch: Branch) -> Result<()> {
     if !app.is_running("saving") {
         app.spawn(
             "saving",
@@ -245,7 +258,7 @@ impl Layer for Results {
         if let Some(file) = self.kept_trials()
             && input.means("results-open")
         {
-            app.open(crate::store::Trace::open(file)?, None, None)?;
+            app.open(Trace::open(file)?, None, None)?;
             app.run("experiments", "")?;
             return Ok(Flow::Close);
         }

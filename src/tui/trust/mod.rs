@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 pub(super) use self::keys::with_key;
 use self::report::Report;
 use super::kit::*;
-use crate::secrets::{self, Patterns};
+use crate::secrets::Patterns;
 use crate::store::{self, Expected, Signer, Trace};
+use crate::workspace::redaction::Redaction;
 
 pub const FEATURE: Feature = Feature {
     actions: &[
@@ -20,8 +21,15 @@ pub const FEATURE: Feature = Feature {
         Action::new(
             "redact",
             &[],
-            "Write a copy without secrets, e-mail addresses, phone numbers and REGEX",
-            redact,
+            "Write a copy without secrets, e-mail addresses, phone numbers, media and REGEX",
+            |app, regex| redact(app, regex, false),
+        )
+        .argument("[REGEX]"),
+        Action::new(
+            "redact-text",
+            &[],
+            "Write such a copy that keeps pictures, sound and PDFs",
+            |app, regex| redact(app, regex, true),
         )
         .argument("[REGEX]"),
         Action::new("encrypt", &[], "Encrypt the trace, or give it a new key", keys::encrypt)
@@ -92,28 +100,29 @@ fn repair(app: &mut App, _: &str) -> Result<()> {
     Ok(())
 }
 
-fn redact(app: &mut App, regex: &str) -> Result<()> {
-    let trace = app.session()?.view.clone();
+fn redact(app: &mut App, regex: &str, keep_media: bool) -> Result<()> {
+    let view = app.session()?.view.clone();
     let regexes = if regex.is_empty() { Vec::new() } else { vec![regex.to_owned()] };
-    let patterns = Patterns { email: true, phone: true, regexes };
     // A copy for sharing goes where the user works, not into the workspace.
-    let name = Path::new(trace.path().file_name().unwrap_or_default());
-    let output = store::sibling(name, "redacted");
-    app.spawn(
-        "redacting",
-        move |_| {
-            let branches: Vec<_> = trace.branches().iter().map(|branch| branch.id).collect();
-            let redacted =
-                secrets::redact(&trace, &branches, &patterns, &output, trace.protection())?;
-            let mut rows = redacted.rows();
-            rows.extend(crate::run::CarriedFiles::of(&trace, &branches)?.row());
-            rows.extend(
-                crate::export::whose_conversations(&trace, &branches).map(|whose| ("holds", whose)),
-            );
-            Ok((rows, redacted.output))
-        },
-        |app, (rows, output)| offer_to_open(app, "Redacted", rows, output),
-    );
+    let name = Path::new(view.path().file_name().unwrap_or_default());
+    let redaction = Redaction {
+        branches: view.branches().iter().map(|branch| branch.id).collect(),
+        patterns: Patterns { email: true, phone: true, regexes, keep_media },
+        output: store::sibling(name, "redacted"),
+        protection: view.protection(),
+        view,
+    };
+    let joined = redaction.joined();
+    let write = move |app: &mut App| {
+        app.spawn(
+            "redacting",
+            move |_| redaction.write(joined.is_some()),
+            |app, copy| offer_to_open(app, "Redacted", copy.rows, copy.redacted.output),
+        );
+        Ok(())
+    };
+    let Some(joined) = joined else { return write(app) };
+    app.push(Confirm::new("Write the copy?", [("warning", joined.warning())], write));
     Ok(())
 }
 

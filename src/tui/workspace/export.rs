@@ -6,7 +6,7 @@ use super::{place, watched};
 use crate::analysis::query::Query;
 use crate::tui::kit::*;
 use crate::workspace::catalog::{Filter, Scope};
-use crate::workspace::export::{ExportOptions, FormatChoice};
+use crate::workspace::export::{ExportOptions, FormatChoice, TRACE};
 use crate::workspace_paths::slug;
 
 /// These formats export every branch of the open trace, since they are most useful that way.
@@ -71,10 +71,11 @@ fn choose(
             full: false,
             plaintext,
             all_conversations: false,
+            with_joined: false,
             files: Vec::new(),
         };
         let ask = Prompt::new("Export to: ", move |app, path| {
-            confirm_and_export(app, order.clone(), typed_path(path))
+            ask_for_files(app, order.clone(), typed_path(path))
         });
         let kind = if choice.name == "pairs" { "-pairs" } else { "" };
         app.push(ask.initial(&format!("{stem}{kind}.{}", choice.extension)));
@@ -91,11 +92,28 @@ fn choose(
     Ok(())
 }
 
-fn confirm_and_export(app: &mut App, order: ExportOptions, path: PathBuf) -> Result<()> {
+/// A trace of one conversation holds only the files that the user names.
+fn ask_for_files(app: &mut App, order: ExportOptions, path: PathBuf) -> Result<()> {
     if path.as_os_str().is_empty() {
         return Err(Error::new("the export needs a name").hint("type a path, or press Esc"));
     }
+    if order.format != TRACE || order.traces().iter().all(|it| it.conversation().is_none()) {
+        return confirm_and_export(app, order, path);
+    }
+    let question = "Files to keep too, though they may hold other users' data (globs, or none): ";
+    app.push(Prompt::new(question, move |app, globs| {
+        let files = globs.split_whitespace().map(String::from).collect();
+        confirm_and_export(app, ExportOptions { files, ..order.clone() }, path.clone())
+    }));
+    Ok(())
+}
+
+fn confirm_and_export(app: &mut App, mut order: ExportOptions, path: PathBuf) -> Result<()> {
     let mut warnings = Vec::new();
+    if let Some(joined) = order.traces().iter().find_map(|view| order.joined(view)) {
+        warnings.push(("warning", joined.warning()));
+        order.with_joined = true;
+    }
     if path.exists() {
         warnings.push(("warning", format!("{} exists, and will be replaced", path.display())));
     }

@@ -215,3 +215,25 @@ def test_a_taken_port_is_named_where_no_request_was_recorded(retake):
         outcome = retake.json("replay", "run.retake", "--yes", "--no-sandbox", code=1)
     assert outcome["divergence"] is None
     assert f"port {port} is taken" in outcome["ending"]["reason"]
+
+
+def test_users_who_share_a_request_are_copied_together_only_when_asked(retake, model):
+    harness.install(retake, "batch_shop.py", "plain_agent.py")
+    port = harness.free_port()
+    first, second, alone = FEW
+    with Service(retake, [sys.executable, "batch_shop.py", port], port) as service:
+        for users in ([first, second], [alone]):
+            service.post("/", {user: turns(user)[0] for user in users})
+    one = ["run.retake", "--conversation", first]
+    add = ["eval", "add", "run.retake", 2, "--expect", "contains:Turn", "--name", "case"]
+    for words in (add, ["redact", *one], ["export", *one, "--format", "trace", "-o", "a.retake"]):
+        assert "also served 1 other conversation" in retake.run(*words, code=2).stderr
+    assert [file.name for file in retake.cwd.glob("**/*.retake")] == ["run.retake"]
+    harness.assert_only_of(first, retake.run("export", *one).stdout)
+    retake.run("redact", "run.retake", "--conversation", alone, "-o", "alone.retake")
+    harness.assert_only_of(alone, harness.stored_text(retake, "alone.retake"))
+
+    assert "share a request" in retake.run(*add, "--with-joined").stderr
+    stored = harness.stored_text(retake, "evals/case.retake")
+    assert [user for user in FEW if user in stored] == [first, second]
+    retake.run("eval", "run", "--yes")

@@ -1,6 +1,7 @@
 //! Runs in which one program serves several users.
 
 mod diagnosing;
+mod guesses;
 mod identity;
 mod reading;
 mod sharing;

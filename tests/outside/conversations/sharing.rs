@@ -3,7 +3,7 @@
 use super::*;
 use crate::trust::unpacked;
 
-fn stored(shop: &Shop, file: &str) -> String {
+pub(super) fn stored(shop: &Shop, file: &str) -> String {
     String::from_utf8_lossy(&unpacked(&shop.sandbox.path(file))).into_owned()
 }
 

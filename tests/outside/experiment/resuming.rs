@@ -80,3 +80,38 @@ fn a_change_while_trials_run_is_reported_and_ends_the_experiment_for_good() {
     std::fs::remove_file(sandbox.path("agent.py")).unwrap();
     sandbox.run(&RESUME).expect(2);
 }
+
+#[test]
+fn other_variables_ignored_files_or_packages_count_together_only_on_request() {
+    let changes: [(&str, fn(&mut Sandbox)); 4] = [
+        ("environment variables", |it| _ = it.set("TEMPERATURE", "0.2")),
+        ("environment variables", |it| it.write(".env", "MODEL=large\n")),
+        ("ignored files", |it| it.write("local/prompt.md", "Be brief.")),
+        ("installed packages", |it| it.write("venv/lib/python3/site-packages/a-2.dist-info/x", "")),
+    ];
+    let mock = Mock::broker();
+    let mut sandbox = recorded(&mock);
+    sandbox.write(".gitignore", "local\n.env\n");
+    sandbox.write("venv/pyvenv.cfg", "");
+    for (kind, change) in changes {
+        cap(&sandbox, &["--fresh"]);
+        change(&mut sandbox);
+        let words: Vec<_> = TRIALS.split(' ').chain(["--yes"]).collect();
+        mock.take();
+        sandbox.run(&words).expect(0).says(&format!("{kind} have changed"));
+        assert_eq!(mock.take().len(), 3, "{kind}");
+    }
+    let resumed = sandbox.json(&RESUME);
+    assert_eq!(mock.take().len(), 1);
+    assert!(resumed["notes"].to_string().contains("may not be alike"), "{resumed}");
+}
+
+#[test]
+fn another_terminal_or_key_goes_on() {
+    let mock = Mock::broker();
+    let mut sandbox = recorded(&mock);
+    cap(&sandbox, &[]);
+    sandbox.set("TMUX_PANE", "%7");
+    sandbox.set("OTHER_API_KEY", "Zk3vQ8pLm2Xw9RtB");
+    assert_eq!(again(&sandbox, &mock, &[]), ("trials-1".into(), 1));
+}

@@ -96,3 +96,16 @@ fn tools_that_no_reply_calls_are_frozen_and_edited_too() {
     replay(&sandbox, &[]).expect(1).says("at step 3").says("/company");
     assert_eq!(take(&sandbox, "ran.txt"), "");
 }
+
+#[test]
+fn a_case_from_an_edited_result_needs_the_fix_even_if_the_tool_is_frozen() {
+    let (sandbox, _mock) = hooked();
+    fork(&sandbox, 4, &["--result", "AAPL.US", "--name", "fix"]).expect(0);
+    let add = ["eval", "add", "run.retake@fix", "5", "--expect", "contains:AAPL.US"];
+    sandbox.write("retake.toml", "[tools]\nlookup = \"block\"\n");
+    sandbox.run(&add).expect(2).says("would pass without a fix");
+    sandbox.write("retake.toml", "[tools]\n\"*\" = \"frozen\"\n");
+    sandbox.run(&add).expect(0);
+    let result = &sandbox.run(&["eval", "run", "--yes", "--json"]).expect(1).rows()[0];
+    assert_eq!(result["divergence"]["actual"], "AAPL");
+}

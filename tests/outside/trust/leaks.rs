@@ -399,3 +399,44 @@ fn a_case_with_a_password_passes_elsewhere_only_with_the_key_and_the_right_passw
     sandbox.set("RETAKE_PLACEHOLDER_KEY", "too short");
     assert!(sandbox.run(&["eval", "run", "--yes"]).expect(2).stderr.contains("64 hex digits"));
 }
+
+/// The files in a trace that start so in base64.
+fn files_in(trace: &Path, start: &str) -> Vec<Vec<u8>> {
+    let text = String::from_utf8_lossy(&unpacked(trace)).into_owned();
+    let runs = text.split(|c| !BASE64.contains(c) && c != '=').filter(|it| it.starts_with(start));
+    runs.filter_map(|run| BASE64_STANDARD.decode(run).ok()).collect()
+}
+
+fn gunzipped(packed: &[u8]) -> String {
+    std::io::read_to_string(flate2::read::GzDecoder::new(packed)).unwrap()
+}
+
+#[test]
+fn a_compressed_file_is_stored_without_its_secrets_and_gets_them_back() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+    let (text, secrets) = secrets_in("old file");
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    packer.write_all(text.as_bytes()).unwrap();
+    sandbox.write("backup.gz", packer.finish().unwrap());
+    sandbox.record(TRACE, &mock, &agent(&[]));
+
+    let stored = gunzipped(&files_in(&sandbox.path(TRACE), "H4sI")[0]);
+    assert!(stored.contains("DB_PASSWORD=[masked:"), "{stored}");
+    assert!(secrets.iter().all(|secret| !stored.contains(secret)), "{stored}");
+    sandbox.run(&["checkout", TRACE, "0", "-o", "../then"]).expect(0);
+    assert_eq!(gunzipped(&std::fs::read(sandbox.path("../then/backup.gz")).unwrap()), text);
+}
+
+#[test]
+fn a_redacted_copy_keeps_a_picture_only_when_asked() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+    let picture = [b"\x89PNG\r\n\x1a\n".as_slice(), &[0x9c; 900]].concat();
+    sandbox.write("inbox.png", &picture);
+    sandbox.record(TRACE, &mock, &agent(&[]));
+    for (name, flags) in [("without", &[][..]), ("with", &["--keep-media"])] {
+        sandbox.run(&[&["redact", TRACE, "-o", name], flags].concat()).expect(0);
+        let pictures = files_in(&sandbox.path(name), "iVBOR");
+        assert!(!pictures.is_empty());
+        assert_eq!(pictures.contains(&picture), name == "with");
+    }
+}

@@ -17,7 +17,7 @@ use crate::run::routing::Route;
 use crate::run::service::InboundNumber;
 use crate::run::session::Resumed;
 use crate::secrets::{Masker, without_logprobs};
-use crate::trace::{Http, Step, StepId, conversation_name};
+use crate::trace::{Doubt, Http, Step, StepId, conversation_name};
 use bytes::Bytes;
 
 pub struct MaskedRequest {
@@ -126,6 +126,8 @@ pub struct ModelCall {
     pub request: WholeRequest,
     pub link: Link,
     pub conversation: ConversationId,
+    /// Why its conversation is only a guess.
+    pub doubt: Option<Doubt>,
     pub agent: String,
     /// The tool that it comes from, if it is a sub-agent's.
     pub parent: Option<StepId>,

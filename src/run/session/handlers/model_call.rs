@@ -164,6 +164,7 @@ fn identify(
         origin: resumed.as_ref().and_then(|resumed| resumed.replaces),
         resumed,
         new_items: Vec::new(),
+        doubt: None,
         masked,
         request,
         link,
@@ -172,7 +173,7 @@ fn identify(
         return Ok((call, None));
     }
     let mismatch = match_recording(run, &mut call)?;
-    call.link.conversation_name = whose_call::conversation_of(run, &call, named.as_deref());
+    call.link.conversation_name = whose_call::conversation_of(run, &mut call, named.as_deref());
     let known = named.or(call.recorded().map(|recorded| recorded.step.agent.clone()));
     let known = known.or(is_helper.then(|| HELPER_AGENT.into()));
     let context = &call.request.context;

@@ -165,8 +165,10 @@ fn new_step(call: &ModelCall, effect: &Effect, is_rerun: bool) -> Step {
         (call.is_inexact(), Label::Inexact),
         (call.masked.had_secrets, Label::Masked),
     ];
+    let doubt = call.doubt.map(|doubt| (attribute::DOUBT.into(), doubt.as_str().into()));
     Step {
         conversation: call.link.conversation_name.clone(),
+        attributes: doubt.into_iter().collect(),
         parent: call.parent,
         previous: call.previous(),
         replaces: call.origin,

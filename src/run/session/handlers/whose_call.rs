@@ -10,7 +10,7 @@ use crate::run::session::state::RunState;
 /// calling tool says of it. `agent` is the name that the program gives the agent.
 pub fn conversation_of(
     run: &mut RunState,
-    call: &ModelCall,
+    call: &mut ModelCall,
     agent: Option<&str>,
 ) -> Option<String> {
     let recording = run.rerun.as_ref().map(|rerun| rerun.recording.clone());
@@ -33,15 +33,15 @@ pub fn conversation_of(
     if call.masked.inbound.is_some() {
         return Some(run.conversations.open_unnamed(is_taken));
     }
-    let (name, merges) =
-        run.conversations.infer(agent, &call.request.context, &call.link, is_taken);
+    let placed = run.conversations.infer(agent, &call.request.context, &call.link, is_taken);
+    call.doubt = placed.doubt;
     // A fork shares steps with its parent, which it must not change.
     if recording.is_none() {
-        for merge in merges {
+        for merge in placed.merges {
             run.writer.merge_conversation(merge);
         }
     }
-    Some(name)
+    Some(placed.conversation)
 }
 
 /// The recorded conversation that a rerun's call belongs to, if any. In a trace from 0.1.0 that
