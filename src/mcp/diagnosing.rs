@@ -8,7 +8,7 @@ use super::running::{
     CONFIRM, MODE, capped_limits, mode, preview_unless_confirmed, refuse_logs, refuse_unless_pure,
     run_experiment,
 };
-use super::tool::{Call, Parameter, RUN, Shape, Tool, needs, takes};
+use super::tool::{CONVERSATION, Call, Parameter, RUN, Shape, Tool, needs, takes};
 use crate::analysis::diagnose::{self, Diagnosis, Known};
 use crate::analysis::diff::actions::actions;
 use crate::analysis::diff::expected;
@@ -48,6 +48,7 @@ pub const TOOLS: &[Tool] = &[
         about: "Ranks the steps that may have caused a run to fail, offline, each with a reason and evidence. They are suspects, and not proven.",
         parameters: &[
             RUN,
+            CONVERSATION,
             GOOD_RUN,
             &[takes("failed", Shape::Flag, "Take the run as failed, whatever the trace says")],
         ],
@@ -84,6 +85,7 @@ pub const TOOLS: &[Tool] = &[
         about: "Has one of the user's models read a run and name suspects. Its citations are checked against the trace; the rest is its opinion.",
         parameters: &[
             RUN,
+            CONVERSATION,
             GOOD_RUN,
             &[
                 takes("model", Shape::Text, "NAME or PROVIDER/NAME. Default: the run's own"),
@@ -96,7 +98,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "prove",
         about: "Tests a run's first three suspects on live trials, with the proposed correction where there is one, and says which turns the check.",
-        parameters: &[RUN, GOOD_RUN, &[EXPECT, MODE, CONFIRM]],
+        parameters: &[RUN, CONVERSATION, GOOD_RUN, &[EXPECT, MODE, CONFIRM]],
         live: true,
         run: prove,
     },
@@ -126,7 +128,9 @@ fn good_run(call: &Call) -> Result<Option<(Trace, Branch)>> {
 
 fn diagnosis(call: &Call, trace: &Trace, branch: &Branch, failed: bool) -> Result<Diagnosis> {
     let good = good_run(call)?;
-    let known = Known { failed, good: good.as_ref().map(|(trace, branch)| (trace, branch)) };
+    let beside =
+        good.as_ref().map(|(good, its)| good.beside(trace, Some(&its.name))).transpose()?;
+    let known = Known { failed, good: beside.as_ref().zip(good.as_ref().map(|(_, its)| its)) };
     diagnose::diagnose(trace, branch, known, call.cancel)
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::page::{PAGED, Page, bounded, text_page};
-use super::tool::{Call, RUN, STEP, Shape, Tool, needs, takes};
+use super::tool::{CONVERSATION, Call, RUN, STEP, Shape, Tool, needs, takes};
 use crate::analysis::diff::leads::Lead;
 use crate::analysis::effects::Effects;
 use crate::analysis::query::{Query, Sieve};
@@ -54,7 +54,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "steps",
         about: "Lists a run's steps, one line each, with the findings at each.",
-        parameters: &[RUN, PAGED],
+        parameters: &[RUN, CONVERSATION, PAGED],
         live: false,
         run: steps,
     },
@@ -88,6 +88,7 @@ pub const TOOLS: &[Tool] = &[
         about: "Compares two runs. Gives the calls and arguments that differ, what a benchmark's log expected and did not get, the first step of the first run at which they part, and the changes.",
         parameters: &[
             RUN,
+            CONVERSATION,
             &[
                 takes("other_trace", Shape::Text, "The trace to compare with. Default: the same"),
                 takes("other_branch", Shape::Text, "Its branch. Default: the first"),
@@ -162,7 +163,7 @@ fn steps(call: &Call) -> Result<Value> {
         let here: Vec<_> = findings::at_step(&found, number).iter().map(|it| &it.message).collect();
         let mut row = json!({
             "step": number, "kind": step.kind, "name": step.name, "agent": step.agent,
-            "status": step.status, "summary": step.summary,
+            "status": step.status, "summary": step.summary, "conversation": step.conversation,
         });
         if !here.is_empty() {
             row["findings"] = json!(here);

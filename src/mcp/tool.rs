@@ -50,6 +50,8 @@ pub const RUN: &[Parameter] = &[
     needs("trace", Shape::Text, "The trace's path, as list_runs gives it"),
     takes("branch", Shape::Text, "The branch. Default: the first"),
 ];
+pub const CONVERSATION: &[Parameter] =
+    &[takes("conversation", Shape::Text, "One user's conversation, in a run of several")];
 pub const STEP: &[Parameter] = &[needs("step", Shape::Count, "The step's number, from 1")];
 
 impl Shape {
@@ -138,9 +140,14 @@ impl Call<'_> {
         self.count("step").unwrap_or_default()
     }
 
-    /// The run that `trace` and `branch` name.
+    /// The run that `trace` and `branch` name, narrowed to the `conversation` if there is one.
     pub fn run(&self) -> Result<(Trace, Branch)> {
-        self.open(self.text("trace").unwrap_or_default(), self.text("branch"))
+        let (trace, branch) =
+            self.open(self.text("trace").unwrap_or_default(), self.text("branch"))?;
+        let Some(name) = self.text("conversation") else { return Ok((trace, branch)) };
+        let view = trace.only(&trace.find_conversation(name)?);
+        let branch = view.pick_branch(self.text("branch"))?.clone();
+        Ok((view, branch))
     }
 
     pub fn open(&self, name: &str, branch: Option<&str>) -> Result<(Trace, Branch)> {

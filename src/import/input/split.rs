@@ -237,8 +237,7 @@ impl Splitter {
                     self.consume(scan.length);
                     return Some(());
                 }
-                // The parser counts lines from the start of the record.
-                Err(error) => error.message.split(" at line ").next().unwrap_or_default().into(),
+                Err(error) => with_line_of_file(&error.message, self.breaks),
             },
             Scanned::Unfinished if scan.length > limits::LINE => {
                 format!("the record is larger than {}", text::bytes(limits::LINE as u64))
@@ -278,9 +277,26 @@ impl Splitter {
     }
 }
 
+/// The parser counts lines from the start of the record, which has `lines_before` it in the file.
+fn with_line_of_file(message: &str, lines_before: usize) -> String {
+    let (fault, place) = message.rsplit_once(" at line ").unwrap_or((message, ""));
+    match place.split(' ').next().and_then(|line| line.parse::<usize>().ok()) {
+        Some(line) if line > 1 => format!("{fault} at line {}", lines_before + line),
+        _ => fault.into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_fault_inside_a_record_of_many_lines_is_named_by_its_own_line() {
+        let mut splitter = Splitter::default();
+        let items = splitter.feed(b"{}\n{\n \"a\": 1,\n \"b\" 2\n}\n");
+        let Item::Unreadable { line, why } = &items[1] else { panic!() };
+        assert_eq!((*line, why.as_str()), (2, "invalid JSON: expected `:` at line 4"));
+    }
 
     fn split(text: &str, chunk: usize) -> Vec<String> {
         let mut splitter = Splitter::default();

@@ -95,3 +95,14 @@ fn a_diff_is_of_the_forked_conversation_or_of_the_two_that_are_named() {
         shop.sandbox.json(&["diff", TRACE, "--conversation", "bob", "--conversation-b", "carol"]);
     assert_eq!([&two["changes"][0]["a"], &two["changes"][0]["b"]], [6, 11]);
 }
+
+#[test]
+fn the_mcp_server_reads_one_conversation() {
+    let shop = Shop::recorded(&["NAMES=users"]);
+    let arguments = json!({"trace": TRACE, "conversation": "bob"});
+    let params = json!({"name": "steps", "arguments": arguments});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    let answer = shop.sandbox.run_with_input(&["mcp"], format!("{call}\n").as_bytes()).expect(0);
+    assert!(answer.text().contains("I am bob."));
+    assert_only_bob(&answer.text());
+}
