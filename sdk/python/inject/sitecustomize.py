@@ -16,6 +16,7 @@ def _install():  # type: () -> None
         _environment.install()
         proxy = _imports.PROXY if _environment.given else []
         _imports.install(proxy + _imports.CLIENTS + _imports.SERVERS + _imports.FRAMEWORKS)
+        _imports.install(_imports.TOOLS)
         _watch.install()
     except Exception as error:
         sys.stderr.write("retake: the Python hooks did not load: " + repr(error) + "\n")

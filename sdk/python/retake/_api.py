@@ -13,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 if _client.URL:
-    _imports.install(_imports.CLIENTS)
+    _imports.install(_imports.CLIENTS + _imports.TOOLS)
 
 
 @overload

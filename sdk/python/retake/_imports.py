@@ -33,6 +33,15 @@ PROXY: list[Hook] = [
     ("requests", "requests", "http.requests"),
     ("urllib3", "urllib3", "http.urllib3"),
 ]
+# These tell what a tool does to the process, beyond its variables.
+TOOLS: list[Hook] = [
+    ("", "asyncio.base_events", "background.loops"),
+    ("", "concurrent.futures._base", "background.futures"),
+    ("", "numpy.random.bit_generator", "seeds.numpy"),
+    ("", "random", "seeds.standard"),
+    ("", "threading", "background.threads"),
+    ("", "uvloop", "background.loops"),
+]
 SERVERS: list[Hook] = [
     ("", "wsgiref.simple_server", "servers.wsgiref"),
     ("daphne", "daphne.server", "servers.daphne"),

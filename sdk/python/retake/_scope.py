@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Callable
 from urllib.parse import quote
 
@@ -26,6 +26,8 @@ class Scope:
     step: str | None = None
     # The tool has called a model.
     delegated: bool = False
+    # The work that the tool has set going: what each is, and how to tell that it is not done.
+    background: list[tuple[str, Callable[[], bool]]] = field(default_factory=list)
 
 
 current: ContextVar[Scope | None] = ContextVar("retake", default=None)
@@ -40,6 +42,10 @@ def _chain() -> list[Scope]:
         chain.append(scope)
         scope = scope.outer
     return chain[::-1]
+
+
+def running_tools() -> list[Scope]:
+    return [scope for scope in _chain() if scope.step]
 
 
 def outside_agents() -> dict[str, str]:

@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from . import _client, _errors, _offload, _scope, _values
 from ._writes import ledger, reach
+from ._writes.probe import Probe
 
 # State that every tool can reach from here without being handed it, such as a CrewAI flow's.
 surrounding_state: ContextVar[dict[str, Any] | None] = ContextVar("retake-state", default=None)
@@ -38,7 +39,7 @@ class ToolCall:
         if answer["action"] != "run":
             self._repeat_writes(answer)
             return self._recorded(answer)
-        run = _Run(self.name, answer["step"], self._states())
+        run = _Run(self.name, answer["step"], self._reach())
         try:
             with run:
                 self._take_edits(answer)
@@ -56,7 +57,7 @@ class ToolCall:
             self._repeat_writes(answer)
             await _await_cancellation(answer.get("error", {}))
             return self._recorded(answer)
-        run = _Run(self.name, answer["step"], self._states())
+        run = _Run(self.name, answer["step"], self._reach())
         try:
             with run:
                 self._take_edits(answer)
@@ -91,16 +92,18 @@ class ToolCall:
         except BaseException as cancellation:
             # Retake has opened a step, and one that never ends cannot be replayed.
             if start.exception() is None and start.result()["action"] == "run":
-                run = _Run(self.name, start.result()["step"], {})
+                run = _Run(self.name, start.result()["step"], reach.Reach())
                 _client.report("tool/end", run.raised(cancellation))
             raise
 
-    def _states(self) -> dict[str, Any]:
-        return {**(surrounding_state.get() or {}), **self.shared, **reach.states_of(self.tool)}
+    def _reach(self) -> reach.Reach:
+        found = reach.of(self.tool)
+        found.states = {**(surrounding_state.get() or {}), **self.shared, **found.states}
+        return found
 
     def _repeat_writes(self, answer: dict[str, Any]) -> None:
         if answer.get("writes") is not None:
-            ledger.restore(self.name, answer["writes"], self._states())
+            ledger.restore(self.name, answer["writes"], self._reach().states)
 
     def _recorded(self, answer: dict[str, Any]) -> Any:
         if answer["action"] == "raise":
@@ -127,9 +130,10 @@ class ToolCall:
 class _Run:
     """A call that really runs: a context for the tool's code, and then the body of `tool/end`."""
 
-    def __init__(self, name: str, step: str, states: dict[str, Any]) -> None:
+    def __init__(self, name: str, step: str, shared: reach.Reach) -> None:
         self.scope = _scope.Scope(name, _scope.current.get(), step)
-        self.watch = ledger.Watch(self.scope, states)
+        self.watch = ledger.Watch(self.scope, shared.states)
+        self.probe = Probe(self.scope, shared, self.watch.snapshots())
         self.started = time.monotonic()
         self.shape: _values.Shape = None
 
@@ -161,7 +165,7 @@ class _Run:
         fields = {"step": self.scope.step, **fields}
         if self.scope.delegated:
             fields["delegated"] = True
-        if writes := self.watch.finish():
+        if writes := self.watch.finish(self.probe.changes()):
             fields["writes"] = writes
         return fields
 

@@ -66,11 +66,11 @@ class Difference:
             self._compare_entries(old, "key", was, now)
             for key in _moved_keys(was, now):
                 self._note(old, [], self._move, key)
-        elif old.kind is Kind.LIST and not _same_items(was, now):
+        elif old.kind is Kind.LIST and not same_items(was, now):
             self._note(old, [], self._splice, was, now)
         elif old.kind is Kind.SET and set(was) != set(now):
             self._note(old, [], self._set_change, set(was), set(now))
-        elif old.kind is Kind.FOREIGN and not _same_items(was, now):
+        elif old.kind is Kind.FOREIGN and not same_items(was, now):
             self.lost.append(f"{self._place(old.steps())} (a {_classes.name_of(type(old.value))})")
 
     def _compare_entries(
@@ -224,7 +224,7 @@ def place(name: str, steps: list[Any]) -> str:
     return name
 
 
-def _same_items(was: list[Any], now: list[Any]) -> bool:
+def same_items(was: list[Any], now: list[Any]) -> bool:
     return len(was) == len(now) and all(map(is_same, was, now))
 
 

@@ -65,8 +65,12 @@ class Watch:
                 ledger.running.append(self)
                 self.names[ledger] = name
 
-    def finish(self) -> dict[str, Any] | None:
-        """The `writes` of `tool/end`, if there are any."""
+    def snapshots(self) -> list[Snapshot]:
+        return [snapshot for ledger in self.names if (snapshot := ledger.seen)]
+
+    def finish(self, lost: list[str]) -> dict[str, Any] | None:
+        """The `writes` of `tool/end`, if there are any. `lost` has the changes found elsewhere."""
+        self.lost += lost
         with _lock:
             covered: set[int] = set()
             for ledger, name in self.names.items():

@@ -108,6 +108,10 @@ def is_own_file(file: str) -> bool:
     return file.endswith(".py") and not is_library
 
 
+def is_own_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
+    return namespace.get("__name__") == "__main__" or is_own_file(code.co_filename)
+
+
 def allocates(cls: type) -> bool:
     """Whether the class has a `__new__` of its own that is written in C."""
     return isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
@@ -128,6 +132,15 @@ def _is_installed(file: str) -> bool:
 def is_connection(cls: type) -> bool:
     """Whether it looks like a client, a file or a lock, which no copy can stand in for."""
     return any(hasattr(cls, name) for name in _CONNECTION_METHODS)
+
+
+def class_member(cls: type, name: str) -> Any:
+    """Looks the name up without running a descriptor."""
+    for base in cls.__mro__:
+        if name in vars(base):
+            member = vars(base)[name]
+            return member.__func__ if isinstance(member, (staticmethod, classmethod)) else member
+    return None
 
 
 class Contents(NamedTuple):

@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import gc
-import io
-import sys
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
 from .. import _secrets
-from . import objects
+from . import fingerprint, objects
 from .objects import Contents, Kind
 
-# These bound the time that a tool call spends here.
+# This bounds the time that a tool call spends here.
 MAX_OBJECTS = 100_000
-MAX_FOREIGN_PARTS = 10_000
 # A shorter secret would be found in other text by chance.
 MIN_SECRET_LENGTH = 6
 
@@ -82,37 +76,9 @@ class Snapshot:
         elif len(self.nodes) >= MAX_OBJECTS:
             self.complete = False
         elif kind is Kind.FOREIGN:
-            contents = Contents({}, _fingerprint(value))
+            contents = Contents({}, fingerprint.parts_of(value))
             self.nodes[id(value)] = Node(value, kind, parent, step, secret, contents)
         else:
             node = Node(value, kind, parent, step, secret, objects.read(value, kind))
             self.nodes[id(value)] = node
             self._unread.append(node)
-
-
-def _fingerprint(foreign: Any) -> list[Any]:
-    """The parts of a library's object, such as a queue or an array, to tell if it has changed.
-
-    A client changes with each request, and that is no loss, so its parts are left out.
-    """
-    parts: list[Any] = [foreign]
-    seen = set()
-    sqlite = getattr(sys.modules.get("sqlite3"), "Connection", ())
-    for part in parts:
-        cls: type = type(part)
-        if id(part) in seen or objects.kind_of(part) is Kind.VALUE:
-            continue
-        seen.add(id(part))
-        # It may be closed, or have no buffer.
-        with contextlib.suppress(Exception):
-            if issubclass(cls, (io.StringIO, io.BytesIO)):
-                parts.append(hash(part.getvalue()))
-            elif issubclass(cls, sqlite):
-                parts.append(part.total_changes)
-            elif not objects.is_connection(cls) and not issubclass(cls, objects.CODE):
-                # Python makes an object's dictionary on first use, which would look like a change.
-                objects.attributes_of(part)
-                parts += gc.get_referents(part)[: max(0, MAX_FOREIGN_PARTS - len(parts))]
-                with memoryview(part) as buffer:
-                    parts.append(zlib.crc32(buffer if buffer.c_contiguous else buffer.tobytes()))
-    return parts

@@ -1,17 +1,19 @@
-"""A global or a closure's variable, as an object whose one field can be compared and set."""
+"""A variable of a module, closure or class, as an object whose one field is compared and set."""
 
 from __future__ import annotations
 
 import marshal
 import types
 import weakref
-from typing import Any
+from typing import Any, Union
+
+Holder = Union[dict[str, Any], types.CellType, type]
 
 
 class Variable:
     __slots__ = ("__weakref__", "_holder", "_name")
 
-    def __init__(self, holder: dict[str, Any] | types.CellType, name: str) -> None:
+    def __init__(self, holder: Holder, name: str) -> None:
         self._holder = holder
         self._name = name
 
@@ -21,6 +23,8 @@ class Variable:
         try:
             if isinstance(self._holder, dict):
                 return self._holder[self._name]
+            if isinstance(self._holder, type):
+                return vars(self._holder)[self._name]
             return self._holder.cell_contents
         except (KeyError, ValueError):
             raise AttributeError(self._name) from None
@@ -29,6 +33,8 @@ class Variable:
     def value(self, value: Any) -> None:
         if isinstance(self._holder, dict):
             self._holder[self._name] = value
+        elif isinstance(self._holder, type):
+            type.__setattr__(self._holder, self._name, value)
         else:
             self._holder.cell_contents = value
 
@@ -36,6 +42,8 @@ class Variable:
     def value(self) -> None:
         if isinstance(self._holder, dict):
             del self._holder[self._name]
+        elif isinstance(self._holder, type):
+            type.__delattr__(self._holder, self._name)
         else:
             del self._holder.cell_contents
 
@@ -51,6 +59,6 @@ class Variable:
 _in_use: weakref.WeakValueDictionary[tuple[int, str], Variable] = weakref.WeakValueDictionary()
 
 
-def variable(holder: dict[str, Any] | types.CellType, name: str) -> Variable:
+def variable(holder: Holder, name: str) -> Variable:
     """Tools that share a variable get the same object, so that their changes are kept in order."""
     return _in_use.setdefault((id(holder), name), Variable(holder, name))
