@@ -95,7 +95,8 @@ def parts_of(
             if role is _Role.SERVICE:
                 parts += _assigned_members(part, assigned)
                 continue
-            members = _members(part, is_in_runnable, assigned)[: max(0, MAX_PARTS - len(found))]
+            room = MAX_PARTS - len(found)
+            members = _members(part, is_in_runnable, assigned, room)[:room] if room else []
             found += [(member, is_in_runnable) for member in members]
             with memoryview(part) as buffer:
                 if not is_in_runnable or buffer.nbytes <= MAX_BUFFER_IN_RUNNABLE:
@@ -113,14 +114,14 @@ def _assigned_members(service: Any, assigned: Set[str]) -> list[Any]:
     return members
 
 
-def _members(part: Any, is_in_runnable: bool, assigned: Set[str]) -> list[Any]:
+def _members(part: Any, is_in_runnable: bool, assigned: Set[str], room: int) -> list[Any]:
     cls: type = type(part)
     # A generator refers to the globals of its module, which are no part of it.
     if cls is dict and "__spec__" in part:
         return []
     if cls in (dict, list, tuple, set):
         members = itertools.chain.from_iterable(part.items()) if cls is dict else part
-        return [len(part), *itertools.islice(members, MAX_PARTS)]
+        return [len(part), *itertools.islice(members, room)]
     if issubclass(cls, native.SUSPENDED):
         return native.variables_of(part)
     # Python makes an object's dictionary on first use, which would look like a change.
