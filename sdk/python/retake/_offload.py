@@ -29,7 +29,7 @@ _newest: dict[str | None, Future[Any]] = {}
 
 def start(function: Callable[..., T], *args: Any) -> Future[T]:
     """Calls the function: in a worker if this thread runs an asyncio loop, and otherwise here."""
-    if _is_on_loop():
+    if is_on_loop():
         try:
             return _in_turn(lambda: function(*args))
         except RuntimeError:
@@ -63,14 +63,14 @@ def _in_turn(function: Callable[[], T]) -> Future[T]:
 
 async def wait(future: Future[T]) -> T:
     """Lets other tasks run meanwhile. If this task is cancelled, the call is still made."""
-    if not _is_on_loop():
+    if not is_on_loop():
         return future.result()
     import asyncio
 
     return await asyncio.shield(asyncio.wrap_future(future))
 
 
-def _is_on_loop() -> bool:
+def is_on_loop() -> bool:
     # A program that has not imported asyncio has no loop, and need not pay for the import.
     running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
     return running_loop is not None and running_loop() is not None

@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from . import _client, _errors, _offload, _scope, _values
 from ._writes import ledger, reach
+from ._writes.check import Check
 from ._writes.probe import Probe
 
 # State that every tool can reach from here without being handed it, such as a CrewAI flow's.
@@ -36,6 +37,8 @@ class ToolCall:
         if self._is_reported():
             return function()
         answer = self._start().result()
+        if answer["action"] == "check":
+            answer = _checked(answer, self._check(answer).fits()).result()
         if answer["action"] != "run":
             self._repeat_writes(answer)
             return self._recorded(answer)
@@ -77,24 +80,35 @@ class ToolCall:
         return bool(scope and scope.step and scope.name == self.name and not scope.delegated)
 
     def _start(self) -> Future[dict[str, Any]]:
-        fields = {"name": self.name, "arguments": _values.encode(self.arguments).data}
+        arguments = _values.encode(self.arguments).data
+        fields = {"name": self.name, "arguments": arguments, "checks": True}
         if self.call_id:
             fields["call_id"] = self.call_id
         # Without an answer the tool must not run: this may be a replay.
         return _client.send("tool/start", {**fields, **_scope.whereabouts()})
 
     async def _start_async(self) -> dict[str, Any]:
-        start = self._start()
+        request = self._start()
         try:
-            return await _offload.wait(start)
+            answer = await _offload.wait(request)
+            if answer["action"] == "check":
+                request = _checked(answer, await self._check(answer).fits_async())
+                answer = await _offload.wait(request)
+            return answer
         except _client.HookError:
             raise
         except BaseException as cancellation:
             # Retake has opened a step, and one that never ends cannot be replayed.
-            if start.exception() is None and start.result()["action"] == "run":
-                run = _Run(self.name, start.result()["step"], reach.Reach())
+            answer = {} if request.exception() else request.result()
+            if answer.get("action") == "run":
+                run = _Run(self.name, answer["step"], reach.Reach())
                 _client.report("tool/end", run.raised(cancellation))
+            elif answer.get("action") == "check":
+                _client.report("tool/check", {"step": answer["step"], "fits": True})
             raise
+
+    def _check(self, answer: dict[str, Any]) -> Check:
+        return Check(answer["writes"], self._reach().states)
 
     def _reach(self) -> reach.Reach:
         found = reach.of(self.tool)
@@ -168,6 +182,10 @@ class _Run:
         if writes := self.watch.finish(self.probe.changes()):
             fields["writes"] = writes
         return fields
+
+
+def _checked(answer: dict[str, Any], fits: bool) -> Future[dict[str, Any]]:
+    return _client.send("tool/check", {"step": answer["step"], "fits": fits})
 
 
 async def _await_cancellation(error: dict[str, Any]) -> None:

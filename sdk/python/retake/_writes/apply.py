@@ -12,14 +12,14 @@ from typing import Any, Callable
 
 from .. import _classes, _values
 from . import objects
-from .changes import ABSENT, WAS_ABSENT, Change, is_same, place
+from .changes import ABSENT, WAS_ABSENT, Change, is_same, outline, place, steps_of
 from .objects import Contents, Kind
 
 
 class Application:
-    """One batch of changes, made to the state `root`."""
+    """One batch of changes, made to the state `root`. A trial only looks for problems."""
 
-    def __init__(self, name: str, root: Any, changes: list[Change]) -> None:
+    def __init__(self, name: str, root: Any, changes: list[Change], is_trial: bool = False) -> None:
         self.root = root
         self.home = objects.home_of(root)
         # What did not go as it did in the recording, in words.
@@ -29,12 +29,13 @@ class Application:
         # Paths describe the state before the batch, so all are followed before anything changes.
         prepared = []
         for change in changes:
-            last = [[how, change[how]] for how in ("field", "key") if how in change]
-            where = place(name, change["path"] + last)
+            where = place(name, steps_of(change))
             try:
                 prepared.append((where, self._prepare(change, where)))
             except Exception as error:
                 self._fail(where, error)
+        if is_trial:
+            return
         for where, carry_out in prepared:
             try:
                 carry_out()
@@ -108,6 +109,10 @@ class Application:
         if "was" in change:
             was = ABSENT if change["was"] == WAS_ABSENT else self._build(change["was"])
             if not is_same(was, present):
+                self._differs(where)
+        elif "outline" in change:
+            is_data = self._kind_of(present) not in (Kind.VALUE, Kind.FOREIGN)
+            if not is_data or outline(present, self._contents(present)) != change["outline"]:
                 self._differs(where)
 
     def _splice(

@@ -2,7 +2,8 @@
 
 A change has the `path` of an object in the earlier snapshot, and one of these:
 
-- `field` or `key`, with the new `value` unless it was deleted, and what it `was`;
+- `field` or `key`, with the new `value` unless it was deleted, and what it `was`, or for a
+  collection or an object the `outline` that it had;
 - `to_end`, a key that moved to the end of its dictionary;
 - `at`, `remove`, `insert` and the earlier `length`, for a list;
 - `add` and `discard`, for a set.
@@ -14,11 +15,12 @@ as at a path, or a new object `again`. So objects that were shared are shared in
 from __future__ import annotations
 
 import collections
+import zlib
 from typing import Any, Callable
 
 from .. import _classes, _secrets, _values
 from . import objects
-from .objects import Kind
+from .objects import Contents, Kind
 from .snapshot import MAX_OBJECTS, Node, Snapshot
 
 Change = dict[str, Any]
@@ -103,7 +105,16 @@ class Difference:
             change["was"] = WAS_ABSENT
         elif not _secrets.is_credential_name(key) and self._is_showable(old):
             change["was"] = self._value(old)
+        elif (node := self.before.nodes.get(id(old))) and self._can_outline(node):
+            change["outline"] = outline(node.value, node.contents)
         return change
+
+    def _can_outline(self, node: Node) -> bool:
+        """A checksum would let someone guess a short credential."""
+        if node.kind is Kind.FOREIGN or node.secret:
+            return False
+        plain = [it for it in _members(node.contents) if objects.kind_of(it) is Kind.VALUE]
+        return all(self._is_showable(it) and not _secrets.is_credential_name(it) for it in plain)
 
     def _move(self, key: Any) -> Change:
         return {"to_end": self._key(key)}
@@ -212,6 +223,31 @@ class Difference:
                 raise _Unstorable("a defaultdict with a factory of its own")
             new["factory"] = node.value.default_factory.__name__
         return new
+
+
+def _members(contents: Contents) -> list[Any]:
+    """All that an object holds directly, with the names and the keys."""
+    members = [*contents.fields, *contents.fields.values(), *(contents.items or ())]
+    if isinstance(contents.items, dict):
+        members += contents.items.values()
+    return members
+
+
+def outline(value: Any, contents: Contents) -> int:
+    """A checksum of an object's plain members, and of the classes of the others."""
+    texts = []
+    for member in _members(contents):
+        is_plain = objects.kind_of(member) is Kind.VALUE
+        texts.append(ascii(_values.encode(member).data if is_plain else type(member).__name__))
+    # A set's own order changes from run to run.
+    if isinstance(value, (set, frozenset)):
+        texts.sort()
+    return zlib.crc32(",".join(texts).encode())
+
+
+def steps_of(change: Change) -> list[Any]:
+    """The path of the place that changes."""
+    return [*change["path"], *([how, change[how]] for how in ("field", "key") if how in change)]
 
 
 def place(name: str, steps: list[Any]) -> str:

@@ -9,6 +9,7 @@ the later ones.
 from __future__ import annotations
 
 import atexit
+import collections
 import threading
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 from .. import _client, _scope
 from . import objects
 from .apply import Application
-from .changes import Difference
+from .changes import Change, Difference
 from .objects import Kind
 from .snapshot import Snapshot
 from .variable import Variable
@@ -27,11 +28,13 @@ MAX_IDLE_LEDGERS = 64
 
 _MIXED_UP = "its changes to state may be mixed up with those of a concurrent tool that ran again"
 
-_lock = threading.RLock()
+lock = threading.RLock()
 _ledgers: dict[int, _Ledger] = {}
 # It numbers calls and batches, and stays ahead of every number that a recording has given.
 _clock = 0
-_restored_calls: set[int] = set()
+restored_calls: set[int] = set()
+# How many batches the states of each name have had, whether made or restored.
+batch_counts: collections.Counter[str] = collections.Counter()
 # What `report_doubts` has yet to look at.
 _unchecked_batches: list[_Restored] = []
 _unchecked_overlaps: list[tuple[str, set[int]]] = []
@@ -53,7 +56,7 @@ class Watch:
         # The calls whose changes cannot be told from this one's, as they ran at the same time.
         self.beside: set[int] = set()
         self.names: dict[_Ledger, str] = {}
-        with _lock:
+        with lock:
             # Its own number, and those of the calls inside it.
             self.calls = [_tick()]
             covered: set[int] = set()
@@ -71,7 +74,7 @@ class Watch:
     def finish(self, lost: list[str]) -> dict[str, Any] | None:
         """The `writes` of `tool/end`, if there are any. `lost` has the changes found elsewhere."""
         self.lost += lost
-        with _lock:
+        with lock:
             covered: set[int] = set()
             for ledger, name in self.names.items():
                 ledger.catch_up(name, self, covered)
@@ -141,13 +144,12 @@ class _Ledger:
         for suspect in suspects:
             for watch in self.around(suspect.scope):
                 watch.beside.update(other.calls[0] for other in suspects)
-        order = _tick()
+        batch = {"order": _tick(), "earlier": batch_counts[name], "changes": changes}
+        batch_counts[name] += bool(changes)
         for watch in self.around((ending or suspects[0]).scope):
             watch.lost += lost
             if changes:
-                watch.batches.append(
-                    {"state": watch.names[self], "order": order, "changes": changes}
-                )
+                watch.batches.append({"state": watch.names[self], **batch})
 
     def restore(self, tool: str, batch: dict[str, Any], calls: list[int]) -> None:
         name = batch["state"]
@@ -161,6 +163,7 @@ class _Ledger:
             other.application = Application(name, self.root, other.batch["changes"])
         self.restored = [*self.restored, this, *reversed(later)][-MAX_UNDO:]
         _unchecked_batches.append(this)
+        batch_counts[name] += 1
         self.seen, self.fingerprint = Snapshot(self.root), None
         for watch in self.around(_scope.current.get()):
             watch.batches.append({**batch, "state": watch.names[self]})
@@ -185,6 +188,19 @@ def _ledger_of(root: Any) -> _Ledger:
     return ledger
 
 
+def is_used_by_another(root: Any) -> bool:
+    """Whether a tool that shares the state really runs, other than those around this code."""
+    ledger = _ledgers.get(id(root))
+    return ledger is not None and len(ledger.running) > len(ledger.around(_scope.current.get()))
+
+
+def changes_restored_after(root: Any, order: int) -> list[Change]:
+    """The changes to the state that came before their turn."""
+    restored = _ledgers[id(root)].restored if id(root) in _ledgers else []
+    later = [it.batch for it in restored if it.batch["order"] > order]
+    return [change for batch in later for change in batch["changes"]]
+
+
 def restore(tool: str, writes: Any, shared: dict[str, Any]) -> None:
     """Makes the changes that a frozen tool made in the recording."""
     global _clock
@@ -193,10 +209,10 @@ def restore(tool: str, writes: Any, shared: dict[str, Any]) -> None:
             raise ValueError("another version of the SDK recorded them")
         if lost := writes.get("lost"):
             _warn(tool, f"a replay cannot repeat what {tool} changes in {_list_of(lost)}")
-        with _lock:
+        with lock:
             calls, batches = writes["calls"], writes.get("batches", [])
             _clock = max(_clock, *calls, *(batch["order"] for batch in batches))
-            _restored_calls.update(calls)
+            restored_calls.update(calls)
             _unchecked_overlaps.append((tool, set(writes.get("beside", []))))
             for batch in batches:
                 if batch["state"] not in shared:
@@ -214,14 +230,14 @@ def report_doubts() -> None:
     """
     if not (_unchecked_batches or _unchecked_overlaps):
         return
-    with _lock:
+    with lock:
         doubts = [
             (restored.tool, problem)
             for restored in _unchecked_batches
             for problem in restored.application.problems
         ]
         for tool, beside in _unchecked_overlaps:
-            if not beside <= _restored_calls:
+            if not beside <= restored_calls:
                 doubts.append((tool, _MIXED_UP))
         _unchecked_batches.clear()
         _unchecked_overlaps.clear()
