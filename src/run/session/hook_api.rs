@@ -42,6 +42,15 @@ pub struct ToolStart {
     pub relayed: bool,
     pub missed: Vec<String>,
     pub catches_up: bool,
+    /// The program can tell whether recorded `writes` fit its state, so it may be asked.
+    pub checks: bool,
+}
+
+/// The program's answer to `Decision::Check`.
+#[derive(Deserialize)]
+pub struct ToolCheck {
+    pub step: String,
+    pub fits: bool,
 }
 
 #[derive(Deserialize, Default)]
@@ -160,6 +169,7 @@ pub enum Hook {
     InboundEnd(InboundEnd),
     Tests(Tests),
     ToolStart(ToolStart),
+    ToolCheck(ToolCheck),
     ToolEnd(ToolEnd),
     State(Report),
     Event(Report),
@@ -184,6 +194,7 @@ impl Hook {
         };
         let hook = match name {
             "tool/start" => serde_json::from_slice(body).map(Self::ToolStart),
+            "tool/check" => serde_json::from_slice(body).map(Self::ToolCheck),
             "tool/end" => serde_json::from_slice(body).map(Self::ToolEnd),
             "state" => serde_json::from_slice(body).map(Self::State),
             "event" => serde_json::from_slice(body).map(Self::Event),
@@ -195,7 +206,7 @@ impl Hook {
             _ => {
                 return Err(refuse(
                     404,
-                    "the hooks are tool/start, tool/end, state, event, file, tests, inbound/start and inbound/end",
+                    "the hooks are tool/start, tool/check, tool/end, state, event, file, tests, inbound/start and inbound/end",
                 ));
             }
         };
@@ -242,6 +253,8 @@ pub enum Decision {
         #[serde(skip_serializing_if = "Option::is_none")]
         writes: Option<Json>,
     },
+    /// The call is frozen if these fit the program's state, and otherwise it runs again.
+    Check { writes: Json },
 }
 
 #[derive(Serialize)]

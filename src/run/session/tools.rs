@@ -34,6 +34,8 @@ enum Provenance {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum HookState {
     Unseen,
+    /// The program has been asked whether the recorded writes fit its state.
+    Checking,
     /// A hook inside the program has let the tool run, and has not reported its end.
     RunningInProgram,
     /// The hook of `mcp-wrap` has let the tool run, and has not reported its end.
@@ -151,6 +153,10 @@ impl OpenTool {
             self.step.add(Label::Hooked);
         }
         self.hook = state;
+    }
+
+    pub fn is_being_checked(&self) -> bool {
+        self.hook == HookState::Checking
     }
 
     pub fn elapsed_ms(&self) -> u64 {
@@ -355,8 +361,9 @@ impl ToolTable {
     }
 
     pub fn any_runs_under_hook(&self) -> bool {
-        let is_running =
-            |tool: &OpenTool| !matches!(tool.hook, HookState::Unseen | HookState::Seen);
+        let is_running = |tool: &OpenTool| {
+            matches!(tool.hook, HookState::RunningInProgram | HookState::RunningInServer)
+        };
         self.open.values().any(is_running)
     }
 

@@ -287,6 +287,6 @@ FORGER = """if True:
 )
 def test_a_trace_reaches_nothing_but_data(retake, change):
     retake.record(sys.executable, "-c", FORGER, env={"CHANGE": json.dumps(change)})
-    done = retake.run("replay", "run.retake", "--yes")
+    done = retake.run("replay", "run.retake", "--yes", "--tool", "t=frozen")
     assert "['items', 'module'] SimpleNamespace / False" in done.stdout
     assert "cannot be restored" in done.stderr

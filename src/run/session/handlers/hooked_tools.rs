@@ -32,6 +32,8 @@ pub struct Starting {
     mismatch: Option<Divergence>,
     /// Only a call that `mcp-wrap` relays has a server.
     server: Option<ServerState>,
+    /// The program can tell whether recorded writes fit its state.
+    checks: bool,
 }
 
 pub fn start(
@@ -80,7 +82,7 @@ pub fn start(
         }
     };
     let server = hook.relayed.then(|| ServerState::of(hook));
-    let starting = Starting { key, tool, mismatch, server };
+    let starting = Starting { key, tool, mismatch, server, checks: hook.checks && !hook.relayed };
     if run.gate.is_some() {
         return Ok(Flow::AtGate(Box::new(starting)));
     }
@@ -94,12 +96,33 @@ impl Starting {
         run: &mut RunState,
         changes: Vec<(Step, Change)>,
     ) -> Result<Answer, Halt> {
-        let Self { key, mut tool, mismatch, server } = self;
+        let Self { key, mut tool, mismatch, server, checks } = self;
         pauses::edit_tool(run, changes);
         let edited_arguments = deliver_arguments(run, &mut tool);
         tool.set_hook_state(HookState::Seen);
-        let decision = decide(run, &mut tool, edited_arguments, mismatch)?;
+        // The answer to a check cannot carry arguments that were edited.
+        let checks = checks && edited_arguments.is_none();
+        let decision = decide(run, &mut tool, edited_arguments, mismatch, checks)?;
 
+        if matches!(decision, Decision::Check { .. }) {
+            tool.set_hook_state(HookState::Checking);
+            run.tools.put(key, tool);
+            return Ok(Answer::ToolStart {
+                step: Some(key.to_string()),
+                repeatable: None,
+                decision,
+            });
+        }
+        Ok(Self::carry_out(run, key, tool, server, decision))
+    }
+
+    fn carry_out(
+        run: &mut RunState,
+        key: ToolKey,
+        mut tool: OpenTool,
+        server: Option<ServerState>,
+        decision: Decision,
+    ) -> Answer {
         let runs = matches!(decision, Decision::Run { .. });
         let mut repeatable = None;
         match (&server, tool.recorded()) {
@@ -132,8 +155,29 @@ impl Starting {
         if runs || tool.request.caller.is_some() {
             run.tools.put(key, tool);
         }
-        Ok(Answer::ToolStart { step: Some(key.to_string()), repeatable, decision })
+        Answer::ToolStart { step: Some(key.to_string()), repeatable, decision }
     }
+}
+
+/// Freezes a call that the program has checked, or lets it run. No other call gets an answer.
+pub fn finish_check(run: &mut RunState, check: &ToolCheck) -> Result<Option<Answer>, Halt> {
+    let is_waiting = |key: &ToolKey| run.tools.get(*key).is_some_and(OpenTool::is_being_checked);
+    let Some(key) = check.step.parse::<ToolKey>().ok().filter(is_waiting) else { return Ok(None) };
+    let Some(mut tool) = run.tools.take(key) else { return Ok(None) };
+    tool.set_hook_state(HookState::Seen);
+    let name = tool.step.name.clone();
+    let decision = match tool.recorded() {
+        Some(recorded) if check.fits => {
+            log::debug(format_args!("tool {name}: not run, because its recorded changes fit"));
+            freeze(run, recorded)?
+        }
+        _ => {
+            log::debug(format_args!("tool {name}: run, because its recorded changes do not fit"));
+            running_again::warn_of_misfit(run, &name);
+            Decision::Run { arguments: None }
+        }
+    };
+    Ok(Some(Starting::carry_out(run, key, tool, None, decision)))
 }
 
 /// A program can give a tool more than the model did, such as the account that it acts for. If
@@ -277,6 +321,7 @@ fn decide(
     tool: &mut OpenTool,
     arguments: Option<Json>,
     mut mismatch: Option<Divergence>,
+    checks: bool,
 ) -> Result<Decision, Halt> {
     let name = tool.step.name.clone();
     while let Some(rerun) = &run.rerun {
@@ -301,8 +346,14 @@ fn decide(
                 break;
             }
             (ToolRoute::ReturnRecorded, Some(recorded)) => {
-                log("not run");
+                let may_decline = checks && running_again::is_safe(rerun, &recorded);
                 tool.place(&mut run.writer);
+                // Freezing uses up the call's requests and makes its changes to files, so the
+                // program is asked first.
+                if may_decline && let Some(writes) = tool_results::writes_of(&recorded.step) {
+                    return Ok(Decision::Check { writes });
+                }
+                log("not run");
                 return Ok(freeze(run, &recorded)?);
             }
             (ToolRoute::ReturnGiven, _) => {

@@ -95,6 +95,13 @@ pub fn hook(run: &mut RunState, path: &str, body: &[u8]) -> Result<Flow<Served, 
             Flow::Done(answer) => answer,
             Flow::AtGate(call) => return Ok(Flow::AtGate(call)),
         },
+        Hook::ToolCheck(check) => match hooked_tools::finish_check(run, &check)? {
+            Some(answer) => answer,
+            None => {
+                let why = "no call with this `step` is waiting for a check";
+                return Ok(Flow::Done(Served::error(None, 400, why)));
+            }
+        },
         Hook::ToolEnd(end) => Answer::Replacement(tool_results::end(run, &end)?),
         Hook::State(state) => Answer::Replacement(reports::state(run, &state, &origin)),
         Hook::Event(event) => {

@@ -28,13 +28,26 @@ fn reason_to_run_again(run: &RunState, rerun: &Rerun, tool: &RecordedStep) -> Op
     if let Some(file) = restorer.open_file_among(&numbers) {
         return Some(format!("it changed {file}, which the program has open"));
     }
-    if !rerun.is_sealed || !rerun.recording.may_run_again(tool, &rerun.options) {
+    if !is_safe(rerun, tool) {
         return None;
     }
     if let Some(file) = restorer.unkept_among(&numbers).next() {
         return Some(format!("its change to {file} was too large to keep"));
     }
     tool.step.unrestorable_part().map(|part| format!("{part} cannot be restored"))
+}
+
+/// Whether the call can run again, should the program find that its recorded writes do not fit.
+pub fn is_safe(rerun: &Rerun, tool: &RecordedStep) -> bool {
+    rerun.is_sealed && rerun.recording.may_run_again(tool, &rerun.options)
+}
+
+/// Tells the user why a call that the program has checked is not frozen.
+pub fn warn_of_misfit(run: &RunState, tool: &str) {
+    run.writer.secrets.warn(Error::new(format!(
+        "{tool} runs again in the sandbox, because its recorded changes do not fit the program's \
+         state"
+    )));
 }
 
 /// Whether an MCP server can be sent this frozen call later, to bring its state up to date. Retake
