@@ -12,6 +12,8 @@ from typing import Any, Callable
 
 from . import _client, _errors, _offload, _scope, _values
 from ._writes import ledger, reach
+from ._writes.check import Check
+from ._writes.probe import Probe
 
 # State that every tool can reach from here without being handed it, such as a CrewAI flow's.
 surrounding_state: ContextVar[dict[str, Any] | None] = ContextVar("retake-state", default=None)
@@ -35,10 +37,12 @@ class ToolCall:
         if self._is_reported():
             return function()
         answer = self._start().result()
+        if answer["action"] == "check":
+            answer = _checked(answer, self._check(answer).fits()).result()
         if answer["action"] != "run":
             self._repeat_writes(answer)
             return self._recorded(answer)
-        run = _Run(self.name, answer["step"], self._states())
+        run = _Run(self.name, answer["step"], self._reach())
         try:
             with run:
                 self._take_edits(answer)
@@ -56,7 +60,7 @@ class ToolCall:
             self._repeat_writes(answer)
             await _await_cancellation(answer.get("error", {}))
             return self._recorded(answer)
-        run = _Run(self.name, answer["step"], self._states())
+        run = _Run(self.name, answer["step"], self._reach())
         try:
             with run:
                 self._take_edits(answer)
@@ -76,31 +80,44 @@ class ToolCall:
         return bool(scope and scope.step and scope.name == self.name and not scope.delegated)
 
     def _start(self) -> Future[dict[str, Any]]:
-        fields = {"name": self.name, "arguments": _values.encode(self.arguments).data}
+        arguments = _values.encode(self.arguments).data
+        fields = {"name": self.name, "arguments": arguments, "checks": True}
         if self.call_id:
             fields["call_id"] = self.call_id
         # Without an answer the tool must not run: this may be a replay.
         return _client.send("tool/start", {**fields, **_scope.whereabouts()})
 
     async def _start_async(self) -> dict[str, Any]:
-        start = self._start()
+        request = self._start()
         try:
-            return await _offload.wait(start)
+            answer = await _offload.wait(request)
+            if answer["action"] == "check":
+                request = _checked(answer, await self._check(answer).fits_async())
+                answer = await _offload.wait(request)
+            return answer
         except _client.HookError:
             raise
         except BaseException as cancellation:
             # Retake has opened a step, and one that never ends cannot be replayed.
-            if start.exception() is None and start.result()["action"] == "run":
-                run = _Run(self.name, start.result()["step"], {})
+            answer = {} if request.exception() else request.result()
+            if answer.get("action") == "run":
+                run = _Run(self.name, answer["step"], reach.Reach())
                 _client.report("tool/end", run.raised(cancellation))
+            elif answer.get("action") == "check":
+                _client.report("tool/check", {"step": answer["step"], "fits": True})
             raise
 
-    def _states(self) -> dict[str, Any]:
-        return {**(surrounding_state.get() or {}), **self.shared, **reach.states_of(self.tool)}
+    def _check(self, answer: dict[str, Any]) -> Check:
+        return Check(answer["writes"], self._reach().states)
+
+    def _reach(self) -> reach.Reach:
+        found = reach.of(self.tool)
+        found.states = {**(surrounding_state.get() or {}), **self.shared, **found.states}
+        return found
 
     def _repeat_writes(self, answer: dict[str, Any]) -> None:
         if answer.get("writes") is not None:
-            ledger.restore(self.name, answer["writes"], self._states())
+            ledger.restore(self.name, answer["writes"], self._reach().states)
 
     def _recorded(self, answer: dict[str, Any]) -> Any:
         if answer["action"] == "raise":
@@ -127,9 +144,10 @@ class ToolCall:
 class _Run:
     """A call that really runs: a context for the tool's code, and then the body of `tool/end`."""
 
-    def __init__(self, name: str, step: str, states: dict[str, Any]) -> None:
+    def __init__(self, name: str, step: str, shared: reach.Reach) -> None:
         self.scope = _scope.Scope(name, _scope.current.get(), step)
-        self.watch = ledger.Watch(self.scope, states)
+        self.watch = ledger.Watch(self.scope, shared.states)
+        self.probe = Probe(self.scope, shared, self.watch.snapshots())
         self.started = time.monotonic()
         self.shape: _values.Shape = None
 
@@ -161,9 +179,13 @@ class _Run:
         fields = {"step": self.scope.step, **fields}
         if self.scope.delegated:
             fields["delegated"] = True
-        if writes := self.watch.finish():
+        if writes := self.watch.finish(self.probe.changes()):
             fields["writes"] = writes
         return fields
+
+
+def _checked(answer: dict[str, Any], fits: bool) -> Future[dict[str, Any]]:
+    return _client.send("tool/check", {"step": answer["step"], "fits": fits})
 
 
 async def _await_cancellation(error: dict[str, Any]) -> None:
