@@ -6,7 +6,8 @@ import { report, retakeUrl } from "./client.js";
 import { chain, conversations, inside, labelRequests, whereabouts } from "./scope.js";
 import { run, stream } from "./tools.js";
 import { encode, revise } from "./values.js";
-import { reportDoubtsInTime, type Shared } from "./writes/ledger.js";
+import { reportDoubtsInTime } from "./writes/ledger.js";
+import type { Shared } from "./writes/reach.js";
 
 export { Blocked } from "./errors.js";
 
@@ -34,7 +35,7 @@ export function tool<Parameters extends unknown[], Result>(
       const context = (parameter as Options | undefined)?.experimental_context;
       shared[context ? "context" : `arguments[${index}]`] = context ?? parameter;
     });
-    return (await run({ name, input, shared, execute })) as Awaited<Result>;
+    return (await run({ name, input, shared, code: body, execute })) as Awaited<Result>;
   };
 }
 
@@ -52,7 +53,8 @@ export function aiTools<Tools extends Record<string, object>>(tools: Tools): Too
         name,
         input,
         callId: options?.toolCallId,
-        shared: { context: options?.experimental_context },
+        shared: { context: options?.experimental_context, this: definition },
+        code: original,
         execute: (input) => original.call(definition, input, options),
       });
     return [name, { ...definition, execute }];

@@ -2,9 +2,13 @@
 
 import { post, report, warn } from "./client.js";
 import { encodeFailure, type Failure, restoreFailure } from "./errors.js";
-import { chain, inside, whereabouts } from "./scope.js";
+import { chain, whereabouts } from "./scope.js";
 import { encode, restore, revise, type Shape } from "./values.js";
-import { restoreWrites, type Shared, warnOfLost, Watch, type Writes } from "./writes/ledger.js";
+import type { Code } from "./writes/inspector.js";
+import { restoreWrites, warnOfLost } from "./writes/ledger.js";
+import type { Writes } from "./writes/order.js";
+import type { Shared } from "./writes/reach.js";
+import { Watch } from "./writes/watch.js";
 
 type Decision =
   | { action: "run"; step: string; arguments?: unknown }
@@ -17,6 +21,8 @@ export interface Call {
   callId?: string;
   /** A frozen call changes these objects as the recorded one did. */
   shared: Shared;
+  /** The program's function, whose variables are shared too. */
+  code: Code;
   execute(input: unknown): unknown;
 }
 
@@ -26,10 +32,15 @@ export async function run(call: Call): Promise<unknown> {
   if (decision.action !== "run") return recorded(call, decision);
   const scope = { name: call.name, step: decision.step };
   const input = await inputOf(call, decision);
-  const watch = new Watch(scope, call.shared);
+  const watch = new Watch(scope, call.code, call.shared);
   let value: unknown;
   try {
-    value = await inside([...chain(), scope], async () => lastOf(await call.execute(input)));
+    value = await watch.enter(async () => {
+      const result = await lastOf(await call.execute(input));
+      // Ending before the turn passes saves one comparison of the state.
+      watch.finish();
+      return result;
+    });
   } catch (error) {
     await reportEnd(watch, { error: encodeFailure(error) });
     throw error;
@@ -43,13 +54,12 @@ export async function* stream(call: Call): AsyncGenerator<unknown> {
   const decision = await start(call);
   if (decision.action !== "run") return yield await recorded(call, decision);
   const scope = { name: call.name, step: decision.step };
-  const scopes = [...chain(), scope];
   const items = call.execute(await inputOf(call, decision)) as AsyncGenerator<unknown>;
-  const watch = new Watch(scope, call.shared);
+  const watch = new Watch(scope, call.code, call.shared);
   let last: unknown;
   try {
     for (;;) {
-      const next = await inside(scopes, () => items.next());
+      const next = await watch.enter(() => items.next());
       if (next.done) break;
       yield (last = next.value);
     }
@@ -89,8 +99,8 @@ async function inputOf({ name, input }: Call, decision: { arguments?: unknown })
   return "arguments" in decision ? revise(input, decision.arguments, `an argument of ${name}`) : input;
 }
 
-async function recorded({ name, shared }: Call, decision: Exclude<Decision, { action: "run" }>) {
-  if (decision.writes) await restoreWrites(name, decision.writes, shared);
+async function recorded({ name, code, shared }: Call, decision: Exclude<Decision, { action: "run" }>) {
+  if (decision.writes) await restoreWrites(name, decision.writes, code, shared);
   if (decision.action === "raise") throw await restoreFailure(decision.error, `the error of ${name}`);
   return restore(decision.value, parseShape(decision.type), `the result of ${name}`);
 }
@@ -119,7 +129,8 @@ async function end(watch: Watch, value: unknown): Promise<unknown> {
 
 async function reportEnd(watch: Watch, fields: object) {
   const { name, step, delegated } = watch.scope;
-  const writes = watch.finish();
+  watch.finish();
+  const writes = watch.writes();
   await warnOfLost(name, writes?.lost);
   return report("tool/end", { step, delegated, writes, ...fields });
 }

@@ -33,7 +33,7 @@ def program(request, retake):
 
     class Named(Program):
         def command(self, name, mode="sync", python=sys.executable):
-            if name.endswith(".mjs"):
+            if name.endswith((".mjs", ".cjs")):
                 return ["node", request.getfixturevalue("node_project") / name, mode]
             if "crewai" in name:
                 python = os.environ["CREWAI_PYTHON"]

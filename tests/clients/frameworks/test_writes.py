@@ -55,6 +55,7 @@ def rerun_quietly(retake, *words):
         ("cart_with_crewai.py", "sync"),
         ("cart_with_vercel_ai.mjs", "sync"),
         ("cart_with_vercel_ai.mjs", "async"),
+        ("cart_with_vercel_ai.mjs", "variable"),
     ],
 )
 def test_a_live_tool_sees_what_frozen_tools_wrote(retake, model, program, name, mode):
@@ -127,7 +128,8 @@ def test_concurrent_tools_write_once_each_in_the_recorded_order(retake, model, p
 
     first = retake.steps(kind="tool", name="add", branch="main")[0]["step"]
     _, said = rerun(retake, "fork", first, "--branch", "main", "--args", '{"item": "jam"}')
-    assert "may be mixed up with those of a concurrent tool" in said
+    # JavaScript runs one tool at a time, so each change has a known author.
+    assert ("may be mixed up with those of a concurrent tool" in said) == name.endswith(".py")
 
 
 @pytest.mark.parametrize("policy", [[], ["--tool", "pack=frozen"]])

@@ -4,8 +4,9 @@
  */
 
 import { build } from "../values.js";
-import { type Change, type NewObject, type Path, sameItems, type Stored } from "./changes.js";
-import { classOf, type Contents, type Kind, kindOf, place, read, setField, write } from "./snapshot.js";
+import type { Change, NewObject, Path, Stored } from "./changes.js";
+import { inspector } from "./inspector.js";
+import { classOf, type Contents, type Kind, kindOf, place, read, sameItems, setField, write } from "./snapshot.js";
 
 const EMPTY = new Map<Kind, () => object>([
   ["record", () => ({})],
@@ -62,7 +63,9 @@ export class Application {
     let value = this.root;
     for (const [how, stored] of path) {
       const { fields, entries, items } = this.contents(value);
-      const members = how === "field" ? fields : how === "key" ? entries : new Map(items.entries());
+      let members = how === "field" ? fields : entries;
+      if (how === "index" || how === "member") members = new Map(items.entries());
+      if (how === "hidden") members = inspector()?.hiddenIn(value as object) ?? new Map();
       const key = this.build(stored);
       if (!members.has(key)) throw new Error("the program has nothing there");
       value = members.get(key);

@@ -6,9 +6,9 @@ import {
   isCredentialName,
   isPlain,
   type Kind,
-  MAX_OBJECTS,
   type Node,
   place,
+  sameItems,
   type Snapshot,
   type Step,
   stepsTo,
@@ -44,10 +44,22 @@ export type Edit =
 /** The `path` leads to an object in the earlier snapshot. */
 export type Change = Edit & { path: Path };
 
+/** What the differences of one tool's states, which may hold the same objects, know of each other. */
+export interface Neighbours {
+  secrets: string[];
+  /** The states as they were. A copy of one of their objects would not be the same object. */
+  known: Snapshot[];
+  /** The objects whose changes an earlier difference holds, so that none is made twice. */
+  changed: Set<unknown>;
+  /** The new objects that an earlier difference holds. */
+  made: Set<unknown>;
+}
+
 /** Its message says what the value is, and never quotes it. */
 class Unstorable extends Error {}
 
 const URL_WITH_PASSWORD = /:\/\/[^\s/:@]*:[^\s/@]+@/;
+const SHARED = "an object that another variable holds too";
 const BUILT_IN: unknown[] = [Array.prototype, Map.prototype, Set.prototype, Date.prototype];
 
 export class Difference {
@@ -55,29 +67,43 @@ export class Difference {
   /** Each change that cannot be stored, in words. */
   readonly lost: string[] = [];
   private numbered = new Map<unknown, number>();
-  private readonly secrets: string[];
   private examples?: Map<unknown, Node>;
 
   constructor(
     private readonly name: string,
     private readonly before: Snapshot,
     private readonly after: Snapshot,
+    private readonly neighbours: Neighbours,
   ) {
-    this.secrets = [...before.secrets, ...after.secrets];
     if (!before.complete || !after.complete) {
-      this.lost.push(`${name} (it has over ${MAX_OBJECTS} objects)`);
+      this.lost.push(`${name} (it is too large to compare)`);
       return;
     }
+    const changed: unknown[] = [];
     for (const [value, old] of before.nodes) {
       const now = after.nodes.get(value);
-      if (!now) continue;
+      if (!now || neighbours.changed.has(value)) continue;
+      const count = this.changes.length + this.lost.length;
       this.compareEntries(old, "field", old.fields, now.fields);
       this.compareEntries(old, "key", old.entries, now.entries);
       if (!sameItems(old.items, now.items)) this.note(old, [], () => this.splice(old, now.items));
+      if (old.hidden && now.hidden) this.compareHidden(old, old.hidden, now.hidden);
+      if (this.changes.length + this.lost.length > count) changed.push(value);
+    }
+    for (const value of changed) neighbours.changed.add(value);
+    for (const value of this.numbered.keys()) neighbours.made.add(value);
+  }
+
+  private compareHidden(node: Node, was: Node["fields"], now: Node["fields"]): void {
+    for (const key of new Set([...was.keys(), ...now.keys()])) {
+      if (was.has(key) === now.has(key) && Object.is(was.get(key), now.get(key))) continue;
+      const what = typeof key === "string" ? "a private field" : `a ${classOf(node.value)}`;
+      this.lost.push(`${this.place([...stepsTo(node), ["hidden", key]])} (${what})`);
     }
   }
 
   private compareEntries(node: Node, how: Step[0], was: Node["fields"], now: Node["fields"]): void {
+    if (was.size + now.size === 0) return;
     for (const key of new Set([...was.keys(), ...now.keys()])) {
       if (was.has(key) === now.has(key) && Object.is(was.get(key), now.get(key))) continue;
       this.note(node, [[how, key]], () => ({
@@ -95,7 +121,7 @@ export class Difference {
   private note(node: Node, last: Step[], build: () => Edit): void {
     const count = this.numbered.size;
     try {
-      if (node.secret) throw new Unstorable("a credential");
+      if (node.secret || isCredentialName(this.name)) throw new Unstorable("a credential");
       const edit = build();
       this.changes.push({ path: this.path(node), ...edit });
     } catch (error) {
@@ -120,6 +146,10 @@ export class Difference {
   }
 
   private path(node: Node): Path {
+    // An earlier difference is applied first, so a path through what it changes may lead elsewhere.
+    for (let at = node.from; at; at = at.parent.from) {
+      if (this.neighbours.changed.has(at.parent.value)) throw new Unstorable(SHARED);
+    }
     return stepsTo(node).map(([how, key]) => [how, this.value(key)]);
   }
 
@@ -134,7 +164,7 @@ export class Difference {
   }
 
   private isSecret(text: string): boolean {
-    return URL_WITH_PASSWORD.test(text) || this.secrets.some((secret) => text.includes(secret));
+    return URL_WITH_PASSWORD.test(text) || this.neighbours.secrets.some((secret) => text.includes(secret));
   }
 
   private value(value: unknown): Stored {
@@ -158,12 +188,15 @@ export class Difference {
 
   private encode(value: unknown, depth: number): Stored {
     const [old, node] = [this.before.nodes.get(value), this.after.nodes.get(value)];
+    if (typeof value === "symbol") throw new Unstorable("a symbol");
     if (!node) return this.value(value);
     if (old) return { same: this.path(old) };
     const again = this.numbered.get(value);
     if (again !== undefined) return { again };
     if (value instanceof Uint8Array || value instanceof URL) return this.scalar(value);
     if (node.kind === "foreign") throw new Unstorable(`a ${classOf(value)}`);
+    const { known, made } = this.neighbours;
+    if (made.has(value) || known.some(({ nodes }) => nodes.has(value))) throw new Unstorable(SHARED);
     if (depth > MAX_DEPTH) throw new Unstorable("nested too deeply");
     const number = this.numbered.size;
     this.numbered.set(value, number);
@@ -199,10 +232,6 @@ function hasHiddenState(value: object): boolean {
   const prototype = Object.getPrototypeOf(value) as object | null;
   if (prototype === null || prototype === Object.prototype) return false;
   return /#[\p{ID_Start}_$]|\[native code\]/u.test(String(prototype.constructor)) || hasHiddenState(prototype);
-}
-
-export function sameItems(was: unknown[], now: unknown[]): boolean {
-  return was.length === now.length && was.every((item, index) => Object.is(item, now[index]));
 }
 
 /** The keys to move to the end, once new ones are added, to give the order of `now`. */

@@ -1,36 +1,18 @@
 /**
- * Which tool made each change to a state, and in what order.
+ * Repeats the changes of frozen calls, in their recorded order.
  *
- * A state is compared with its last snapshot whenever a tool that shares it starts or ends. What has
- * changed is a numbered batch, which goes to one tool and to the tools that this one runs inside.
  * Concurrent tools are frozen in any order, so a batch that comes late is put in its place by
  * undoing the later ones.
  */
 
 import { warn } from "../client.js";
-import { beforeModelCall, chain, type Scope } from "../scope.js";
+import { beforeModelCall } from "../scope.js";
 import { Application } from "./apply.js";
-import { type Change, Difference } from "./changes.js";
+import type { Code } from "./inspector.js";
+import { type Batch, stayAheadOf, type Writes } from "./order.js";
+import { Reach, type Shared } from "./reach.js";
 import { type Snapshot, snapshot } from "./snapshot.js";
-
-/** The objects that a tool shares with the program, by name. */
-export type Shared = Record<string, unknown>;
-
-interface Batch {
-  state: string;
-  order: number;
-  changes: Change[];
-}
-
-export interface Writes {
-  javascript: 1;
-  /** The call's own number, and those of the calls inside it. */
-  calls: number[];
-  batches: Batch[];
-  lost: string[];
-  /** The calls whose changes cannot be told from this one's, as they ran at the same time. */
-  beside: number[];
-}
+import { whileRestoring } from "./watch.js";
 
 interface Restored {
   tool: string;
@@ -42,99 +24,22 @@ interface Restored {
 const MAX_UNDO = 256;
 
 const ledgers = new WeakMap<object, Ledger>();
-// It numbers calls and batches, and stays ahead of every number that a recording has given.
-let clock = 0;
 const restoredCalls = new Set<number>();
 // What `takeDoubts` has yet to look at.
 const uncheckedBatches: Restored[] = [];
 const uncheckedOverlaps: { tool: string; beside: number[] }[] = [];
 
-/** Collects the writes of one running tool. */
-export class Watch {
-  readonly number = ++clock;
-  readonly writes: Writes = { javascript: 1, calls: [this.number], batches: [], lost: [], beside: [] };
-  readonly outer = chain();
-
-  private readonly states = new Map<Ledger, string>();
-
-  constructor(
-    readonly scope: Scope,
-    shared: Shared,
-  ) {
-    for (const [name, root] of Object.entries(shared)) {
-      const ledger = ledgerOf(root);
-      if (!ledger || this.states.has(ledger)) continue;
-      ledger.catchUp(name);
-      for (const [watch] of ledger.around(this.outer)) watch.writes.calls.push(this.number);
-      ledger.running.set(this, name);
-      this.states.set(ledger, name);
-    }
-  }
-
-  /** Stops watching, and gives the `writes` of `tool/end`, if there are any. */
-  finish(): Writes | undefined {
-    for (const [ledger, name] of this.states) {
-      ledger.catchUp(name, this);
-      ledger.running.delete(this);
-      if (ledger.running.size === 0) ledgers.delete(ledger.root);
-    }
-    this.states.clear();
-    const { calls, batches, lost } = this.writes;
-    const beside = [...new Set(this.writes.beside)].filter((call) => !calls.includes(call));
-    return batches.length + lost.length + beside.length > 0 ? { ...this.writes, beside } : undefined;
-  }
-}
-
 class Ledger {
-  /** Each running tool, and its name for the state. */
-  readonly running = new Map<Watch, string>();
-  private seen?: Snapshot;
+  /** The state as the last batch left it. */
+  private left?: Snapshot;
   /** The batches that were restored since anything else changed the state, in their order. */
   private restored: Restored[] = [];
 
-  constructor(readonly root: object) {}
+  constructor(private readonly root: object) {}
 
-  around(scopes: readonly Scope[]): [Watch, string][] {
-    return [...this.running].filter(([{ scope }]) => scopes.includes(scope));
-  }
-
-  /** Gives what has changed since the last look to the tool that is ending, or to another. */
-  catchUp(name: string, ending?: Watch): void {
-    const { changes, lost } = this.look(name);
-    if (changes.length + lost.length === 0) return;
-    this.restored = [];
-    const running = [...this.running.keys()];
-    const isWaiting = ({ scope }: Watch) => running.some(({ outer }) => outer.includes(scope));
-    const suspects = running.filter((watch) => watch === ending || !isWaiting(watch));
-    const author = ending ?? suspects[0];
-    if (!author) return;
-    for (const { outer, scope } of suspects) {
-      for (const [{ writes }] of this.around([...outer, scope])) {
-        writes.beside.push(...suspects.map(({ number }) => number));
-      }
-    }
-    const order = ++clock;
-    for (const [{ writes }, state] of this.around([...author.outer, author.scope])) {
-      writes.lost = writes.lost.concat(lost);
-      if (changes.length > 0) writes.batches.push({ state, order, changes });
-    }
-  }
-
-  private look(name: string): { changes: Change[]; lost: string[] } {
-    const before = this.seen;
-    this.seen = undefined;
-    try {
-      this.seen = snapshot(this.root);
-      return before ? new Difference(name, before, this.seen) : { changes: [], lost: [] };
-    } catch {
-      // A proxy or an iterator of the program's own failed. That must not fail the tool.
-      return { changes: [], lost: [`${name} (it cannot be read)`] };
-    }
-  }
-
-  restore(tool: string, batch: Batch, calls: number[]): void {
+  restore(tool: string, batch: Batch): void {
     const apply = ({ state, changes }: Batch) => new Application(state, this.root, changes);
-    this.catchUp(batch.state);
+    if (snapshot(this.root) !== this.left) this.restored = [];
     const position = this.restored.findLastIndex((other) => other.batch.order <= batch.order) + 1;
     const later = this.restored.splice(position);
     for (const { application } of [...later].reverse()) application.undo();
@@ -142,33 +47,29 @@ class Ledger {
     for (const other of later) other.application = apply(other.batch);
     this.restored = [...this.restored, restored, ...later].slice(-MAX_UNDO);
     uncheckedBatches.push(restored);
-    this.seen = snapshot(this.root);
-    for (const [{ writes }, state] of this.around(chain())) {
-      writes.batches.push({ ...batch, state });
-      writes.calls.push(...calls);
-    }
+    this.left = snapshot(this.root);
   }
 }
 
-function ledgerOf(root: unknown): Ledger | undefined {
-  if (typeof root !== "object" || root === null) return undefined;
+function ledgerOf(root: object): Ledger {
   const ledger = ledgers.get(root) ?? new Ledger(root);
   ledgers.set(root, ledger);
   return ledger;
 }
 
 /** Makes the changes that a frozen tool made in the recording. */
-export async function restoreWrites(tool: string, writes: Writes, shared: Shared): Promise<void> {
+export async function restoreWrites(tool: string, writes: Writes, code: Code, shared: Shared): Promise<void> {
   try {
     if (writes.javascript !== 1) throw new Error("another version of the SDK recorded them");
-    const { calls, batches, beside } = writes;
-    for (const number of [...calls, ...batches.map(({ order }) => order)]) clock = Math.max(clock, number);
+    const { batches, calls = [], beside = [] } = writes;
+    for (const { order } of batches) stayAheadOf(order);
     for (const call of calls) restoredCalls.add(call);
     uncheckedOverlaps.push({ tool, beside: [...beside] });
+    const states = batches.length > 0 ? new Reach(code, shared).states : undefined;
     for (const batch of batches) {
-      const ledger = Object.hasOwn(shared, batch.state) ? ledgerOf(shared[batch.state]) : undefined;
-      if (!ledger) throw new Error(`it is not given ${batch.state}`);
-      ledger.restore(tool, batch, calls);
+      const root = states?.get(batch.state);
+      if (!root) throw new Error(`it does not reach ${batch.state}`);
+      whileRestoring(root, () => ledgerOf(root).restore(tool, batch));
     }
     if (writes.lost.length > 0) {
       await warn(advised(tool, `a replay cannot repeat what ${tool} changes in ${listOf(writes.lost)}`));

@@ -3,11 +3,15 @@
 import { createHash } from "node:crypto";
 import { types } from "node:util";
 
+import { type Code, inspector } from "./inspector.js";
+import { isOwn } from "./origin.js";
+import { sourceOf } from "./source.js";
+
 /** A `foreign` object, such as a function or a client, is never stored and never written to. */
 export type Kind = "value" | "record" | "array" | "map" | "set" | "date" | "foreign";
 
 /** How an object holds a member, and under which name, key or position. */
-export type Step = [how: "field" | "key" | "index" | "member", key: unknown];
+export type Step = [how: "field" | "key" | "index" | "member" | "hidden", key: unknown];
 
 export interface Contents {
   fields: Map<unknown, unknown>;
@@ -20,6 +24,8 @@ export interface Contents {
 export interface Node extends Contents {
   value: object;
   kind: Kind;
+  /** Its private fields, or a weak collection's entries. These can be read, but never set. */
+  hidden?: Map<unknown, unknown>;
   from?: { parent: Node; step: Step };
   /** It lies under a name that suggests a credential. */
   secret: boolean;
@@ -30,15 +36,25 @@ export interface Snapshot {
   /** The text of the credentials, so that a copy of one under another name is known too. */
   secrets: Set<string>;
   complete: boolean;
+  /** About how many members it takes to read it again. */
+  cost: number;
 }
 
-// This bounds the time that a tool call spends here.
-export const MAX_OBJECTS = 100_000;
+// These bound the time that a tool call spends here.
+const MAX_OBJECTS = 100_000;
+const MAX_COST = 5_000_000;
+// Asking the inspector takes about as long as reading this many members.
+const COST_OF_HIDDEN = 5_000;
 // A shorter secret would be found in other text by chance.
 const MIN_SECRET_LENGTH = 6;
 const CREDENTIAL =
-  /(api|access|private|secret)[_-]?key|secret|passw|credential|authorization|(token|jwt|dsn)$|(^|[_-])(auth|cookie)$/i;
+  /(api|access|private|secret)[_-]?key|secret|passw|credential|authorization|(token|jwt|dsn)$|(^|[#_-])(auth|cookie)$/i;
 const CONNECTION_METHODS = ["close", "connect", "$connect", "destroy", "request", "end", "then"];
+// A library's model, chain, schema, logger or module loader holds only its own bookkeeping.
+const SERVICE_METHODS = ["doEmbed", "doGenerate", "invoke", "require", "safeParse", "warn"];
+
+const snapshots = new WeakMap<object, Snapshot>();
+const connectionPrototypes = new WeakMap<object, boolean>();
 
 export function isCredentialName(name: unknown): boolean {
   return typeof name === "string" && CREDENTIAL.test(name);
@@ -46,7 +62,9 @@ export function isCredentialName(name: unknown): boolean {
 
 /** The state itself is read even if it looks like a client, as a session with `close` does. */
 export function kindOf(value: unknown, root: unknown): Kind {
-  if (typeof value === "function" || typeof value === "symbol") return "foreign";
+  // A class may keep state in its static fields.
+  if (typeof value === "function") return value === root ? "record" : "foreign";
+  if (typeof value === "symbol" || value === process || value === globalThis) return "foreign";
   if (typeof value !== "object" || value === null) return "value";
   if (Array.isArray(value)) return "array";
   if (types.isMap(value)) return "map";
@@ -55,9 +73,33 @@ export function kindOf(value: unknown, root: unknown): Kind {
   if (isPlain(value)) return "record";
   if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) return "foreign";
   if (value instanceof URL || value instanceof URLSearchParams) return "foreign";
-  return value !== root && CONNECTION_METHODS.some((name) => hasMethod(value, name))
-    ? "foreign"
-    : "record";
+  return value !== root && isService(value) ? "foreign" : "record";
+}
+
+export function isObject(value: unknown): value is object {
+  return typeof value === "function" || (typeof value === "object" && value !== null);
+}
+
+/** Whether what a variable holds is worth comparing, which a library's client or function is not. */
+export function isState(value: unknown): value is object {
+  if (typeof value === "function") return isOwn(value);
+  return isObject(value) && (kindOf(value, undefined) !== "foreign" || fingerprint(value) !== undefined);
+}
+
+/** A class of the program's own is data even if it has such methods, as a ticket with `close` is. */
+function isService(value: object): boolean {
+  const prototype = Object.getPrototypeOf(value) as object;
+  let isConnection = connectionPrototypes.get(prototype);
+  isConnection ??= CONNECTION_METHODS.some((name) => isLibrarys(methodOf(prototype, name)));
+  connectionPrototypes.set(prototype, isConnection);
+  if (isConnection) return true;
+  if (!isLibrarys(methodOf(prototype, "constructor"))) return false;
+  // Some libraries put the methods on each instance, or make them on first use.
+  return SERVICE_METHODS.some((name) => name in value) || CONNECTION_METHODS.some((name) => methodOf(value, name));
+}
+
+function isLibrarys(code: Code | undefined): boolean {
+  return code !== undefined && !isOwn(code);
 }
 
 export function isPlain(value: object): boolean {
@@ -65,9 +107,22 @@ export function isPlain(value: object): boolean {
   return prototype === Object.prototype || prototype === null;
 }
 
-function hasMethod(value: object, name: string): boolean {
+function methodOf(value: object, name: string): Code | undefined {
   for (let at: object | null = value; at; at = Object.getPrototypeOf(at) as object | null) {
-    if (typeof Object.getOwnPropertyDescriptor(at, name)?.value === "function") return true;
+    const member: unknown = Object.getOwnPropertyDescriptor(at, name)?.value;
+    if (typeof member === "function") return member;
+  }
+  return undefined;
+}
+
+/** The inspector is slow, so it is asked only where the text of a class shows a private name. */
+function hasHidden(value: object): boolean {
+  if (types.isWeakMap(value) || types.isWeakSet(value)) return true;
+  if (typeof value === "function") return sourceOf(value).declaresPrivate;
+  for (let at = value; !isPlain(at); ) {
+    at = Object.getPrototypeOf(at) as object;
+    const code = methodOf(at, "constructor");
+    if (code && sourceOf(code).declaresPrivate) return true;
   }
   return false;
 }
@@ -127,28 +182,89 @@ export function write(target: object, kind: Kind, { fields, entries, items }: Co
   }
 }
 
-export function snapshot(root: unknown): Snapshot {
-  const taken: Snapshot = { nodes: new Map(), secrets: new Set(), complete: true };
-  const add = (value: unknown, secret: boolean, from?: Node["from"]) => {
-    const kind = kindOf(value, root);
-    if (kind === "value") {
-      if (secret && typeof value === "string" && value.length >= MIN_SECRET_LENGTH) taken.secrets.add(value);
-    } else if (!taken.nodes.has(value)) {
-      taken.complete &&= taken.nodes.size < MAX_OBJECTS;
-      const object = value as object;
-      if (taken.complete) taken.nodes.set(value, { value: object, kind, from, secret, ...read(object, kind) });
-    }
+/** Gives the same snapshot for as long as nothing has changed, since checking is quicker than copying. */
+export function snapshot(root: object): Snapshot {
+  const last = snapshots.get(root);
+  if (last && isCurrent(last)) return last;
+  const taken = copy(root, false);
+  snapshots.set(root, taken);
+  return taken;
+}
+
+/** All the text in some values that are credentials. */
+export function secretsIn(credentials: unknown[]): Set<string> {
+  return copy(credentials, true).secrets;
+}
+
+function copy(root: object, isSecret: boolean): Snapshot {
+  const taken: Snapshot = { nodes: new Map(), secrets: new Set(), complete: true, cost: 0 };
+  const addSecret = (value: unknown) => {
+    if (typeof value === "string" && value.length >= MIN_SECRET_LENGTH) taken.secrets.add(value);
   };
-  add(root, false);
+  const add = (value: object, secret: boolean, from?: Node["from"]) => {
+    taken.complete &&= taken.nodes.size < MAX_OBJECTS && taken.cost < MAX_COST;
+    if (!taken.complete) return;
+    const kind = kindOf(value, root);
+    const { fields, entries, items } = read(value, kind);
+    const hidden = kind !== "foreign" && hasHidden(value) ? inspector()?.hiddenIn(value) : undefined;
+    taken.nodes.set(value, { value, kind, from, secret, fields, entries, items, hidden });
+    taken.cost += 1 + fields.size + entries.size + items.length + (hidden ? COST_OF_HIDDEN : 0);
+    if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) taken.cost += value.byteLength / 32;
+    else if (kind === "foreign" && typeof value === "object") credentialsOf(value).forEach(addSecret);
+  };
+  add(root, isSecret);
   // A map's iterator also visits what is added on the way.
   for (const parent of taken.nodes.values()) {
-    const holding = (how: Step[0]) => (member: unknown, key: unknown) =>
-      add(member, parent.secret || isCredentialName(key), { parent, step: [how, key] });
+    const holding = (how: Step[0]) => (member: unknown, key: unknown) => {
+      if (typeof member === "number") return;
+      const secret = parent.secret || isCredentialName(key);
+      if (!isObject(member)) return secret && addSecret(member);
+      if (!taken.nodes.has(member)) add(member, secret, { parent, step: [how, key] });
+    };
     parent.fields.forEach(holding("field"));
     parent.entries.forEach(holding("key"));
     parent.items.forEach(holding(parent.kind === "set" ? "member" : "index"));
+    parent.hidden?.forEach(holding("hidden"));
   }
   return taken;
+}
+
+/** What a client keeps under a name such as `apiKey`, which a tool may copy. */
+export function credentialsOf(client: object): unknown[] {
+  const names = Object.keys(client).filter(isCredentialName);
+  return names.map((name): unknown => Object.getOwnPropertyDescriptor(client, name)?.value);
+}
+
+function isCurrent({ nodes }: Snapshot): boolean {
+  for (const { value, kind, fields, entries, items, hidden } of nodes.values()) {
+    if (hidden && !sameEntries(hidden, inspector()?.hiddenIn(value) ?? hidden)) return false;
+    if (kind === "record") {
+      if (!hasFields(value, fields)) return false;
+    } else if (kind === "map") {
+      if (!sameEntries(entries, value as Map<unknown, unknown>)) return false;
+    } else if (!sameItems(items, kind === "array" ? (value as unknown[]) : read(value, kind).items)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+function hasFields(value: object, fields: Contents["fields"]): boolean {
+  const names = fields.keys();
+  for (const name of Object.keys(value)) {
+    const property = Object.getOwnPropertyDescriptor(value, name);
+    if (!property || !("value" in property)) continue;
+    if (names.next().value !== name || !Object.is(fields.get(name), property.value)) return false;
+  }
+  return names.next().done === true;
+}
+
+function sameEntries(was: Contents["entries"], now: Contents["entries"]): boolean {
+  return sameItems([...was.keys()], [...now.keys()]) && sameItems([...was.values()], [...now.values()]);
+}
+
+export function sameItems(was: unknown[], now: unknown[]): boolean {
+  return was.length === now.length && was.every((item, index) => Object.is(item, now[index]));
 }
 
 export function stepsTo(node: Node): Step[] {
@@ -159,6 +275,9 @@ export function stepsTo(node: Node): Step[] {
 
 /** A path as JavaScript spells it, such as `context.orders[0]`. */
 export function place(name: string, steps: readonly Step[]): string {
-  const spell = ([how, key]: Step) => (how === "field" ? `.${String(key)}` : `[${String(key)}]`);
+  const spell = ([how, key]: Step) => {
+    const isName = how === "field" || (how === "hidden" && String(key).startsWith("#"));
+    return isName ? `.${String(key)}` : `[${String(key)}]`;
+  };
   return name + steps.map(spell).join("");
 }

@@ -28,13 +28,16 @@ async function* withProgress({ item }, { experimental_context: cart }) {
   yield put(cart, item);
 }
 
+const basket = { lines: [], total: 0 };
+const inVariable = ({ item }) => put(basket, item);
+
 const add = tool({
   inputSchema: z.object({ item: z.string() }),
-  execute: { async: withProgress, marked: retake.tool("add", plain) }[mode] ?? plain,
+  execute: { async: withProgress, marked: retake.tool("add", plain), variable: inVariable }[mode] ?? plain,
 });
 const checkout = tool({
   inputSchema: z.object({}),
-  execute: (_, { experimental_context: cart }) => {
+  execute: (_, { experimental_context: cart = basket }) => {
     appendFileSync("ran.txt", "checkout\n");
     return `${cart.lines.map(({ item }) => item).join("+")} for ${cart.total}`;
   },
@@ -44,7 +47,7 @@ const { text } = await generateText({
   model: openai("gpt-4o"),
   prompt: "Shop.",
   tools: mode === "marked" ? { add, checkout } : retake.aiTools({ add, checkout }),
-  experimental_context: { lines: [], total: 0 },
+  experimental_context: mode === "variable" ? undefined : { lines: [], total: 0 },
   stopWhen: stepCountIs(9),
 });
 writeFileSync("out.json", JSON.stringify({ answer: text }));

@@ -1,0 +1,67 @@
+/** The functions that a state holds: its objects' methods and accessors, and plain members. */
+
+import type { Code } from "./inspector.js";
+import { isOwn } from "./origin.js";
+import { isPlain, type Snapshot } from "./snapshot.js";
+import { sourceOf } from "./source.js";
+
+export interface Member {
+  code: Code;
+  /** Code that calls it must use this name. A member of a collection needs none. */
+  name?: string;
+  /** The name of the object that holds it, unless that is the state itself. */
+  table?: string;
+  /** Its class may call it as `this[name]`. */
+  isMethod?: boolean;
+}
+
+const found = new WeakMap<Snapshot, Member[]>();
+
+export function membersOf(state: Snapshot): Member[] {
+  const known = found.get(state);
+  if (known) return known;
+  const members: Member[] = [];
+  const prototypes = new Set<object>();
+  for (const { value, kind, from, items, entries, hidden } of state.nodes.values()) {
+    if (kind === "foreign") continue;
+    const addUnnamed = (code: unknown) => typeof code === "function" && members.push({ code });
+    items.forEach(addUnnamed);
+    entries.forEach(addUnnamed);
+    hidden?.forEach(addUnnamed);
+    if (kind === "record") addProperties(members, value, { table: from && tableName(from.step[1]) });
+    if (isPlain(value)) continue;
+    for (let at = prototypeOf(value); at && !prototypes.has(at); at = prototypeOf(at)) {
+      prototypes.add(at);
+      addMethods(members, at);
+    }
+  }
+  found.set(state, members);
+  return members;
+}
+
+function tableName(key: unknown): string {
+  return typeof key === "string" ? key : "";
+}
+
+function prototypeOf(value: object): object | null {
+  return Object.getPrototypeOf(value) as object | null;
+}
+
+function addMethods(members: Member[], prototype: object): void {
+  const code: unknown = Object.getOwnPropertyDescriptor(prototype, "constructor")?.value;
+  if (typeof code === "function" && !isOwn(code)) return;
+  addProperties(members, prototype, { isMethod: true });
+  if (typeof code !== "function") return;
+  // A private method is no property, but its text is a part of its class's.
+  for (const name of sourceOf(code).privateMethods) members.push({ code, name });
+}
+
+function addProperties(members: Member[], holder: object, where: Omit<Member, "code">): void {
+  for (const key of Object.getOwnPropertyNames(holder)) {
+    const { value, get, set } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
+    if (key === "constructor" || (typeof value !== "function" && !get && !set)) continue;
+    // The listener of an event such as `cart:added` goes by the first word, as the text has words.
+    const name = /[\p{ID_Start}_$][\p{ID_Continue}$]*/u.exec(key)?.[0];
+    for (const code of [value, get, set]) if (typeof code === "function") members.push({ code, name, ...where });
+  }
+}

@@ -1,0 +1,175 @@
+/**
+ * Finds the state that a tool can change without being handed it: the variables that its code
+ * names, and those named by the program's own functions that it reaches.
+ */
+
+import { types } from "node:util";
+
+import { type Code, inspector, type Variables } from "./inspector.js";
+import { type Member, membersOf } from "./members.js";
+import { isOwn } from "./origin.js";
+import { credentialsOf, isCredentialName, isObject, isState, snapshot } from "./snapshot.js";
+import { sourceOf } from "./source.js";
+
+/** The objects that a tool shares with the program, by name. */
+export type Shared = Record<string, unknown>;
+
+// These bound the time that a tool call spends here.
+const MAX_FUNCTIONS = 500;
+const MAX_WRAPPERS = 3;
+// A wrapper closes over a few variables. A larger scope is a library's whole module.
+const MAX_WRAPPER_VARIABLES = 24;
+
+export class Reach {
+  /** An object may have several names, and a recording may use any of them. */
+  readonly states = new Map<string, object>();
+  /** The arrow functions whose `this` is known only once they run. */
+  readonly arrows: Code[] = [];
+  /** Where a change would go unseen, in words. */
+  readonly blindSpots = new Set<string>();
+
+  /** The variables that each of the program's functions names, as they were when it was found. */
+  private readonly variables = new Map<Code, Map<string, unknown>>();
+  private readonly wrappers = new Set<Code>();
+  private readonly names = new Set<string>();
+  private readonly tables = new Set<string>();
+  private uncalled: Member[] = [];
+
+  constructor(tool: Code, given: Shared) {
+    // What the tool is given comes first, so that no variable takes its name.
+    for (const [name, value] of Object.entries(given)) {
+      if (isObject(value) && typeof value !== "function") this.states.set(name, value);
+    }
+    if (!inspector()) this.blindSpots.add("its variables (Node's inspector is not available)");
+    this.search(() => {
+      this.states.forEach((state, name) => this.addMembers(name, state));
+      this.visit(tool);
+      for (const value of Object.values(given)) if (typeof value === "function") this.visit(value);
+    });
+  }
+
+  addReceiver(receiver: unknown): void {
+    this.search(() => this.take("this", receiver));
+  }
+
+  /** The variables that hold another value now. Nothing outside their scope can set them. */
+  reassigned(): string[] {
+    const names = new Set<string>();
+    for (const [code, was] of this.variables) {
+      const now = variablesOf(code);
+      for (const name of [...was.keys(), ...now.keys()]) {
+        if (!Object.is(was.get(name), now.get(name))) names.add(name);
+      }
+    }
+    return [...names];
+  }
+
+  /** The past and present values of all that has a credential's name. */
+  credentials(): unknown[] {
+    const named: Iterable<[string, unknown]>[] = [this.states, Object.entries(process.env)];
+    const values: unknown[] = [];
+    for (const [code, was] of this.variables) {
+      if ([...was.keys()].some(isCredentialName)) named.push(was, variablesOf(code));
+      for (const value of was.values()) if (isObject(value) && !isState(value)) values.push(credentialsOf(value));
+    }
+    for (const entries of named) {
+      for (const [name, value] of entries) if (isCredentialName(name)) values.push(value);
+    }
+    return values;
+  }
+
+  /** Each function that is found may name members that none before it did. */
+  private search(start: () => void): void {
+    try {
+      start();
+      for (;;) {
+        const called = this.uncalled.filter((member) => this.isCalled(member));
+        if (called.length === 0) return;
+        this.uncalled = this.uncalled.filter((member) => !this.isCalled(member));
+        for (const { code } of called) this.visit(code);
+      }
+    } catch {
+      // A proxy of the program's own failed. That must not fail the tool.
+      this.blindSpots.add("its variables (they cannot be read)");
+    }
+  }
+
+  private isCalled({ name, table, isMethod }: Member): boolean {
+    if (isMethod && this.tables.has("this")) return true;
+    return name === undefined || this.names.has(name) || this.tables.has(table ?? "");
+  }
+
+  private visit(code: Code, depth = 0): void {
+    if (this.variables.has(code) || this.wrappers.has(code)) return;
+    if (this.variables.size >= MAX_FUNCTIONS) {
+      this.blindSpots.add(`its variables (it reaches over ${MAX_FUNCTIONS} functions)`);
+    } else if (isOwn(code)) {
+      this.visitOwn(code);
+    } else if (depth < MAX_WRAPPERS) {
+      this.visitWrapper(code, depth);
+    }
+  }
+
+  private visitOwn(code: Code): void {
+    const { names, tables, borrowsThis, loadsModule } = sourceOf(code);
+    names.forEach((name) => this.names.add(name));
+    tables.forEach((name) => this.tables.add(name));
+    if (borrowsThis) this.arrows.push(code);
+    if (loadsModule) this.blindSpots.add("a module (it is loaded inside a function)");
+    const variables = variablesOf(code);
+    this.variables.set(code, variables);
+    variables.forEach((value, name) => this.take(name, value));
+    const parent: unknown = Object.getPrototypeOf(code);
+    if (typeof parent === "function" && isOwn(parent)) this.take(parent.name, parent);
+  }
+
+  /** A library's wrapper leads to the program's function only through what it has closed over. */
+  private visitWrapper(code: Code, depth: number): void {
+    this.wrappers.add(code);
+    const { scopes = [], bound } = inspector()?.surroundingsOf(code) ?? {};
+    if (bound) {
+      bound.values.forEach((value) => this.take("bound", value));
+      this.visit(bound.target, depth);
+    }
+    for (const values of scopes.map((scope) => Object.values(scope))) {
+      if (values.length > MAX_WRAPPER_VARIABLES) return;
+      for (const value of values) if (typeof value === "function") this.visit(value, depth + 1);
+    }
+  }
+
+  private take(name: string, value: unknown): void {
+    if (types.isGeneratorObject(value)) this.blindSpots.add(`${name} (a generator)`);
+    if (isState(value)) {
+      // Variables of different scopes may have the same name.
+      let label = name;
+      for (let count = 2; (this.states.get(label) ?? value) !== value; count++) label = `scope${count}_${name}`;
+      if (!this.states.has(label)) {
+        this.states.set(label, value);
+        this.addMembers(name, value);
+      }
+    }
+    if (typeof value === "function") this.visit(value);
+  }
+
+  private addMembers(name: string, state: object): void {
+    for (const member of membersOf(snapshot(state))) this.uncalled.push({ ...member, table: member.table ?? name });
+  }
+}
+
+function variablesOf(code: Code): Map<string, unknown> {
+  const scopes = inspector()?.surroundingsOf(code).scopes ?? [];
+  const { names, variables } = sourceOf(code);
+  const values = new Map<string, unknown>();
+  for (const name of names) {
+    const scope: Variables | undefined = scopes.find((scope) => Object.hasOwn(scope, name));
+    if (scope && variables.has(name)) {
+      values.set(name, scope[name]);
+    } else if (variables.has(name) || names.has("globalThis") || names.has("global")) {
+      // The runtime's own globals are getters, functions or hidden from a loop.
+      const property = Object.getOwnPropertyDescriptor(globalThis, name);
+      if (property?.enumerable && "value" in property && name !== "fetch") values.set(name, property.value);
+    }
+  }
+  if (names.has("env")) values.set("process.env", JSON.stringify(process.env));
+  return values;
+}
