@@ -289,6 +289,11 @@ impl Step {
         if self.kind == Kind::State { self.name.strip_prefix(FILE_PREFIX) } else { None }
     }
 
+    /// The path of the file, if this effect holds a version of it that was committed or staged.
+    pub fn blob_of(&self) -> Option<&str> {
+        self.attributes.get(attribute::BLOB_OF).map(String::as_str)
+    }
+
     /// Whether the step is an effect that holds a request which came in to a service.
     pub fn is_inbound(&self) -> bool {
         self.http.is_some() && self.is(attribute::INBOUND)
@@ -362,6 +367,12 @@ pub mod attribute {
     pub const EXECUTABLE: &str = "executable";
     /// The effect holds a file as it was when the run started.
     pub const AT_START: &str = "at-start";
+    /// The id of the object of git's that the effect holds.
+    pub const OBJECT: &str = "object";
+    /// That object's type, as git names it.
+    pub const OBJECT_TYPE: &str = "object-type";
+    /// The path of the file of which that object is a version.
+    pub const BLOB_OF: &str = "blob-of";
     /// The effect is a request whose client left before anything came.
     pub const GIVEN_UP: &str = "given-up";
     /// The effect is a connection whose bytes were not read. Its name is the other end.

@@ -18,6 +18,8 @@ struct AsFixed<'a> {
     /// The files that the run changed. A case keeps only these, and takes all others as they are
     /// today.
     changed: BTreeSet<&'a str>,
+    /// The files that the trace holds as the run found them.
+    found: BTreeSet<&'a str>,
     files: ConversationFiles,
 }
 
@@ -29,6 +31,13 @@ impl Filter for AsFixed<'_> {
     }
 
     fn step(&mut self, step: &mut Step) {
+        // A file that a case takes as it is today does not come along in a commit either.
+        if let Some(path) = step.blob_of()
+            && !self.changed.contains(path)
+            && (self.found.contains(path) || step.is(attribute::AT_START))
+        {
+            step.output = None;
+        }
         step.labels.retain(|label| *label != Label::Driven);
         // The fixed agent would pass the edited arguments itself.
         if step.kind == Kind::Tool && step.call_id.is_none() && step.has(Label::Edited) {
@@ -76,7 +85,8 @@ pub fn save_with(
     let options = Options { protection: trace.protection(), salt: Some(trace.salt()), level: 19 };
     let mut writer = Writer::create(&draft, &options)?;
     let history = FileHistory::of_effects(trace, &Effects::of(trace, branch.id))?;
-    let mut filter = AsFixed { trace, changed: history.changed_paths(), files };
+    let (changed, found) = (history.changed_paths(), history.paths_until(0));
+    let mut filter = AsFixed { trace, changed, found, files };
     let copied = store::copy(trace, &[branch.id], &mut writer, &mut filter)?;
     writer.finish()?;
     if let Some((step, what)) = copied.losses.iter().find_map(|l| Some((l.step?, &l.what))) {

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::git::{Git, GitState};
+use super::entry::place;
+use super::git::{Git, GitSetter, GitState};
 use super::history::{FileHistory, Start};
 use super::logged::recorded_or_logged;
 use super::project::Project;
@@ -74,6 +75,31 @@ pub fn gaps(history: &FileHistory, number: usize) -> Vec<String> {
     gaps
 }
 
+/// Clones the repository at `prefix`, with the files that its index had in `state`.
+fn clone(
+    setter: &GitSetter,
+    prefix: &str,
+    state: &GitState,
+    secrets: &mut SecretFilter,
+) -> Result<()> {
+    let failed = || {
+        Error::new(format!("git could not check out {} in ./{prefix}", state.describe()))
+            .hint("RETAKE_LOG=1 shows why")
+    };
+    let from = Git::at(setter.original).inner(prefix).ok_or_else(failed)?.folder;
+    place(&setter.git.folder, &format!("{prefix}.git"))?;
+    let (from, to) = (from.to_string_lossy(), format!("./{prefix}"));
+    let arguments = ["clone", "--quiet", "--no-checkout", "--shared", "--", &from, &to];
+    setter.git.run(&arguments, b"").ok_or_else(failed)?;
+    let git = setter.git.inner(prefix).ok_or_else(failed)?;
+    // A clone follows its source, which the run's branch did not.
+    git.run(&["branch", "--unset-upstream"], b"");
+    git.run(&["symbolic-ref", "--delete", "refs/remotes/origin/HEAD"], b"");
+    // The operation may be over by the step that is wanted, so it must not stand in the way here.
+    setter.set(prefix, &GitState { operation: None, ..state.clone() }, secrets)?;
+    git.run(&["checkout-index", "--all", "--force"], b"").map(drop).ok_or_else(failed)
+}
+
 /// Writes the project as it was after the step with this number into a new folder, and warns of
 /// what is not known. Returns the path from that folder to the one in which the command ran.
 pub fn check_out(
@@ -96,16 +122,17 @@ pub fn check_out(
     let source = source_of(&history, branch, &start)?;
     fs::create_dir_all(to).map_err(|cause| Error::file("create", to, &cause))?;
     let inside = Git::at(to);
-    if let Some(state) = &start.git {
-        let from = source.root.to_string_lossy();
-        let clone = ["clone", "--quiet", "--no-checkout", "--shared", "--", &from, "."];
-        let cloned = inside.run(&clone, b"").and_then(|_| inside.set(state));
-        cloned.and_then(|()| inside.run(&["checkout-index", "--all", "--force"], b"")).ok_or_else(
-            || {
-                Error::new(format!("git could not check out {}", state.describe()))
-                    .hint("RETAKE_LOG=1 shows why")
-            },
-        )?;
+    let setter = GitSetter {
+        git: &inside,
+        history: &history,
+        original: &source.root,
+        names_lost_refs: true,
+    };
+    for (prefix, state) in start.git.iter().flat_map(GitState::repositories) {
+        match clone(&setter, prefix, state, &mut secrets) {
+            Err(error) if !prefix.is_empty() => secrets.warn(error),
+            result => result?,
+        }
     }
     for path in history.at_start.keys().filter(|path| !path.starts_with('/')) {
         if let Some(entry) = history.read_start(path)? {
@@ -115,13 +142,12 @@ pub fn check_out(
     for change in history.changes.iter().filter(|change| change.number <= number) {
         history.read_change(change)?.write(to, &source.root, &mut secrets)?;
     }
-    if let Some(state) = git_after(&history, number)
-        && inside.set(&state).is_none()
-    {
-        secrets.warn(Error::new(format!(
-            "the run's commit {} is gone, so its changes are left uncommitted",
-            state.describe()
-        )));
+    let last = git_after(&history, number).or(start.git);
+    for (prefix, state) in last.iter().flat_map(GitState::repositories) {
+        if let Err(error) = setter.set(prefix, state, &mut secrets) {
+            let message = format!("{error}, so the checkout has only the files of that state");
+            secrets.warn(Error { message, ..error });
+        }
     }
     for gap in gaps(&history, number) {
         secrets.warn(Error::new(gap));

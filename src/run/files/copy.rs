@@ -1,11 +1,12 @@
 //! Private copies of a project and of the home folder, for a wall that has no layers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::git::Operation;
+use super::git_restore::exclude;
 use super::project::{Project, Repository};
-use super::restore::exclude;
 use super::walk::{is_credential, is_trace, tracked};
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
@@ -32,10 +33,10 @@ const REMADE_BY_AGENTS: [&str; 7] = [
     "file-history",
     "tmp",
 ];
-/// What a worktree has for itself in its git directory.
-const OWN_GIT_FILES: [&str; 4] = ["HEAD", "index", "MERGE_HEAD", "MERGE_MSG"];
-const COMMON_GIT_FILES: [&str; 7] =
-    ["config", "refs", "packed-refs", "reftable", "info", "hooks", "shallow"];
+/// What a worktree has for itself in its git directory, besides an operation in progress.
+const OWN_GIT_FILES: [&str; 5] = ["HEAD", "index", "logs/HEAD", "refs/bisect", "refs/rewritten"];
+const COMMON_GIT_FILES: [&str; 8] =
+    ["config", "logs/refs", "refs", "packed-refs", "reftable", "info", "hooks", "shallow"];
 
 /// Takes the size of all at `path` from `budget`, and says whether that was enough.
 fn fits(path: &Path, budget: &mut u64) -> bool {
@@ -76,26 +77,51 @@ fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// The objects stay where they are. New ones, and all else that git writes, go to the copy.
-fn copy_git_dir(repository: &Repository, to: &Path) -> io::Result<()> {
+/// `files` is the way from the copy to the files that it belongs to.
+fn copy_git_dir(repository: &Repository, to: &Path, files: &str) -> io::Result<()> {
     let Repository { git_dir, common_dir } = repository;
     fs::create_dir_all(to.join("objects/info"))?;
     fs::write(
         to.join("objects/info/alternates"),
         common_dir.join("objects").as_os_str().as_encoded_bytes(),
     )?;
-    for (folder, names) in [(common_dir, &COMMON_GIT_FILES[..]), (git_dir, &OWN_GIT_FILES[..])] {
-        for name in names {
-            copy_all(&folder.join(name), &to.join(name))?;
-        }
+    fs::create_dir_all(to.join("logs"))?;
+    for name in COMMON_GIT_FILES {
+        copy_all(&common_dir.join(name), &to.join(name))?;
     }
-    copy_all(&git_dir.join("logs"), &to.join("logs"))?;
-    for shared in ["modules", "lfs"].into_iter().filter(|name| common_dir.join(name).exists()) {
-        os::link(&common_dir.join(shared), &to.join(shared))?;
+    for name in OWN_GIT_FILES.into_iter().chain(Operation::places()) {
+        copy_all(&git_dir.join(name), &to.join(name))?;
+    }
+    if common_dir.join("lfs").exists() {
+        os::link(&common_dir.join("lfs"), &to.join("lfs"))?;
     }
     // The last setting wins, and the original's could lead git back to the real files.
     let config = fs::read_to_string(to.join("config")).unwrap_or_default();
     let _ = fs::remove_file(to.join("config"));
-    fs::write(to.join("config"), config + "\n[core]\n\tbare = false\n\tworktree = ..\n")
+    fs::write(
+        to.join("config"),
+        format!("{config}\n[core]\n\tbare = false\n\tworktree = \"{files}\"\n"),
+    )
+}
+
+/// Gives the copy of a submodule a git directory of its own, where git would have put it, and
+/// returns that.
+fn copy_submodule(
+    outer: &Repository,
+    own: &Repository,
+    prefix: &str,
+    to: &Path,
+) -> io::Result<PathBuf> {
+    let mark = to.join(prefix).join(".git");
+    let Ok(below) = own.git_dir.strip_prefix(&outer.git_dir) else {
+        return copy_git_dir(own, &mark, "..").map(|()| mark);
+    };
+    let git_dir = Path::new(".git").join(below);
+    let up_from = |path: &Path| "../".repeat(path.components().count());
+    let quoted = prefix.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    copy_git_dir(own, &to.join(&git_dir), &format!("{}{quoted}", up_from(&git_dir)))?;
+    fs::write(mark, format!("gitdir: {}{}\n", up_from(Path::new(prefix)), git_dir.display()))?;
+    Ok(to.join(git_dir))
 }
 
 pub fn copy_project(project: &Project, to: &Path) -> Result<()> {
@@ -113,11 +139,21 @@ pub fn copy_project(project: &Project, to: &Path) -> Result<()> {
             .map_err(|cause| Error::file("copy", folder, &cause))?;
     }
     let known: BTreeSet<_> = tracked.files.iter().chain(&tracked.folders).collect();
+    let mut submodules = BTreeMap::new();
+    for (prefix, git) in project.git().map(|git| git.submodules()).unwrap_or_default() {
+        let inner = Project::at(&git.folder);
+        // One that is ignored as well is copied or linked as a whole.
+        if inner.root == git.folder && known.contains(&git.folder) {
+            submodules.extend(inner.repository.map(|repository| (prefix, repository)));
+        }
+    }
+    let prefixes = submodules.keys().map(String::as_str).chain([""]);
+    let git_dirs: BTreeSet<_> = prefixes.map(|prefix| root.join(prefix).join(".git")).collect();
     let mut linked = Vec::new();
     for path in tracked.folders.iter().flat_map(|folder| children(folder)) {
         let is_known = known.contains(&path);
         if (is_known && !path.is_symlink() && path.is_dir())
-            || path == root.join(".git")
+            || git_dirs.contains(&path)
             || to.starts_with(&path)
         {
             continue;
@@ -134,10 +170,15 @@ pub fn copy_project(project: &Project, to: &Path) -> Result<()> {
         result.map_err(|cause| Error::file("copy", &path, &cause))?;
     }
     let Some(repository) = &project.repository else { return Ok(()) };
+    let failed = |cause| Error::file("copy", &repository.git_dir, &cause);
+    copy_git_dir(repository, &to.join(".git"), "..").map_err(failed)?;
+    for (prefix, own) in &submodules {
+        let git_dir = copy_submodule(repository, own, prefix, to).map_err(failed)?;
+        let inside = linked.iter().filter_map(|path| path.strip_prefix(prefix).map(String::from));
+        exclude(&git_dir, &inside.collect::<Vec<_>>()).map_err(failed)?;
+    }
     // A pattern that ignores a folder does not ignore a link of that name.
-    let copied = copy_git_dir(repository, &to.join(".git"))
-        .and_then(|()| exclude(&to.join(".git"), &linked));
-    copied.map_err(|cause| Error::file("copy", &repository.git_dir, &cause))
+    exclude(&to.join(".git"), &linked).map_err(failed)
 }
 
 /// Copies the small hidden files and folders, in which programs keep their state, and links the

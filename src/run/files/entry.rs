@@ -135,9 +135,22 @@ impl Entry {
         }))
     }
 
+    /// What the file holds, with its secrets still masked.
+    pub fn bytes(&self) -> Vec<u8> {
+        match (self.content.as_str(), self.content["base64"].as_str()) {
+            (Some(text), _) => text.into(),
+            (_, binary) => BASE64_STANDARD.decode(binary.unwrap_or_default()).unwrap_or_default(),
+        }
+    }
+
     /// Puts the file into `root`. Secrets come back from the user's own file under `original`.
     pub fn write(&self, root: &Path, original: &Path, secrets: &mut SecretFilter) -> Result<()> {
         let place = place(root, &self.path)?;
+        // No run stores such a file, and a hook or a setting there would make git run a command.
+        if self.path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) {
+            secrets.warn(Error::new(format!("{} is git's own, so it was not written", self.path)));
+            return Ok(());
+        }
         let failed = |cause| Error::file("write", Path::new(&self.path), &cause);
         if is_folder(&self.path) {
             let is_there = fs::symlink_metadata(&place).is_ok_and(|found| found.is_dir());
@@ -168,12 +181,7 @@ impl Entry {
         if let Some(target) = self.content["link"].as_str() {
             return os::link(Path::new(target), &place).map_err(failed);
         }
-        let binary = || {
-            BASE64_STANDARD
-                .decode(self.content["base64"].as_str().unwrap_or_default())
-                .unwrap_or_default()
-        };
-        let bytes = self.content.as_str().map_or_else(binary, |text| text.into());
+        let bytes = self.bytes();
         if !secrets.masker.restore(&bytes).1.is_empty() {
             Self::read(&original.join(&self.path), &self.path, secrets);
         }

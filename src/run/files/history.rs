@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
-use super::git::GitState;
+use super::git::{GitState, OBJECT_EFFECT};
 use super::logged_facts::LoggedFacts;
 use super::scan::is_folder;
 use super::snapshot::read_snapshot;
@@ -76,6 +76,8 @@ pub struct FileHistory {
     pub(super) at_start: BTreeMap<String, Version>,
     pub(super) changes: Vec<FileChange>,
     pub(super) git_changes: Vec<Effect>,
+    /// The objects that git was given, by their ids.
+    pub(super) git_objects: BTreeMap<String, Effect>,
     /// The changes to files that were too large to keep, or that a log does not give whole.
     pub(super) unkept: Vec<FileChange>,
     pub(super) logged: Option<LoggedFacts>,
@@ -92,6 +94,7 @@ impl FileHistory {
             at_start: BTreeMap::new(),
             changes: Vec::new(),
             git_changes: Vec::new(),
+            git_objects: BTreeMap::new(),
             unkept: Vec::new(),
             logged: None,
             touched: BTreeSet::new(),
@@ -117,6 +120,9 @@ impl FileHistory {
                     history.start_effects.push(step.id);
                 }
                 (_, GIT_EFFECT, _) => history.git_changes.push(effect.clone()),
+                (_, OBJECT_EFFECT, _) if let Some(id) = step.attributes.get(attribute::OBJECT) => {
+                    history.git_objects.entry(id.clone()).or_insert(effect.clone());
+                }
                 _ => {}
             }
         }
@@ -178,6 +184,7 @@ impl FileHistory {
         self.unkept = self.unkept.into_iter().filter_map(moved_change).collect();
         self.touched = self.touched.iter().filter_map(|path| moved(path)).collect();
         self.start_effects.clear();
+        self.git_objects.clear();
         self.git_changes.clear();
         self
     }
@@ -278,6 +285,7 @@ impl CarriedFiles {
         }
         for step in ids.into_iter().map(|id| trace.step(id)) {
             paths.extend(read_snapshot(trace, &step)?.into_iter().map(|entry| entry.path));
+            paths.extend(step.output.and(step.blob_of()).map(String::from));
             if let Some(entry) = Entry::of_step(trace, &step)?
                 .filter(|it| !it.content.is_null() && !is_folder(&it.path))
             {

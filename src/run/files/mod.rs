@@ -1,15 +1,17 @@
 //! The files that a run works on.
 //!
 //! A `tracker` records how a run found its `project` and what it changed, which `history` reads
-//! back. A rerun works at a private `site`, which `restore` sets back to that start. `snapshot`
-//! keeps whole folders and watched prompts as numbered steps. `export` and `checkout` get files out
-//! of a trace. For a session that was only logged, `logged` rebuilds the history from its edits.
+//! back. A rerun works at a private `site`, which `restore` and `git_restore` set back to that
+//! start. `snapshot` keeps whole folders and watched prompts as numbered steps. `export` and
+//! `checkout` get files out of a trace. For a session that was only logged, `logged` rebuilds the
+//! history from its edits.
 
 mod checkout;
 mod copy;
 mod entry;
 mod export;
 mod git;
+mod git_restore;
 mod glances;
 mod history;
 mod line_origin;

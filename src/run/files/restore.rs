@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::entry::{Entry, place};
-use super::git::{Git, GitState, covers};
+use super::git_restore::GitRestorer;
 use super::history::{FileHistory, Start};
-use super::scan::{data_folder_in, is_folder, scan};
+use super::scan::is_folder;
 use super::site::Site;
 use super::walk::{Watch, is_storable, tracked};
 use crate::base::error::{Error, Result};
@@ -67,6 +66,7 @@ pub struct Restorer {
     site: Arc<Site>,
     view: PathBuf,
     current: Watch,
+    git: GitRestorer,
 }
 
 /// A program's log is always open and growing, and nothing reads it back.
@@ -74,17 +74,11 @@ pub fn is_log(path: &str) -> bool {
     path.ends_with(".log")
 }
 
-fn cannot_set_git(state: &GitState) -> Error {
-    Error::new(format!(
-        "git could not be set back to {}, so the rerun sees it as it is today; if that commit is missing, fetch it",
-        state.describe()
-    ))
-}
-
 impl Restorer {
     pub fn new(history: Arc<FileHistory>, site: Arc<Site>, current: &[String]) -> Result<Self> {
         let current = Watch::new(&site.project.folder, current)?;
-        Ok(Self { history, view: site.root_view(), site, current })
+        let git = GitRestorer::new(history.clone(), site.clone());
+        Ok(Self { history, view: site.root_view(), site, current, git })
     }
 
     fn is_current(&self, path: &str) -> bool {
@@ -93,28 +87,25 @@ impl Restorer {
 
     /// Returns the paths that may differ from the real ones now.
     pub fn set_back(
-        &self,
+        &mut self,
         today: &TodaysFiles,
         secrets: &mut SecretFilter,
     ) -> Result<BTreeSet<String>> {
         let (Some(start), project) = (&self.history.start, &self.site.project) else {
             return Ok(BTreeSet::new());
         };
-        let (git, mut paths) = match &start.git {
-            Some(state) => match self.set_git_back(state) {
-                Some((git, paths)) => (Some(git), paths),
-                None => {
-                    secrets.warn(cannot_set_git(state));
-                    (None, BTreeSet::new())
-                }
-            },
-            None if today.all_unchanged => (None, BTreeSet::new()),
+        let mut paths = match &start.git {
+            Some(state) => {
+                let takes_todays_git = self.current.matches(&project.folder.join(".git"));
+                self.git.set_back(state, today.all_unchanged, takes_todays_git, secrets)?
+            }
+            None if today.all_unchanged => BTreeSet::new(),
             None => {
                 let listed = tracked(&project.root).files;
                 let names = listed
                     .iter()
                     .filter_map(|file| file.strip_prefix(&project.root).ok()?.to_str());
-                (None, names.map(String::from).collect())
+                names.map(String::from).collect()
             }
         };
         if start.is_partial {
@@ -147,55 +138,8 @@ impl Restorer {
         for entry in &entries {
             self.put_back(entry, start, secrets)?;
         }
-        if let Some(git) = git
-            && !(kept.is_empty() && restored.is_empty())
-        {
-            let in_index = git.paths(&["ls-files", "-z"]).unwrap_or_default();
-            let is_from_git = |path: &&String| {
-                in_index.contains(*path) && !self.history.at_start.contains_key(*path)
-            };
-            let from_git: Vec<_> = restored.iter().filter(is_from_git).cloned().collect();
-            git.run_on(&["checkout-index", "--force"], &from_git).ok_or_else(|| {
-                Error::new("git could not put the recorded files back")
-                    .hint("run with today's files: add --current '**'")
-            })?;
-            self.hide_from_status(&git, kept, &in_index);
-        }
+        self.git.set_files_back(&restored, kept)?;
         Ok(restored)
-    }
-
-    /// Sets the private repository to `state`. Returns it, with the paths that may not be as they
-    /// were at the start.
-    fn set_git_back(&self, state: &GitState) -> Option<(Git, BTreeSet<String>)> {
-        let project = &self.site.project;
-        let inside = self.site.git()?;
-        let real = project.git()?;
-        let today = real.status()?;
-        let mut paths = BTreeSet::new();
-        if today.state.head != state.head {
-            let (then, now) = (real.tree_of(state)?, real.tree_of(&today.state)?);
-            paths = real.paths(&["diff-tree", "-r", "-z", "--name-only", &then, &now])?;
-        }
-        if today.state != *state {
-            inside.set(state)?;
-        }
-        for path in &today.dirty {
-            if path.ends_with('/') {
-                let found = scan(&project.root, path, data_folder_in(&project.root).as_deref())?;
-                paths.extend(
-                    found
-                        .files
-                        .into_keys()
-                        .filter(|path| !is_folder(path) && !covers(&today.ignored, path)),
-                );
-                paths.retain(|path| {
-                    !found.inner_repositories.iter().any(|inner| path.starts_with(inner))
-                });
-            } else {
-                paths.insert(path.clone());
-            }
-        }
-        Some((inside, paths))
     }
 
     fn put_back(&self, entry: &Entry, start: &Start, secrets: &mut SecretFilter) -> Result<()> {
@@ -240,16 +184,6 @@ impl Restorer {
         Ok(())
     }
 
-    /// An agent may put `git status` into its prompt, so today's files must not show there.
-    fn hide_from_status(&self, git: &Git, kept: BTreeSet<String>, in_index: &BTreeSet<String>) {
-        let (known, unknown): (Vec<_>, Vec<_>) =
-            kept.into_iter().partition(|path| in_index.contains(path));
-        git.run_on(&["update-index", "--assume-unchanged"], &known);
-        if let Some(folder) = self.site.common_dir_view() {
-            let _ = exclude(&folder, &unknown);
-        }
-    }
-
     /// A file that those steps changed and that the program has open, so that only it can change it.
     pub fn open_file_among(&self, numbers: &BTreeSet<usize>) -> Option<&str> {
         let changes = self
@@ -288,29 +222,9 @@ impl Restorer {
             }
         }
         let last = history.git_changes.iter().rfind(|change| numbers.contains(&change.under));
-        if let Some(state) = last.and_then(|change| history.git_state(change))
-            && let Some(git) = self.site.git()
-            && git.set(&state).is_none()
-        {
-            secrets.warn(cannot_set_git(&state));
+        match last.and_then(|change| history.git_state(change)) {
+            Some(state) => self.git.repeat(&state, secrets),
+            None => Ok(()),
         }
-        Ok(())
     }
-}
-
-/// Has git ignore exactly these paths, in the private git directory at `folder`.
-pub(super) fn exclude(folder: &Path, paths: &[String]) -> std::io::Result<()> {
-    let file =
-        place(folder, "info/exclude").map_err(|error| std::io::Error::other(error.message))?;
-    let mut patterns = fs::read(&file).unwrap_or_default();
-    for path in paths {
-        let escape = |c: char| {
-            if "\\*?[ ".contains(c) { format!("\\{c}") } else { c.to_string().replace('\n', "?") }
-        };
-        write!(patterns, "\n/{}\n", path.chars().map(escape).collect::<String>())?;
-    }
-    fs::create_dir_all(folder.join("info"))?;
-    // The file may be a link to a real file, which must not be written through.
-    let _ = fs::remove_file(&file);
-    fs::write(file, patterns)
 }

@@ -219,23 +219,19 @@ impl Site {
         self.view(&self.root)
     }
 
-    fn git_view(&self, real: &Path) -> PathBuf {
-        if self.root == self.project.root { self.view(real) } else { self.root_view().join(".git") }
-    }
-
-    pub(super) fn git_dir_view(&self) -> Option<PathBuf> {
-        Some(self.git_view(&self.project.repository.as_ref()?.git_dir))
-    }
-
     pub(super) fn common_dir_view(&self) -> Option<PathBuf> {
-        Some(self.git_view(&self.project.repository.as_ref()?.common_dir))
+        let real = &self.project.repository.as_ref()?.common_dir;
+        let is_copy = self.root != self.project.root;
+        Some(if is_copy { self.root_view().join(".git") } else { self.view(real) })
     }
 
     /// Git as the program would run it.
     pub(super) fn git(&self) -> Option<Git> {
-        self.project
-            .git()
-            .map(|_| Git { folder: self.root.clone(), confinement: self.confinement.clone() })
+        self.project.git().map(|_| Git {
+            folder: self.root.clone(),
+            confinement: self.confinement.clone(),
+            keeper: self.keeper.clone(),
+        })
     }
 
     /// A folder that the program can read, and that goes even if Retake is killed.

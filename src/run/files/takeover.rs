@@ -2,12 +2,12 @@
 
 use super::checkout::git_after;
 use super::entry::Entry;
-use super::history::{FileHistory, GIT_EFFECT};
+use super::history::FileHistory;
 use super::site::Site;
 use super::tracker::FileTracker;
 use crate::base::error::Result;
 use crate::run::output::BranchWriter;
-use crate::trace::{BranchId, Kind, MAIN_AGENT, Step};
+use crate::trace::{BranchId, Step};
 
 /// Starts to track `site`, which holds the files of `parent` as they were after step `last`.
 pub fn take_over(
@@ -44,14 +44,18 @@ pub fn take_over(
         add_under(change.number, entry.step(&change.step.agent, writer), writer);
         tracker.know(&entry);
     }
+    if let Some(watch) = &mut tracker.git {
+        watch.inherit_objects(history, last, writer);
+        // The worktree's own commits may be in no other repository.
+        if let Some(start) = history.start.as_ref().and_then(|start| start.git.as_ref()) {
+            watch.count_from(start);
+        }
+    }
     let mut known = None;
     for number in 1..=last {
         let state = git_after(history, number);
         if let Some(state) = state.as_ref().filter(|state| Some(*state) != known.as_ref()) {
-            let mut effect = Step::new(Kind::State, GIT_EFFECT, MAIN_AGENT);
-            effect.output = writer.put_bytes(&serde_json::to_vec(state).unwrap_or_default());
-            effect.summary = state.describe();
-            add_under(number, effect, writer);
+            add_under(number, state.effect(writer), writer);
         }
         known = state;
     }

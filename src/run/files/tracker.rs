@@ -10,9 +10,9 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::entry::{Content, Entry, LARGEST_FILE};
-use super::git::{Git, GitState, Status, covers};
+use super::git::{Git, GitState, GitWatch, Status, covers};
 use super::glances::{DATABASE_ENDINGS, Glances};
-use super::history::{FileHistory, GIT_EFFECT, START_EFFECT, Start, TOUCHED_EFFECT, Version};
+use super::history::{FileHistory, START_EFFECT, Start, TOUCHED_EFFECT, Version};
 use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
 use super::site::Site;
 use super::walk::{is_storable, tracked};
@@ -58,21 +58,13 @@ pub struct FileTracker {
     /// The files whose newest version waits for the run's end.
     deferred: BTreeSet<String>,
     originals: OriginalFiles,
-    /// The real repository, and the commit at which the run started.
-    first_commit: Option<(Git, String)>,
-    git: Option<GitWatch>,
+    /// The real repository, and its state when the run started.
+    git_at_start: Option<(Git, GitState)>,
+    pub(super) git: Option<GitWatch>,
     /// A fork takes its parent's effects over when it first looks for changes.
     parent: Option<Arc<FileHistory>>,
     last_scan: Duration,
     pub glances: Glances,
-}
-
-struct GitWatch {
-    git: Git,
-    /// One of these changes whenever the state does.
-    files: [PathBuf; 3],
-    stamps: [Option<Stamp>; 3],
-    state: GitState,
 }
 
 fn warn_of_gap(writer: &BranchWriter, what: String, lack: &str) {
@@ -96,11 +88,8 @@ fn within_limits<'a>(paths: impl IntoIterator<Item = &'a String>, found: &Scan) 
 
 impl FileTracker {
     fn new(site: &Site, found: Scan, originals: OriginalFiles, state: Option<GitState>) -> Self {
-        let head = state.as_ref().and_then(|state| state.head.clone());
-        let git = site.git().zip(site.git_dir_view()).zip(state).map(|((git, folder), state)| {
-            let files = ["HEAD", "index", "logs/HEAD"].map(|name| folder.join(name));
-            GitWatch { git, stamps: files.each_ref().map(|file| Stamp::of(file)), files, state }
-        });
+        let git = site.git().zip(site.common_dir_view()).zip(state.clone());
+        let git = git.map(|((git, common_dir), state)| GitWatch::new(git, common_dir, state));
         Self {
             view: site.root_view(),
             skipped: data_folder_in(&site.project.root),
@@ -108,7 +97,7 @@ impl FileTracker {
             known: HashMap::default(),
             deferred: BTreeSet::new(),
             originals,
-            first_commit: site.project.git().zip(head),
+            git_at_start: site.project.git().zip(state),
             git,
             parent: None,
             last_scan: Duration::ZERO,
@@ -140,6 +129,9 @@ impl FileTracker {
                 tracker.store_start(&entry, writer);
             }
         }
+        if let Some(watch) = tracker.git.as_mut().filter(|_| !start.is_partial) {
+            watch.store_start(writer);
+        }
         Some(tracker)
     }
 
@@ -152,7 +144,7 @@ impl FileTracker {
     /// A tracker that has stored nothing yet, the site's start, and the files of it to store.
     pub(super) fn look_at(
         site: &Site,
-        writer: &BranchWriter,
+        writer: &mut BranchWriter,
     ) -> Option<(Self, (Start, Vec<String>))> {
         let project = &site.project;
         let view = site.root_view();
@@ -161,7 +153,7 @@ impl FileTracker {
             (Self::first_scan(site, writer), status.join().ok().flatten())
         });
         let found = found?;
-        let state = status.as_ref().map(|status| status.state.clone());
+        let state = status.as_ref().map(|it| it.state.clone().masked(&mut writer.secrets.masker));
         let Status { dirty, mut ignored, .. } = status.unwrap_or_else(|| {
             let listed = tracked(&project.root).files;
             let names =
@@ -174,8 +166,9 @@ impl FileTracker {
                 ..Status::default()
             }
         });
-        if state.is_some() {
-            ignored.extend(found.inner_repositories.iter().cloned());
+        if let Some(state) = &state {
+            let others = found.inner_repositories.iter();
+            ignored.extend(others.filter(|path| !state.submodules.contains_key(*path)).cloned());
         }
         let is_dirty =
             |path: &&String| !is_folder(path) && covers(&dirty, path) && !covers(&ignored, path);
@@ -285,6 +278,9 @@ impl FileTracker {
                 StoredVersion { hash: parent.read(path, &version)?.hash(), stored_bytes: 0 },
             );
         }
+        if let Some(watch) = &mut self.git {
+            watch.inherit_objects(parent, shared, writer);
+        }
         for change in parent.git_changes.iter().filter(|change| change.under <= shared) {
             writer.reuse_effect(change.step.id);
             if let Some(watch) = &mut self.git
@@ -309,8 +305,8 @@ impl FileTracker {
             }
             _ => {}
         }
-        let (git, commit) = self.first_commit.as_ref()?;
-        let bytes = git.file_at(commit, path)?;
+        let (git, state) = self.git_at_start.as_ref()?;
+        let bytes = git.file_in(state, path)?;
         Some(if stamp.is_link {
             Content::Link(String::from_utf8_lossy(&bytes).into_owned())
         } else {
@@ -412,7 +408,9 @@ impl FileTracker {
                 stored += 1;
             }
         }
-        self.note_git(writer, authors.last());
+        for effect in self.git.as_mut().map(|watch| watch.look(writer)).unwrap_or_default() {
+            add_change(effect, authors.last(), writer);
+        }
     }
 
     /// The file, if it is not as it was last stored. Its first change stores its start too.
@@ -445,26 +443,6 @@ impl FileTracker {
         let stored_bytes = last.map_or(0, |last| last.stored_bytes) + entry.size();
         self.known.insert(path.into(), StoredVersion { hash, stored_bytes });
         Some(entry)
-    }
-
-    fn note_git(&mut self, writer: &mut BranchWriter, author: Option<&Author>) {
-        let Some(watch) = &mut self.git else { return };
-        let stamps = watch.files.each_ref().map(|file| Stamp::of(file));
-        let is_same = |pair: (&Option<Stamp>, &Option<Stamp>)| match pair {
-            (Some(before), Some(now)) => before.still_holds(now),
-            (before, now) => before == now,
-        };
-        let old_stamps = std::mem::replace(&mut watch.stamps, stamps);
-        if old_stamps.iter().zip(&stamps).all(is_same) {
-            return;
-        }
-        if let Some(state) = watch.git.state().filter(|state| *state != watch.state) {
-            let mut effect = Step::new(Kind::State, GIT_EFFECT, MAIN_AGENT);
-            effect.output = writer.put_bytes(&serde_json::to_vec(&state).unwrap_or_default());
-            effect.summary = state.describe();
-            add_change(effect, author, writer);
-            watch.state = state;
-        }
     }
 }
 

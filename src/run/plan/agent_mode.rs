@@ -98,7 +98,7 @@ fn prepare_files(
     let mut restorer = None;
     let mut restored = BTreeSet::new();
     if site.is_private() {
-        let new = Restorer::new(history.clone(), site.clone(), &options.current)?;
+        let mut new = Restorer::new(history.clone(), site.clone(), &options.current)?;
         restored = new.set_back(&plan.todays_files, &mut writer.secrets)?;
         restorer = Some(new);
     }

@@ -153,11 +153,13 @@ impl Worktree {
 
     fn set_up_git(&self) -> Result<()> {
         let (git, original) = (Git::at(&self.root), Git::at(&self.original.root));
-        // A push would go into the user's own repository.
-        git.run(&["config", "--local", "--remove-section", "remote.origin"], b"");
-        if git.run(&["config", "--local", "remote.origin.url"], b"").is_some() {
-            return Err(Error::new("git could not part the worktree from the project")
-                .hint("RETAKE_LOG=1 shows why"));
+        for (_, git) in git.submodules().into_iter().chain([(String::new(), git.clone())]) {
+            // A push would go into the user's own repository.
+            git.run(&["config", "--local", "--remove-section", "remote.origin"], b"");
+            if git.run(&["config", "--local", "remote.origin.url"], b"").is_some() {
+                return Err(Error::new("git could not part the worktree from the project")
+                    .hint("RETAKE_LOG=1 shows why"));
+            }
         }
         for name in KEPT_SETTINGS {
             if let Some(value) = original.run(&["config", "--local", name], b"") {

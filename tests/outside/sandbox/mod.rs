@@ -3,6 +3,7 @@
 
 mod agent;
 mod files;
+mod git;
 mod machine;
 mod network;
 mod processes;
