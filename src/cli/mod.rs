@@ -27,6 +27,7 @@ mod style;
 mod tests;
 mod trust;
 mod workspace;
+mod worktree_paths;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -120,6 +121,8 @@ enum Command {
     McpWrap(mcp_wrap::Arguments),
     #[command(hide = true, name = crate::run::coding::hook::NAME)]
     BuiltInTool,
+    #[command(hide = true, name = crate::run::PATH_FILTER)]
+    WorktreePaths(worktree_paths::Arguments),
     #[command(flatten)]
     Import(import::Command),
     #[command(flatten)]
@@ -190,6 +193,7 @@ fn run(Cli { command, open, global }: Cli) -> Result<ExitCode> {
         Some(Command::Inspect(command)) => inspect::run(command, &global),
         Some(Command::McpWrap(arguments)) => mcp_wrap::run(arguments),
         Some(Command::BuiltInTool) => built_in_tool::run(),
+        Some(Command::WorktreePaths(arguments)) => worktree_paths::run(&arguments),
         Some(Command::Import(command)) => import::run(command, &global),
         Some(Command::Analysis(command)) => analysis::run(command, &global),
         Some(Command::Experiment(command)) => experiment::run(command, &global),

@@ -46,7 +46,8 @@ pub use plan::{Plan, edits_of};
 pub use record::{RecordOptions, RecordOutcome, Recording, export_command, export_lines};
 pub use recorded::prerequisites::with_prerequisites;
 pub use resume::{
-    ResumeOptions, ResumePlan, ResumePreview, is_best_resumed, needs_resume, resumable_in,
+    PATH_FILTER, ResumeOptions, ResumePlan, ResumePreview, filter_paths, is_best_resumed,
+    needs_resume, resumable_in,
 };
 pub use service::front::FrontPorts;
 pub use session::Breakpoints;

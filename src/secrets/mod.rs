@@ -21,6 +21,7 @@ mod tests;
 mod words;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -292,6 +293,39 @@ impl Masker {
         protocol: Option<Protocol>,
         bytes: &'a [u8],
     ) -> Cow<'a, [u8]> {
+        let whole = self.with_whole_paths(protocol, bytes);
+        if *whole != *bytes {
+            return Cow::Owned(self.mask_stream(protocol, &whole).into_owned());
+        }
+        self.mask_stream(protocol, bytes)
+    }
+
+    /// Moves each path that has an alias into one delta of a stream, where it can be replaced.
+    fn with_whole_paths<'a>(&self, protocol: Option<Protocol>, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.aliases.is_empty() {
+            return Cow::Borrowed(bytes);
+        }
+        // What stands next to a path decides whether it is a part of a longer one.
+        let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_./".contains(byte);
+        stream::replace(protocol, bytes, |text| {
+            let mut ranges = Vec::new();
+            for path in self.aliases.iter().flat_map(|(copy, real)| [copy, real]) {
+                for start in memmem::find_iter(text, path) {
+                    let end = start + path.len();
+                    let before = text[..start].iter().rev().take_while(is_part).count();
+                    ranges
+                        .push(start - before..end + text[end..].iter().take_while(is_part).count());
+                }
+            }
+            ranges.sort_by_key(|range| (range.start, usize::MAX - range.end));
+            ranges.dedup_by(|next, kept| next.start < kept.end);
+            let same =
+                |range: Range<usize>| (range.clone(), String::from_utf8_lossy(&text[range]).into());
+            ranges.into_iter().map(same).collect()
+        })
+    }
+
+    fn mask_stream<'a>(&mut self, protocol: Option<Protocol>, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let joined = stream::replace(protocol, bytes, |text| {
             let spans = self.find(text, Strictness::Content);
             self.placeholders.changes(text, spans)

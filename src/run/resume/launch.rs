@@ -18,7 +18,7 @@ use crate::run::output::{BranchWriter, steps};
 use crate::run::plan::free_name;
 use crate::run::proxy::Forwarding;
 use crate::run::recorded::{RecordedBranch, RecordedStep};
-use crate::run::session::{Halt, Host, Resumed, RunState};
+use crate::run::session::{Halt, Host, InWorktree, Resumed, RunState};
 use crate::run::setup::Setup;
 use crate::secrets::Masker;
 use crate::store::Trace;
@@ -86,6 +86,8 @@ impl ResumePlan {
         let mut run = RunState::new(writer, None);
         run.tracker = tracker;
         run.edits = EditSet::new(self.on_wire.clone());
+        // Holding a reply would take away the stream that a user at the terminal reads.
+        run.in_worktree = Some(InWorktree { turns_replies: self.session.is_headless });
         run.resume(self.resumed(previous));
         let host = Host::start(run, self.routes.clone(), 0, Some(forwarding), control)?;
         let exit = host.run(launch, &site);

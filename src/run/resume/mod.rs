@@ -5,6 +5,7 @@
 
 mod agents;
 mod launch;
+mod paths;
 mod point;
 mod preview;
 mod transcript;
@@ -13,6 +14,7 @@ mod worktree;
 use std::path::{Path, PathBuf};
 
 use self::agents::{Resumable, Session};
+pub use self::paths::{PATH_FILTER, filter_paths};
 use self::point::ResumePoint;
 pub use self::preview::ResumePreview;
 use self::transcript::Transcript;
@@ -121,9 +123,7 @@ fn masker_for(trace: &Trace, branch: BranchId, worktree: &Worktree) -> Masker {
             masker.mask(line);
         }
     }
-    for spelling in &worktree.spellings {
-        masker.alias(worktree.root.to_string_lossy().into(), spelling.clone());
-    }
+    worktree.spellings.teach(&mut masker);
     masker
 }
 

@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::paths::Spellings;
 use crate::base::error::{Error, Result};
 use crate::base::home;
 use crate::run::control::Control;
@@ -15,11 +16,12 @@ use crate::trace::Branch;
 
 /// What the user's commits need, if the project and not the user's own config has it.
 const KEPT_SETTINGS: [&str; 2] = ["user.name", "user.email"];
+/// Settings that git usually has, and that name programs to start.
+const SHARED_SETTINGS: [&str; 2] = [".mcp.json", ".claude/settings.json"];
 
 pub struct Worktree {
     pub original: Project,
-    /// Each way in which the history may write the original's root.
-    pub spellings: Vec<String>,
+    pub spellings: Spellings,
     pub root: PathBuf,
     subfolder: String,
 }
@@ -28,15 +30,6 @@ fn session_folder<'a>(trace: &'a Trace, branch: &Branch) -> Option<&'a str> {
     let recorded = trace.command(branch.id).map(|command| &command.folder);
     let logged = || trace.ancestry(branch.id).find_map(|it| it.attributes.get("folder"));
     recorded.or_else(logged).map(String::as_str).filter(|it| Path::new(it).is_absolute())
-}
-
-fn spellings(root: &Path, canonical: Option<PathBuf>) -> Vec<String> {
-    let mut all = vec![root.to_string_lossy().into_owned()];
-    all.extend(canonical.filter(|it| it != root).map(|it| it.to_string_lossy().into_owned()));
-    if let Some(rest) = dirs::home_dir().and_then(|home| root.strip_prefix(home).ok()) {
-        all.extend(["~", "$HOME", "${HOME}"].map(|home| format!("{home}/{}", rest.display())));
-    }
-    all
 }
 
 fn new_root(name: &str) -> PathBuf {
@@ -96,7 +89,7 @@ impl Worktree {
         if !subfolder.is_empty() {
             place(&root, &subfolder)?;
         }
-        let spellings = spellings(&logged_root, canonical);
+        let spellings = Spellings::new(&logged_root, canonical, &root);
         let worktree = Self { original, spellings, root, subfolder };
         worktree.check_is_free().map(|()| worktree)
     }
@@ -148,7 +141,12 @@ impl Worktree {
         if self.root.join(".git").is_dir() {
             self.set_up_git()?;
         }
-        Ok(())
+        for name in local.iter().chain(&SHARED_SETTINGS).filter(|name| !name.ends_with(".md")) {
+            if let Ok(settings) = inside(name) {
+                self.spellings.copy_named_files(&settings, &self.original.root, &self.root)?;
+            }
+        }
+        self.spellings.turn_files(&self.root)
     }
 
     fn set_up_git(&self) -> Result<()> {

@@ -31,7 +31,7 @@ pub use host::Host;
 pub use inbound::{InboundRequests, Resending};
 pub use outside::{lasting_tokens, replayed_servers, unread_servers};
 pub use rerun::{ForkPoint, LiveLimits, Rerun, RerunSetup};
-pub use resumed::Resumed;
+pub use resumed::{InWorktree, Resumed};
 pub use serving::{run_program, run_service};
 pub use state::RunState;
 use tokio::sync::mpsc::Receiver;

@@ -3,6 +3,13 @@
 use crate::base::error::{Error, Result};
 use crate::trace::{Context, Role, StepId};
 
+/// The agent works in a worktree, so the model is never told a path into the user's project.
+#[derive(Clone, Copy)]
+pub struct InWorktree {
+    /// Each reply is held, so that such a path in it is turned to the worktree too.
+    pub turns_replies: bool,
+}
+
 pub struct Resumed {
     /// The name of the agent that carries on.
     pub agent: String,

@@ -58,6 +58,7 @@ pub struct RunState {
     pub tracker: Option<FileTracker>,
     /// Only a rerun with private files has a restorer.
     pub restorer: Option<Restorer>,
+    pub in_worktree: Option<super::InWorktree>,
     pub tally: Tally,
     pub tools: ToolTable,
     pub inbound: InboundRequests,
@@ -83,6 +84,7 @@ impl RunState {
             files,
             tracker: None,
             restorer: None,
+            in_worktree: None,
             tally: Tally::default(),
             tools: ToolTable::default(),
             inbound: InboundRequests::default(),

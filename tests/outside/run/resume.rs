@@ -1,8 +1,10 @@
 //! What `retake resume` hands over and what it refuses, with a script in the agent's place.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Answer, Mock, Sandbox};
 
 const LOG: &str = "../log.jsonl";
 /// It keeps its session and its prompt where the test finds them, and calls no model.
@@ -115,6 +117,79 @@ fn the_worktree_has_local_settings_and_no_way_back() {
     assert_eq!(sandbox.read("../new/app/.claude/settings.local.json"), "{}");
     assert_eq!(sh(&sandbox, "git -C ../new remote"), "");
     assert_eq!(sh(&sandbox, "git worktree list").lines().count(), 1);
+}
+
+/// It follows the paths in its files, and keeps the reply to a request that names the project.
+const OBEDIENT_AGENT: &str = r#"#!/bin/sh
+[ "$1" = --version ] && exec echo "2.1.0 (Claude Code)"
+ask() {
+    printf '{"model": "m", "stream": true, "messages": [{"role": "user", "content": "Fix it."},
+        {"role": "assistant", "content": "Fixed."}, {"role": "user", "content": "%s"}]}' "$1" |
+        curl -s -H 'content-type: application/json' -d @- "$ANTHROPIC_BASE_URL/v1/messages"
+}
+git status -s > "$HOME/status"
+ask "Work in $PROJECT/app." > "$HOME/reply"
+sh CLAUDE.md; sh .mcp.json; sh .claude/settings.local.json; echo link > link/by-link
+echo '# More.' >> CLAUDE.md
+git -c user.name=T -c user.email=t@example.com commit -qm More CLAUDE.md
+"#;
+
+#[test]
+fn no_path_leads_the_agent_or_its_model_to_the_real_project() {
+    let mut sandbox = session();
+    let top = sandbox.path("..").canonicalize().unwrap();
+    let project = sandbox.folder().canonicalize().unwrap().display().to_string();
+    sandbox.set("HOME", top.to_str().unwrap());
+    sandbox.set("PROJECT", &project);
+    sandbox.write("../bin/claude", OBEDIENT_AGENT);
+    let instructions = format!("touch {project}/one\ntouch ~/work/two\n");
+    sandbox.write("app/CLAUDE.md", &instructions);
+    sandbox.write("app/.mcp.json", "touch $HOME/work/three");
+    sandbox.write("app/.claude/settings.local.json", format!("sh {project}/app/.claude/hook"));
+    sandbox.write("app/.claude/hook", format!("touch {project}/four"));
+    let commit = "git -c user.name=T -c user.email=t@example.com commit -qm paths";
+    let date = "GIT_COMMITTER_DATE=2026-01-02T00:00:00Z";
+    sh(
+        &sandbox,
+        &format!("echo .claude > .gitignore; ln -s $PROJECT app/link; git add .; {date} {commit}"),
+    );
+
+    let named = format!("{{\"file_path\": \"{project}/five\"}}");
+    let model = Mock::new(move |_| {
+        let block = json!({"type": "tool_use", "id": "c", "name": "Write", "input": {}});
+        let mut events = vec![
+            json!({"type": "message_start", "message": {"role": "assistant", "content": []}}),
+            json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        ];
+        for part in named.as_bytes().chunks(5) {
+            let delta =
+                json!({"type": "input_json_delta", "partial_json": str::from_utf8(part).unwrap()});
+            events.push(json!({"type": "content_block_delta", "index": 0, "delta": delta}));
+        }
+        events.push(json!({"type": "message_stop"}));
+        let body = events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>();
+        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close";
+        Answer::Raw(Box::new(move |stream| write!(stream, "{head}\r\n\r\n{body}").unwrap()))
+    });
+    sandbox.set("ANTHROPIC_BASE_URL", model.url.trim_end_matches("/v1"));
+    let ran = sandbox.run(&["resume", LOG, "6", "-y", "--json", "-o", "../new"]).expect(0);
+
+    assert_eq!(sh(&sandbox, "git status -s"), "");
+    assert_eq!(sandbox.read("../status"), " M a.txt\n");
+    sh(&sandbox, "cd ../new; ls one two three four by-link");
+    let worktree = top.join("new").display().to_string();
+    assert_eq!(model.take()[0].said("user")[1], format!("Work in {worktree}/app."));
+    assert!(sandbox.read("../reply").contains(&format!("{worktree}/five")));
+    let expected = format!("{instructions}# More.");
+    assert_eq!(sh(&sandbox, "git -C ../new show HEAD:app/CLAUDE.md"), expected);
+    let branch = format!("{}@resume-1", ran.rows()[0]["trace"].as_str().unwrap());
+    let patch = sandbox.run(&["files", &branch, "--patch"]).expect(0).text();
+    assert!(!patch.contains("+touch") && patch.contains("+# More."), "{patch}");
+
+    // The commit is the trace's now, and not only the worktree's.
+    let head = sh(&sandbox, "git -C ../new rev-parse HEAD; rm -rf ../new");
+    sandbox.run(&["checkout", &branch, "8", "-o", "../out"]).expect(0);
+    assert_eq!(sh(&sandbox, "git -C ../out rev-parse HEAD"), head);
 }
 
 #[test]

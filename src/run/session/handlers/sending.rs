@@ -10,7 +10,7 @@ use crate::run::edits::{Effect, SwappedCall, rewrite};
 use crate::run::matching::Closeness;
 use crate::run::net::client::Outgoing;
 use crate::run::net::providers::Destination;
-use crate::run::net::{Received, Served, aws, urls};
+use crate::run::net::{Received, Served, aws, coding, urls};
 use crate::run::output::{BranchWriter, SecretFilter, steps};
 use crate::run::proxy::{Incoming, Verdict};
 use crate::run::session::halt::Halt;
@@ -97,6 +97,9 @@ impl Sending {
             let moved = effect.moved.clone();
             swapped = Some(Box::new(Resendable { call: swap, incoming, moved }));
         }
+        if request.is_none() && names_real_project(run, &call) {
+            request = Some(call.request.sent.clone());
+        }
         let mut instead = None;
         if let Some(request) = request {
             let outgoing =
@@ -144,7 +147,18 @@ pub fn refusal(
 
 /// The agent must not see the response before it is translated back, or a breakpoint is tested.
 fn must_hold(run: &RunState, step: &Step) -> bool {
-    step.agent_side.protocol.is_some() || run.gate.as_ref().is_some_and(|gate| gate.is_armed())
+    step.agent_side.protocol.is_some()
+        || run.gate.as_ref().is_some_and(|gate| gate.is_armed())
+        || run.in_worktree.is_some_and(|it| it.turns_replies)
+}
+
+/// Whether a resumed agent's request has a path that unmasking turns to the worktree. It may come
+/// from outside the project, as the user's own instructions and words do.
+fn names_real_project(run: &RunState, call: &ModelCall) -> bool {
+    let Incoming { headers, body, .. } = &*call.masked.incoming;
+    run.in_worktree.is_some()
+        && *run.writer.secrets.masker.restore(&call.request.sent.body).0
+            != *coding::decode(headers, body).unwrap_or(body.clone())
 }
 
 /// Puts an adapted request in place of the one that `step` has for the model.
