@@ -189,3 +189,23 @@ impl Entry {
         if self.executable { os::make_executable(&place).map_err(failed) } else { Ok(()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::cancel::Cancel;
+    use crate::run::control::{Control, Warnings};
+    use crate::secrets::Masker;
+
+    #[test]
+    fn a_trace_cannot_write_a_hook_or_a_setting_of_git() {
+        let root = tempfile::tempdir().unwrap();
+        let warnings = Warnings::new(&Control::silent(Cancel::default()));
+        let mut secrets = SecretFilter::new(Masker::credentials_only([0; 16]), warnings);
+        for path in [".git/config", "sub/.GIT/hooks/pre-commit", "sub/.git", ".gitignore"] {
+            let entry = Entry { content: "text".into(), ..Entry::absent(path) };
+            entry.write(root.path(), root.path(), &mut secrets).unwrap();
+            assert_eq!(root.path().join(path).exists(), path == ".gitignore", "{path}");
+        }
+    }
+}

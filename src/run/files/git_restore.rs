@@ -21,7 +21,8 @@ pub struct GitRestorer {
     set: BTreeMap<String, Git>,
     /// The submodules that were not checked out when the run started.
     newer_submodules: Vec<String>,
-    is_test_of_today: bool,
+    /// The rerun's files are today's or a snapshot's, and so do not come from git.
+    has_other_files: bool,
     takes_todays_git: bool,
 }
 
@@ -32,14 +33,14 @@ impl GitRestorer {
             site,
             set: BTreeMap::new(),
             newer_submodules: Vec::new(),
-            is_test_of_today: false,
+            has_other_files: false,
             takes_todays_git: false,
         }
     }
 
     fn setter<'a>(&'a self, git: &'a Git) -> GitSetter<'a> {
         let original = &self.site.project.root;
-        GitSetter { git, history: &self.history, original, names_lost_refs: !self.is_test_of_today }
+        GitSetter { git, history: &self.history, original, names_lost_refs: !self.has_other_files }
     }
 
     /// Refuses the rerun, unless it may go on with git as it is.
@@ -58,11 +59,11 @@ impl GitRestorer {
     pub fn set_back(
         &mut self,
         start: &GitState,
-        is_test_of_today: bool,
+        has_other_files: bool,
         takes_todays_git: bool,
         secrets: &mut SecretFilter,
     ) -> Result<BTreeSet<String>> {
-        (self.is_test_of_today, self.takes_todays_git) = (is_test_of_today, takes_todays_git);
+        (self.has_other_files, self.takes_todays_git) = (has_other_files, takes_todays_git);
         let mut paths = BTreeSet::new();
         for (prefix, state) in start.repositories() {
             match self.set_one_back(prefix, state, secrets) {
@@ -71,9 +72,9 @@ impl GitRestorer {
                     paths.extend(own);
                 }
                 Err(error) => {
-                    // A test of today's files has to run in a shallow clone too, as CI makes one.
-                    let is_test = is_test_of_today && !state.is_in_operation();
-                    self.fail(error, is_test || !state.is_whole(), secrets)?;
+                    // An eval has to run in CI's shallow clone, and a snapshot on any machine.
+                    let needs_no_commit = has_other_files && !state.is_in_operation();
+                    self.fail(error, needs_no_commit || !state.is_whole(), secrets)?;
                     if prefix.is_empty() {
                         return Ok(paths);
                     }
@@ -196,6 +197,8 @@ impl GitRestorer {
         let Some(top) = self.site.git() else { return Ok(()) };
         for (prefix, state) in changed.repositories() {
             if let Err(error) = self.setter(&top).set(prefix, state, secrets) {
+                let error =
+                    error.hint("let the tool that changed it run again with --tool NAME=run");
                 self.fail(error, !state.is_whole() || !self.set.contains_key(prefix), secrets)?;
             }
         }

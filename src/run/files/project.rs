@@ -59,6 +59,7 @@ impl Project {
     }
 
     pub(super) fn git(&self) -> Option<Git> {
-        self.repository.as_ref().map(|_| Git::at(&self.root))
+        let known_git_dir = Some(self.repository.as_ref()?.git_dir.clone());
+        Some(Git { known_git_dir, ..Git::at(&self.root) })
     }
 }

@@ -89,6 +89,7 @@ impl Restorer {
     pub fn set_back(
         &mut self,
         today: &TodaysFiles,
+        follows_snapshot: bool,
         secrets: &mut SecretFilter,
     ) -> Result<BTreeSet<String>> {
         let (Some(start), project) = (&self.history.start, &self.site.project) else {
@@ -97,7 +98,8 @@ impl Restorer {
         let mut paths = match &start.git {
             Some(state) => {
                 let takes_todays_git = self.current.matches(&project.folder.join(".git"));
-                self.git.set_back(state, today.all_unchanged, takes_todays_git, secrets)?
+                let has_other_files = today.all_unchanged || follows_snapshot;
+                self.git.set_back(state, has_other_files, takes_todays_git, secrets)?
             }
             None if today.all_unchanged => BTreeSet::new(),
             None => {

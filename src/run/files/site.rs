@@ -227,10 +227,13 @@ impl Site {
 
     /// Git as the program would run it.
     pub(super) fn git(&self) -> Option<Git> {
-        self.project.git().map(|_| Git {
+        let real = self.project.git()?;
+        let is_copy = self.root != self.project.root;
+        Some(Git {
             folder: self.root.clone(),
             confinement: self.confinement.clone(),
             keeper: self.keeper.clone(),
+            known_git_dir: if is_copy { Some(self.root.join(".git")) } else { real.known_git_dir },
         })
     }
 

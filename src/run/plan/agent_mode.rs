@@ -99,7 +99,7 @@ fn prepare_files(
     let mut restored = BTreeSet::new();
     if site.is_private() {
         let mut new = Restorer::new(history.clone(), site.clone(), &options.current)?;
-        restored = new.set_back(&plan.todays_files, &mut writer.secrets)?;
+        restored = new.set_back(&plan.todays_files, plan.restored, &mut writer.secrets)?;
         restorer = Some(new);
     }
     let folder = site.folder();

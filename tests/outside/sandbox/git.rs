@@ -167,8 +167,9 @@ fn a_submodule_is_set_back_and_keeps_a_forks_commit() {
         let machine = in_repository(machine);
         let start = "git init -q -b main ../inner; (cd ../inner; echo 1 > f; echo 1 > g; git add .; git commit -qm 1)
             git -c protocol.file.allow=always submodule -q add ../inner deps/sub; git commit -qm Sub
-            cd deps/sub; echo 2 > f; git commit -qam 2; echo draft > g";
-        let later = "cd deps/sub; echo 3 > f; echo 3 > h; git add .; git commit -qm 3; git switch -q --detach
+            cd deps/sub; echo 2 > f; git commit -qam 2; git switch -q --detach; echo draft > g";
+        let later =
+            "cd deps/sub; echo 3 > f; echo 3 > h; git add .; git commit -qm 3; git switch -qc later
             cd ../..; git commit -qam Later";
         let commit = "git -C deps/sub commit -qam Fork";
         is_set_back(&machine, start, later, commit);
@@ -184,4 +185,16 @@ fn a_submodule_is_set_back_and_keeps_a_forks_commit() {
         machine.sh("git submodule -q deinit --all -f");
         machine.retake("fork run.retake 2 -y").expect(2).says("deps/sub").says("not checked out");
     });
+}
+
+#[test]
+fn a_snapshot_needs_no_repository() {
+    let mut machine = in_repository(Machine::new(Wall::Landlock));
+    let model = model(vec![sh("cat app/a")]);
+    let command = machine.agent_command(&[]);
+    let record = format!("record --snapshot -o ../{TRACE} --upstream {} -- {command}", model.url);
+    machine.retake(&record).expect(0);
+    machine.subfolder = "";
+    machine.sh("rm -rf repo");
+    machine.retake("replay run.retake -y --strict").expect(0);
 }

@@ -127,13 +127,17 @@ impl Machine {
         self.retake(&format!("--json {line}")).expect(0).rows()
     }
 
-    /// Records the agent, and leaves the model with no request.
-    #[track_caller]
-    pub fn record(&self, model: &Mock, settings: &[&str]) -> Ran {
+    pub fn agent_command(&self, settings: &[&str]) -> String {
         let mut command = program("sandbox::agent::worker", settings);
         command[settings.len() + 1] =
             self.reachable(&command[settings.len() + 1]).display().to_string();
-        let command = shlex::try_join(command.iter().map(String::as_str)).unwrap();
+        shlex::try_join(command.iter().map(String::as_str)).unwrap()
+    }
+
+    /// Records the agent, and leaves the model with no request.
+    #[track_caller]
+    pub fn record(&self, model: &Mock, settings: &[&str]) -> Ran {
+        let command = self.agent_command(settings);
         let ran = self
             .retake(&format!("record -o {TRACE} --upstream {} -- {command}", model.url))
             .expect(0);

@@ -65,11 +65,13 @@ pub struct Git {
     pub(super) confinement: Option<Confinement>,
     /// The keeper of those files, through which Retake itself reaches them.
     pub(super) keeper: Option<Arc<Keeper>>,
+    /// Each question to a confined git costs two processes, so this is given where it is known.
+    pub(super) known_git_dir: Option<PathBuf>,
 }
 
 impl Git {
     pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.into(), confinement: None, keeper: None }
+        Self { folder: folder.into(), confinement: None, keeper: None, known_git_dir: None }
     }
 
     pub fn run(&self, arguments: &[&str], input: &[u8]) -> Option<Vec<u8>> {
@@ -141,8 +143,9 @@ impl Git {
     }
 
     /// The folder that holds HEAD and the index, as git sees it.
-    pub(super) fn git_dir(&self) -> Option<PathBuf> {
-        Some(self.lines(&["rev-parse", "--absolute-git-dir"], b"")?.pop()?.into())
+    fn git_dir(&self) -> Option<PathBuf> {
+        let ask = || Some(self.lines(&["rev-parse", "--absolute-git-dir"], b"")?.pop()?.into());
+        self.known_git_dir.clone().or_else(ask)
     }
 
     /// Where Retake finds the git directory of the repository at `prefix`, if it may be changed. A
@@ -150,7 +153,7 @@ impl Git {
     pub(super) fn private_git_dir(&self, prefix: &str) -> Option<PathBuf> {
         let git_dir = self.inner(prefix)?.git_dir()?;
         let is_private = matches!(self.confinement, Some(Confinement::Namespaces(_)))
-            || git_dir.starts_with(self.folder.canonicalize().ok()?);
+            || git_dir.canonicalize().ok()?.starts_with(self.folder.canonicalize().ok()?);
         is_private.then(|| self.view(&git_dir))
     }
 
@@ -161,7 +164,7 @@ impl Git {
         }
         let mark = place(&self.view(&self.folder), &format!("{prefix}.git")).ok()?;
         let folder = self.folder.join(prefix).components().collect();
-        mark.exists().then(|| Self { folder, ..self.clone() })
+        mark.exists().then(|| Self { folder, known_git_dir: None, ..self.clone() })
     }
 
     /// The submodules that are checked out, at any depth. Each path ends in a slash, and comes

@@ -171,10 +171,15 @@ fn read_files(git_dir: &Path) -> BTreeMap<String, Option<String>> {
 
 impl Git {
     pub(super) fn operation(&self) -> Option<Operation> {
-        let asked = ["cat-file", "--batch-check=%(objectname)"];
-        let answers = self.lines(&asked, HEADS.join("\n").as_bytes())?;
-        let heads = HEADS.map(String::from).into_iter().zip(answers).filter(|(_, id)| is_id(id));
-        Some(Operation { heads: heads.collect(), files: read_files(&self.view(&self.git_dir()?)) })
+        let git_dir = self.view(&self.git_dir()?);
+        let ids = if git_dir.join("reftable").exists() {
+            self.lines(&["cat-file", "--batch-check=%(objectname)"], HEADS.join("\n").as_bytes())?
+        } else {
+            let read = |name| fs::read_to_string(git_dir.join(name)).unwrap_or_default();
+            HEADS.iter().map(|name| read(name).trim().to_owned()).collect()
+        };
+        let heads = HEADS.map(String::from).into_iter().zip(ids).filter(|(_, id)| is_id(id));
+        Some(Operation { heads: heads.collect(), files: read_files(&git_dir) })
     }
 
     /// Puts `wanted` in place of `present`. Files that differ must have no `obstacle`.

@@ -13,6 +13,7 @@ use crate::run::files::history::FileHistory;
 use crate::run::output::SecretFilter;
 
 const LONGEST_LIST: usize = 200;
+const UNBORN_BRANCH: &str = "refs/heads/retake-unborn";
 
 pub struct GitSetter<'a> {
     /// The outermost repository of a rerun's private files, or of a checkout.
@@ -63,9 +64,11 @@ impl GitSetter<'_> {
             }
             git.replace_operation(&present, &operation).ok_or_else(refused)?;
         }
-        let mut lost = set_refs(&git, state, &rebuilt).ok_or_else(refused)?;
+        let refs = git.refs();
+        let mut lost = set_refs(&git, refs.as_ref(), state, &rebuilt).ok_or_else(refused)?;
         if state.is_whole() {
-            lost.extend(set_stashes(&git, state, &rebuilt, secrets).ok_or_else(refused)?);
+            let present = git.stashes(refs.as_ref());
+            lost.extend(set_stashes(&git, &present, state, &rebuilt, secrets).ok_or_else(refused)?);
         }
         set_head_and_index(&git, state, &rebuilt).ok_or_else(refused)?;
 
@@ -128,9 +131,14 @@ fn operation_to_set(
 
 /// An agent cannot make its branch again if the recorded run's is still there. Returns the refs
 /// whose commits are gone, which stay as they are.
-fn set_refs(git: &Git, state: &GitState, rebuilt: &Rebuilt) -> Option<Vec<String>> {
+fn set_refs(
+    git: &Git,
+    present: Option<&BTreeMap<String, String>>,
+    state: &GitState,
+    rebuilt: &Rebuilt,
+) -> Option<Vec<String>> {
     let mut lost = Vec::new();
-    let (Some(wanted), Some(present)) = (&state.refs, git.refs()) else { return Some(lost) };
+    let (Some(wanted), Some(present)) = (&state.refs, present) else { return Some(lost) };
     let is_plain = |name: &str| {
         name.starts_with("refs/") && !name.contains('\0') && !(name == STASH && state.is_whole())
     };
@@ -167,12 +175,13 @@ fn set_refs(git: &Git, state: &GitState, rebuilt: &Rebuilt) -> Option<Vec<String
 /// Returns the stashes whose commits are gone.
 fn set_stashes(
     git: &Git,
+    present: &[String],
     state: &GitState,
     rebuilt: &Rebuilt,
     secrets: &mut SecretFilter,
 ) -> Option<Vec<String>> {
     let mut lost = Vec::new();
-    let present: Vec<_> = git.stashes().iter().map(|it| secrets.masker.mask_prose(it)).collect();
+    let present: Vec<_> = present.iter().map(|it| secrets.masker.mask_prose(it)).collect();
     if present == state.stashes {
         return Some(lost);
     }
@@ -190,9 +199,18 @@ fn set_stashes(
     Some(lost)
 }
 
+/// Leaves in HEAD's reflog only the checkout that detached it.
+fn set_last_checkout(git: &Git, state: &GitState, rebuilt: &Rebuilt) -> Option<()> {
+    git.run(&["reflog", "expire", "--expire=all", "HEAD"], b"");
+    let (id, message) = state.detached_by.as_ref()?.split_once(' ')?;
+    // Git logs no move to the commit at which a detached HEAD is already.
+    git.run(&["symbolic-ref", "HEAD", UNBORN_BRANCH], b"")?;
+    git.run(&["update-ref", "--no-deref", "-m", message, "HEAD", rebuilt.id(id)?], b"").map(drop)
+}
+
 fn set_head_and_index(git: &Git, state: &GitState, rebuilt: &Rebuilt) -> Option<()> {
     let head = state.head.as_deref().and_then(|head| rebuilt.id(head));
-    let tree = git.tree_of(&GitState { head: head.map(String::from), ..GitState::default() })?;
+    let tree = head.map(String::from).or_else(|| git.tree_of(&GitState::default()))?;
     match &state.branch {
         Some(branch) => {
             let branch = format!("refs/heads/{branch}");
@@ -203,6 +221,9 @@ fn set_head_and_index(git: &Git, state: &GitState, rebuilt: &Rebuilt) -> Option<
             };
         }
         None => {
+            if state.is_whole() {
+                set_last_checkout(git, state, rebuilt);
+            }
             git.run(&["update-ref", "--no-deref", "HEAD", &tree], b"")?;
         }
     }

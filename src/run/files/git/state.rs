@@ -21,6 +21,10 @@ pub struct GitState {
     pub head: Option<String>,
     /// The current branch, which is absent if HEAD is detached.
     pub branch: Option<String>,
+    /// The commit, a space and the reflog's message of the checkout that detached HEAD. From that,
+    /// `git status` says where it is detached.
+    #[serde(skip_serializing_if = "is_default")]
+    pub detached_by: Option<String>,
     /// How the index differs from HEAD, as `git update-index --index-info` takes it.
     #[serde(skip_serializing_if = "is_default")]
     pub staged: Vec<String>,
@@ -67,7 +71,8 @@ impl GitState {
         (&self.head, &self.branch, &self.staged, &self.refs)
             == (&today.head, &today.branch, &today.staged, &today.refs)
             && (!self.is_whole()
-                || (&self.operation, &self.stashes) == (&today.operation, &today.stashes))
+                || (&self.operation, &self.stashes, &self.detached_by)
+                    == (&today.operation, &today.stashes, &today.detached_by))
     }
 
     /// This state under an empty path, and then each submodule's, the outer ones first.
@@ -95,7 +100,9 @@ impl GitState {
         let refs = self.refs.iter().flatten().filter(|(name, _)| !name.starts_with(REMOTES));
         let mut tips: BTreeSet<_> = refs.map(|(_, id)| id.as_str()).collect();
         tips.extend(self.head.as_deref());
-        tips.extend(self.stashes.iter().filter_map(|stash| stash.split(' ').next()));
+        tips.extend(
+            self.stashes.iter().chain(&self.detached_by).filter_map(|it| it.split(' ').next()),
+        );
         tips.extend(self.staged_blobs().map(|(blob, _)| blob));
         if let Some(operation) = &self.operation {
             tips.extend(operation.commits());
@@ -176,11 +183,18 @@ impl Git {
         let status =
             ["status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
         std::thread::scope(|scope| {
-            let refs = scope.spawn(|| (self.refs(), self.stashes()));
-            let operation = scope.spawn(|| self.operation());
+            let refs = scope.spawn(|| {
+                let refs = self.refs();
+                let stashes = self.stashes(refs.as_ref());
+                (refs, stashes)
+            });
             let mut status = parse_status(&self.run(&[&status, more].concat(), b"")?);
             (status.state.refs, status.state.stashes) = refs.join().ok()?;
-            status.state.operation = operation.join().ok()?;
+            if status.state.branch.is_none() {
+                let last_checkout = ["-1", "--grep-reflog=^checkout: moving from ", "HEAD"];
+                status.state.detached_by = self.reflog(&last_checkout).pop();
+            }
+            status.state.operation = self.operation();
             Some(status)
         })
     }
@@ -220,17 +234,17 @@ impl Git {
     }
 
     /// Git keeps all but the newest stash only in a reflog.
-    pub(super) fn stashes(&self) -> Vec<String> {
-        let asked = [
-            "log",
-            "--walk-reflogs",
-            "--no-show-signature",
-            "--format=%H %gs",
-            "--ignore-missing",
-            STASH,
-            "--",
-        ];
-        self.lines(&asked, b"").unwrap_or_default()
+    pub(super) fn stashes(&self, refs: Option<&BTreeMap<String, String>>) -> Vec<String> {
+        if refs.is_some_and(|refs| !refs.contains_key(STASH)) {
+            return Vec::new();
+        }
+        self.reflog(&[STASH])
+    }
+
+    /// Each entry's commit, a space and its message, the newest first.
+    fn reflog(&self, wanted: &[&str]) -> Vec<String> {
+        let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"];
+        self.lines(&[&log, wanted, &["--"]].concat(), b"").unwrap_or_default()
     }
 
     pub fn status(&self) -> Option<Status> {
