@@ -47,7 +47,8 @@ pub use record::{RecordOptions, RecordOutcome, Recording, export_command, export
 pub use recorded::joined::Joined;
 pub use recorded::prerequisites::with_prerequisites;
 pub use resume::{
-    ResumeOptions, ResumePlan, ResumePreview, is_best_resumed, needs_resume, resumable_in,
+    PATH_FILTER, ResumeOptions, ResumePlan, ResumePreview, filter_paths, is_best_resumed,
+    needs_resume, resumable_in,
 };
 pub use service::front::FrontPorts;
 pub use session::Breakpoints;

@@ -135,9 +135,22 @@ impl Entry {
         }))
     }
 
+    /// What the file holds, with its secrets still masked.
+    pub fn bytes(&self) -> Vec<u8> {
+        match (self.content.as_str(), self.content["base64"].as_str()) {
+            (Some(text), _) => text.into(),
+            (_, binary) => BASE64_STANDARD.decode(binary.unwrap_or_default()).unwrap_or_default(),
+        }
+    }
+
     /// Puts the file into `root`. Secrets come back from the user's own file under `original`.
     pub fn write(&self, root: &Path, original: &Path, secrets: &mut SecretFilter) -> Result<()> {
         let place = place(root, &self.path)?;
+        // No run stores such a file, and a hook or a setting there would make git run a command.
+        if self.path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) {
+            secrets.warn(Error::new(format!("{} is git's own, so it was not written", self.path)));
+            return Ok(());
+        }
         let failed = |cause| Error::file("write", Path::new(&self.path), &cause);
         if is_folder(&self.path) {
             let is_there = fs::symlink_metadata(&place).is_ok_and(|found| found.is_dir());
@@ -168,16 +181,31 @@ impl Entry {
         if let Some(target) = self.content["link"].as_str() {
             return os::link(Path::new(target), &place).map_err(failed);
         }
-        let binary = || {
-            BASE64_STANDARD
-                .decode(self.content["base64"].as_str().unwrap_or_default())
-                .unwrap_or_default()
-        };
-        let bytes = self.content.as_str().map_or_else(binary, |text| text.into());
+        let bytes = self.bytes();
         if !secrets.masker.restore(&bytes).1.is_empty() {
             Self::read(&original.join(&self.path), &self.path, secrets);
         }
         fs::write(&place, secrets.unmask(&bytes)).map_err(failed)?;
         if self.executable { os::make_executable(&place).map_err(failed) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::cancel::Cancel;
+    use crate::run::control::{Control, Warnings};
+    use crate::secrets::Masker;
+
+    #[test]
+    fn a_trace_cannot_write_a_hook_or_a_setting_of_git() {
+        let root = tempfile::tempdir().unwrap();
+        let warnings = Warnings::new(&Control::silent(Cancel::default()));
+        let mut secrets = SecretFilter::new(Masker::credentials_only([0; 16]), warnings);
+        for path in [".git/config", "sub/.GIT/hooks/pre-commit", "sub/.git", ".gitignore"] {
+            let entry = Entry { content: "text".into(), ..Entry::absent(path) };
+            entry.write(root.path(), root.path(), &mut secrets).unwrap();
+            assert_eq!(root.path().join(path).exists(), path == ".gitignore", "{path}");
+        }
     }
 }
