@@ -3,13 +3,15 @@
 import { Agent, request } from "node:http";
 import { text } from "node:stream/consumers";
 
+import { ours } from "./writes/ours.js";
+
 export const retakeUrl = (process.env.RETAKE_URL ?? "").replace(/\/+$/, "");
 
 type Fields = Record<string, unknown>;
 
 // Unlike `fetch` and the global agent, this has no time limit and never uses an HTTP proxy.
 const direct = new Agent();
-const warned = new Set<string>();
+const warned = ours(new Set<string>());
 
 /** Waits without limit, as a breakpoint may hold the call. */
 export function post<Answer>(hook: string, fields: Fields): Promise<Answer> {

@@ -2,16 +2,20 @@
 
 import { types } from "node:util";
 
+import { markExportsAsOurs } from "./bundled.js";
 import { report, retakeUrl } from "./client.js";
 import { chain, conversations, inside, labelRequests, whereabouts } from "./scope.js";
 import { run, stream } from "./tools.js";
 import { encode, revise } from "./values.js";
 import { reportDoubtsInTime } from "./writes/ledger.js";
+import { ours } from "./writes/ours.js";
+import { behindProxies } from "./writes/proxies.js";
 import type { Shared } from "./writes/reach.js";
 
 export { Blocked } from "./errors.js";
 
 if (retakeUrl) {
+  markExportsAsOurs({ tool, aiTools, state, agent, conversation, retrieval });
   labelRequests();
   reportDoubtsInTime();
 }
@@ -25,22 +29,27 @@ export function tool<Parameters extends unknown[], Result>(
   name: string,
   body: (...parameters: Parameters) => Result,
 ): (...parameters: Parameters) => Promise<Awaited<Result>> {
-  return async function (this: unknown, ...parameters): Promise<Awaited<Result>> {
+  return ours(async function (this: unknown, ...parameters): Promise<Awaited<Result>> {
     if (!retakeUrl) return await body.apply(this, parameters);
     const [input, ...rest] = parameters;
     const execute = (input: unknown) => body.apply(this, [input, ...rest] as Parameters);
     const shared: Shared = this === globalThis ? {} : { this: this };
     parameters.forEach((parameter, index) => {
       // The AI SDK makes new options for each call, and only the context in them is shared.
-      const context = (parameter as Options | undefined)?.experimental_context;
+      const context = contextIn(parameter);
       shared[context ? "context" : `arguments[${index}]`] = context ?? parameter;
     });
     return (await run({ name, input, shared, code: body, execute })) as Awaited<Result>;
-  };
+  });
 }
 
 type Options = { toolCallId?: string; experimental_context?: unknown };
 type Execute = (input: unknown, options?: Options) => unknown;
+
+/** Reading the property would set off a getter or a trap of whatever else a tool is given. */
+function contextIn(parameter: unknown): unknown {
+  return Object.getOwnPropertyDescriptor(behindProxies(parameter) ?? {}, "experimental_context")?.value;
+}
 
 /** Does what `tool` does for each of a set of Vercel AI SDK tools. */
 export function aiTools<Tools extends Record<string, object>>(tools: Tools): Tools {
@@ -57,13 +66,13 @@ export function aiTools<Tools extends Record<string, object>>(tools: Tools): Too
         code: original,
         execute: (input) => original.call(definition, input, options),
       });
-    return [name, { ...definition, execute }];
+    return [name, { ...definition, execute: ours(execute) }];
   });
   return Object.fromEntries(entries) as Tools;
 }
 
 // By conversation, agent and name: the last value reported, and Retake's answer to it.
-const reported = new Map<string, { json: string; answer: Promise<{ value?: unknown }> }>();
+const reported = ours(new Map<string, { json: string; answer: Promise<{ value?: unknown }> }>());
 
 /** Records a value and returns it. In a fork that edits it, returns the edited value. */
 export async function state<Value>(name: string, value: Value): Promise<Value> {

@@ -3,6 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
 import { retakeUrl, whole } from "./client.js";
+import { ours } from "./writes/ours.js";
 
 const ROOT_AGENT = "main";
 // A tool that only asks for embeddings, or posts to a chat service's `/messages`, is no sub-agent.
@@ -17,7 +18,7 @@ export interface Scope {
   delegated?: boolean;
 }
 
-const storage = new AsyncLocalStorage<readonly Scope[]>();
+const storage = ours(new AsyncLocalStorage<readonly Scope[]>());
 export const conversations = new AsyncLocalStorage<string>();
 export const beforeModelCall: (() => Promise<void>)[] = [];
 
@@ -93,4 +94,5 @@ export function labelRequests(): void {
     for (const [name, value] of labels(url)) headers.set(name, value);
     return original(input, { ...init, headers });
   };
+  ours(globalThis.fetch);
 }

@@ -4,8 +4,9 @@ import { post, report, warn } from "./client.js";
 import { encodeFailure, type Failure, restoreFailure } from "./errors.js";
 import { chain, whereabouts } from "./scope.js";
 import { encode, restore, revise, type Shape } from "./values.js";
+import { fits } from "./writes/check.js";
 import type { Code } from "./writes/inspector.js";
-import { restoreWrites, warnOfLost } from "./writes/ledger.js";
+import { locate, restoreWrites, warnOfLost } from "./writes/ledger.js";
 import type { Writes } from "./writes/order.js";
 import type { Shared } from "./writes/reach.js";
 import { Watch } from "./writes/watch.js";
@@ -14,6 +15,8 @@ type Decision =
   | { action: "run"; step: string; arguments?: unknown }
   | { action: "return"; value: unknown; type?: string; writes?: Writes }
   | { action: "raise"; error: Failure; writes?: Writes };
+
+type Check = { action: "check"; step: string; writes: Writes };
 
 export interface Call {
   name: string;
@@ -90,17 +93,31 @@ function isReported({ name }: Call): boolean {
 }
 
 // Without an answer the tool must not run: this may be a replay.
-function start({ name, input, callId }: Call): Promise<Decision> {
-  const fields = { name, arguments: encode(input ?? {}).data, call_id: callId };
-  return post("tool/start", { ...fields, ...whereabouts() });
+async function start(call: Call): Promise<Decision> {
+  const { name, input, callId, code, shared } = call;
+  const fields = { name, arguments: encode(input ?? {}).data, call_id: callId, checks: true };
+  const answer = await post<Decision | Check>("tool/start", { ...fields, ...whereabouts() });
+  if (answer.action === "check") return check(call, answer);
+  if (answer.action !== "run" && answer.writes) {
+    await restoreWrites(name, answer.writes, locate(answer.writes, code, shared));
+  }
+  return answer;
+}
+
+async function check({ name, code, shared }: Call, { step, writes }: Check): Promise<Decision> {
+  const located = locate(writes, code, shared);
+  // In an older recording, calls that overlapped hold each other's changes, so none may run alone.
+  const isFrozen = !located.failure && (Boolean(writes.beside?.length) || (await fits(located.placed)));
+  // Retake freezes every call that fits. By the time that it says so, the state may have moved on.
+  if (isFrozen) await restoreWrites(name, writes, located);
+  return post("tool/check", { step, fits: isFrozen });
 }
 
 async function inputOf({ name, input }: Call, decision: { arguments?: unknown }): Promise<unknown> {
   return "arguments" in decision ? revise(input, decision.arguments, `an argument of ${name}`) : input;
 }
 
-async function recorded({ name, code, shared }: Call, decision: Exclude<Decision, { action: "run" }>) {
-  if (decision.writes) await restoreWrites(name, decision.writes, code, shared);
+async function recorded({ name }: Call, decision: Exclude<Decision, { action: "run" }>) {
   if (decision.action === "raise") throw await restoreFailure(decision.error, `the error of ${name}`);
   return restore(decision.value, parseShape(decision.type), `the result of ${name}`);
 }

@@ -56,6 +56,35 @@ def test_without_the_inspector_a_call_runs_again(retake, program):
     assert printed(replay(retake)) == (["add"], ['cart ["tea"]'])
 
 
+def test_a_recording_sets_off_no_trap_or_getter(retake, program):
+    assert retake.record(*program.command("undisturbed.mjs")).stdout == "1\n"
+
+
+FAR_REACHING = """
+    import * as retake from "retake-sdk";
+
+    const [apiKey, cart, sent] = ["hunter2-key", [], []];
+    const f600 = () => `Bearer ${apiKey}`;
+    const add = retake.tool("add", ({ item }) => {
+        console.log("ran add");
+        cart.push(item);
+        sent.push(f0());
+    });
+    for (const item of ["tea", "figs"]) await add({ item });
+    console.log(cart.join(), sent.length);
+"""
+
+
+def test_a_tool_that_reaches_too_much_keeps_its_nearest_changes(retake, program, node_project):
+    chain = "".join(f"const f{n} = () => f{n + 1}();\n" for n in range(600))
+    (node_project / "far.mjs").write_text(chain + FAR_REACHING)
+    assert "over 500 functions" in retake.record(*program.command("far.mjs")).stderr
+    assert "hunter2" not in program.exported() + json.dumps(retake.steps())
+    assert printed(replay(retake)) == (["add", "add"], ["tea,figs 2"])
+    frozen = retake.run("replay", "run.retake", "--yes", "--tool", "add=frozen")
+    assert printed(frozen) == ([], ["tea,figs 0"])
+
+
 OLDER_SDK = """
     import * as retake from "retake-sdk";
 

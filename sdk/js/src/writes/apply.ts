@@ -5,8 +5,20 @@
 
 import { build } from "../values.js";
 import type { Change, NewObject, Path, Stored } from "./changes.js";
-import { inspector } from "./inspector.js";
-import { classOf, type Contents, type Kind, kindOf, place, read, sameItems, setField, write } from "./snapshot.js";
+import { checksumOf, outlineOf } from "./outline.js";
+import { behindProxies } from "./proxies.js";
+import {
+  classOf,
+  type Contents,
+  hiddenOf,
+  type Kind,
+  kindOf,
+  place,
+  read,
+  sameItems,
+  setField,
+  write,
+} from "./snapshot.js";
 
 const EMPTY = new Map<Kind, () => object>([
   ["record", () => ({})],
@@ -16,7 +28,16 @@ const EMPTY = new Map<Kind, () => object>([
   ["date", () => new Date()],
 ]);
 
-/** One batch of changes, made to the state `root`. */
+interface Members {
+  get(key: unknown): unknown;
+  set(key: unknown, value: unknown): unknown;
+  delete(key: unknown): boolean;
+}
+
+/** What the objects that a dry run has changed would hold. The objects themselves stay as they are. */
+export type Trial = Map<object, Contents>;
+
+/** One batch of changes, made to the state `root`, or only to the `trial`. */
 export class Application {
   /** What did not go as it did in the recording, in words. */
   readonly problems: string[] = [];
@@ -27,6 +48,7 @@ export class Application {
     name: string,
     private readonly root: unknown,
     changes: Change[],
+    private readonly trial?: Trial,
   ) {
     // Paths describe the state before the batch, so all are followed before anything changes.
     const prepared = changes.map((change) => {
@@ -36,8 +58,11 @@ export class Application {
     for (const { where, carryOut } of prepared) if (carryOut) this.attempt(where, carryOut);
   }
 
-  undo(): void {
-    this.found.forEach((contents, target) => write(target, kindOf(target, this.root), contents));
+  undo(trial?: Trial): void {
+    for (const [target, contents] of this.found) {
+      if (trial) trial.set(target, contents);
+      else write(target, kindOf(target, this.root), contents);
+    }
   }
 
   private attempt<Result>(where: string, body: () => Result): Result | undefined {
@@ -56,25 +81,46 @@ export class Application {
   private contents(value: unknown): Contents {
     const kind = kindOf(value, this.root);
     if (!EMPTY.has(kind)) throw new Error(`the program has a ${classOf(value)} there`);
-    return read(value as object, kind);
+    return this.trial?.get(value as object) ?? read(value as object, kind);
+  }
+
+  /** Whether the values are not those that the recorded call replaced or removed. */
+  private areOthers(values: unknown[], { checksum }: { checksum?: string }): boolean {
+    const contentsOf = (value: object) => (EMPTY.has(kindOf(value, this.root)) ? this.contents(value) : undefined);
+    return checksum !== undefined && checksum !== checksumOf(outlineOf(values, contentsOf));
+  }
+
+  /** The fields or entries that the trial holds for the target, of which this batch has its own copy. */
+  private membersInTrial(trial: Trial, target: object, kind: Kind): Contents["fields"] {
+    let contents = this.contents(target);
+    if (!trial.has(target) || contents === this.found.get(target)) {
+      contents = { ...contents, fields: new Map(contents.fields), entries: new Map(contents.entries) };
+      trial.set(target, contents);
+    }
+    return kind === "map" ? contents.entries : contents.fields;
+  }
+
+  private members(value: unknown, how: Path[number][0]): Map<unknown, unknown> {
+    const { fields, entries, items } = this.contents(value);
+    if (how === "index" || how === "member") return new Map(items.entries());
+    return how === "field" ? fields : entries;
   }
 
   private follow(path: Path): unknown {
     let value = this.root;
     for (const [how, stored] of path) {
-      const { fields, entries, items } = this.contents(value);
-      let members = how === "field" ? fields : entries;
-      if (how === "index" || how === "member") members = new Map(items.entries());
-      if (how === "hidden") members = inspector()?.hiddenIn(value as object) ?? new Map();
+      // An older recording has no step from a proxy to its target.
+      const members = how === "hidden" ? hiddenOf(value as object) : this.members(behindProxies(value), how);
       const key = this.build(stored);
-      if (!members.has(key)) throw new Error("the program has nothing there");
+      if (!members?.has(key)) throw new Error("the program has nothing there");
       value = members.get(key);
     }
     return value;
   }
 
   private prepare(change: Change, where: string): () => unknown {
-    const target = this.follow(change.path) as object;
+    const { trial } = this;
+    const target = behindProxies(this.follow(change.path)) as object;
     const kind = kindOf(target, this.root);
     const contents = this.found.get(target) ?? this.contents(target);
     this.found.set(target, contents);
@@ -82,27 +128,29 @@ export class Application {
     if ("at" in change) {
       if (kind === "record" || kind === "map") throw misfit;
       const items = this.spliced(change, contents.items, where);
-      return () => write(target, kind, { ...contents, items });
+      return () => (trial ? trial.set(target, { ...contents, items }) : write(target, kind, { ...contents, items }));
     }
     const [how, stored] = "entry" in change ? change.entry : change.toEnd;
     if (kind !== (how === "field" ? "record" : "map")) throw misfit;
     const key = this.build(stored);
-    const map = target instanceof Map ? target : undefined;
-    const set = (value: unknown) => (map ? map.set(key, value) : setField(target, key, value));
-    const remove = () => (map ? map.delete(key) : Reflect.deleteProperty(target, String(key)));
+    // It is looked up only when the change is carried out, as a trial then makes its copy.
+    const members = (): Members => {
+      if (trial) return this.membersInTrial(trial, target, kind);
+      return kind === "map" ? entriesOf(target) : fieldsOf(target);
+    };
     if ("toEnd" in change) {
       return () => {
-        const value: unknown = map ? map.get(key) : Object.getOwnPropertyDescriptor(target, String(key))?.value;
-        if (remove()) set(value);
+        const value = members().get(key);
+        if (members().delete(key)) members().set(key, value);
       };
     }
     // The tool may have worked the new value out from the old one, as a counter does.
-    const present = map ? contents.entries : contents.fields;
+    const present = kind === "map" ? contents.entries : contents.fields;
     const isOther = change.was !== undefined && !Object.is(this.build(change.was), present.get(key));
-    if (isOther || (change.fresh && present.has(key))) this.differs(where);
-    if (change.value === undefined) return remove;
+    if (isOther || (change.fresh && present.has(key)) || this.areOthers([present.get(key)], change)) this.differs(where);
+    if (change.value === undefined) return () => members().delete(key);
     const value = this.build(change.value);
-    return () => set(value);
+    return () => members().set(key, value);
   }
 
   private spliced(change: Extract<Change, { at: number }>, items: unknown[], where: string): unknown[] {
@@ -113,9 +161,12 @@ export class Application {
       return [...items, ...inserted];
     }
     const was = change.was?.map((item) => this.build(item));
-    if (items.length !== change.length || (was && !sameItems(was, items.slice(start, end)))) {
+    const removed = items.slice(start, end);
+    if (items.length !== change.length || (was && !sameItems(was, removed))) {
       throw new Error("it held something else in the recording");
     }
+    // The objects may differ only in a time or an id, so leaving the change out would be worse.
+    if (this.areOthers(removed, change)) this.differs(where);
     return [...items.slice(0, start), ...inserted, ...items.slice(end)];
   }
 
@@ -137,7 +188,7 @@ export class Application {
     let value = EMPTY.get(stored.new)?.();
     if (!value) throw new Error(`a ${stored.new} is not data`);
     if (stored.like) {
-      const example = this.follow(stored.like);
+      const example = behindProxies(this.follow(stored.like));
       if (kindOf(example, undefined) !== "record") throw new Error(`a ${classOf(example)} is not data`);
       value = Object.create(Object.getPrototypeOf(example) as object | null) as object;
     }
@@ -147,4 +198,18 @@ export class Application {
     write(value, stored.new, { fields: entries, entries, items });
     return value;
   }
+}
+
+/** What a subclass does in its own `set` is among the recorded changes, and must not be done twice. */
+function entriesOf(target: object): Members {
+  const { get, set, delete: remove } = Map.prototype;
+  return { get: get.bind(target), set: set.bind(target), delete: remove.bind(target) };
+}
+
+function fieldsOf(target: object): Members {
+  return {
+    get: (name): unknown => Object.getOwnPropertyDescriptor(target, String(name))?.value,
+    set: (name, value) => setField(target, name, value),
+    delete: (name) => Reflect.deleteProperty(target, String(name)),
+  };
 }

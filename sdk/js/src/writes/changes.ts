@@ -1,11 +1,16 @@
 /** The difference between two snapshots, as JSON. Objects that were shared stay shared. */
 
+import { types } from "node:util";
+
 import { encode, MAX_DEPTH, type Shape } from "../values.js";
+import { checksumOf, outlineOf } from "./outline.js";
+import { inherits } from "./proxies.js";
 import {
   classOf,
   isCredentialName,
   isPlain,
   type Kind,
+  methodOf,
   type Node,
   place,
   sameItems,
@@ -37,9 +42,10 @@ export type Stored =
 
 export type Edit =
   // Without a `value` the field or key was deleted. `fresh` says that it was not there before.
-  | { entry: Path[number]; value?: Stored; was?: Stored; fresh?: true }
+  // A `checksum` stands for a `was` that holds objects.
+  | { entry: Path[number]; value?: Stored; was?: Stored; checksum?: string; fresh?: true }
   | { toEnd: Path[number] }
-  | { at: number; remove: number; insert: Stored[]; length: number; was?: Stored[] };
+  | { at: number; remove: number; insert: Stored[]; length: number; was?: Stored[]; checksum?: string };
 
 /** The `path` leads to an object in the earlier snapshot. */
 export type Change = Edit & { path: Path };
@@ -97,7 +103,7 @@ export class Difference {
   private compareHidden(node: Node, was: Node["fields"], now: Node["fields"]): void {
     for (const key of new Set([...was.keys(), ...now.keys()])) {
       if (was.has(key) === now.has(key) && Object.is(was.get(key), now.get(key))) continue;
-      const what = typeof key === "string" ? "a private field" : `a ${classOf(node.value)}`;
+      const what = typeof key === "string" && key.startsWith("#") ? "a private field" : `a ${classOf(node.value)}`;
       this.lost.push(`${this.place([...stepsTo(node), ["hidden", key]])} (${what})`);
     }
   }
@@ -112,7 +118,7 @@ export class Difference {
         ...(!was.has(key) && { fresh: true }),
         ...(was.has(key) &&
           !isCredentialName(key) &&
-          this.isShowable(was.get(key)) && { was: this.value(was.get(key)) }),
+          (this.isShowable(was.get(key)) ? { was: this.value(was.get(key)) } : this.checksum([was.get(key)]))),
       }));
     }
     for (const key of movedKeys(was, now, how)) this.note(node, [], () => ({ toEnd: [how, this.value(key)] }));
@@ -140,9 +146,21 @@ export class Difference {
     while (end < shorter - at && Object.is(was.at(-1 - end), now.at(-1 - end))) end++;
     const removed = was.slice(at, was.length - end);
     const insert = now.slice(at, now.length - end).map((item) => this.encode(item, 0));
-    const isKnown = removed.length > 0 && removed.every((item) => this.isShowable(item));
-    const known = isKnown && { was: removed.map((item) => this.value(item)) };
-    return { at, remove: removed.length, insert, length: was.length, ...known };
+    const isKnown = removed.every((item) => this.isShowable(item));
+    const known = isKnown ? { was: removed.map((item) => this.value(item)) } : this.checksum(removed);
+    return { at, remove: removed.length, insert, length: was.length, ...(removed.length > 0 && known) };
+  }
+
+  /** There is none for what holds a credential, as it would let someone guess a short one. */
+  private checksum(values: unknown[]): { checksum?: string } {
+    let isTelling = true;
+    const outline = outlineOf(values, (value) => {
+      const node = this.before.nodes.get(value);
+      // An earlier difference is applied first, so a rerun finds what it changes already changed.
+      if (node?.secret || this.neighbours.changed.has(value)) isTelling = false;
+      return node?.kind === "foreign" || node?.kind === "proxy" ? undefined : node;
+    });
+    return isTelling && !outline.some((text) => this.isSecret(text)) ? { checksum: checksumOf(outline) } : {};
   }
 
   private path(node: Node): Path {
@@ -193,7 +211,8 @@ export class Difference {
     if (old) return { same: this.path(old) };
     const again = this.numbered.get(value);
     if (again !== undefined) return { again };
-    if (value instanceof Uint8Array || value instanceof URL) return this.scalar(value);
+    if (node.kind === "proxy") throw new Unstorable("a Proxy");
+    if (types.isUint8Array(value) || inherits(node.value, URL)) return this.scalar(value);
     if (node.kind === "foreign") throw new Unstorable(`a ${classOf(value)}`);
     const { known, made } = this.neighbours;
     if (made.has(value) || known.some(({ nodes }) => nodes.has(value))) throw new Unstorable(SHARED);
@@ -231,7 +250,9 @@ export class Difference {
 function hasHiddenState(value: object): boolean {
   const prototype = Object.getPrototypeOf(value) as object | null;
   if (prototype === null || prototype === Object.prototype) return false;
-  return /#[\p{ID_Start}_$]|\[native code\]/u.test(String(prototype.constructor)) || hasHiddenState(prototype);
+  if (types.isProxy(prototype)) return true;
+  const text = Function.prototype.toString.call(methodOf(prototype, "constructor") ?? Object);
+  return /#[\p{ID_Start}_$]|\[native code\]/u.test(text) || hasHiddenState(prototype);
 }
 
 /** The keys to move to the end, once new ones are added, to give the order of `now`. */

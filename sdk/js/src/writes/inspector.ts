@@ -72,7 +72,7 @@ export class Inspector {
     return { scopes: scopes.filter(({ description }) => description !== "Global").map(({ object }) => object) };
   }
 
-  /** An object's private fields by name, or the entries of a weak collection. */
+  /** An object's private fields by name, the entries of a weak collection, or a proxy's parts. */
   hiddenIn(value: object): Map<unknown, unknown> {
     return this.inspect(value, (found) => {
       if (types.isWeakMap(value) || types.isWeakSet(value)) {
@@ -80,7 +80,8 @@ export class Inspector {
         const entries = Array.from((list ?? []) as ArrayLike<{ key?: unknown; value: unknown }>);
         return new Map(entries.map((entry) => [entry.key ?? entry.value, entry.value]));
       }
-      const fields = (found.privateProperties ?? []).filter((field) => field.value);
+      const all = types.isProxy(value) ? found.internalProperties : found.privateProperties;
+      const fields = (all ?? []).filter((field) => field.value);
       const values = this.values(fields.map((field) => field.value));
       return new Map(fields.map(({ name }, index) => [name, values[index]]));
     });

@@ -9,10 +9,17 @@ import { warn } from "../client.js";
 import { beforeModelCall } from "../scope.js";
 import { Application } from "./apply.js";
 import type { Code } from "./inspector.js";
-import { type Batch, stayAheadOf, type Writes } from "./order.js";
+import { type Batch, countAsChanged, countAsMade, stayAheadOf, type Writes } from "./order.js";
+import { ours } from "./ours.js";
 import { Reach, type Shared } from "./reach.js";
 import { type Snapshot, snapshot } from "./snapshot.js";
 import { whileRestoring } from "./watch.js";
+
+/** A batch, and the state of this run that it changes. */
+export interface Placed {
+  root: object;
+  batch: Batch;
+}
 
 interface Restored {
   tool: string;
@@ -23,7 +30,7 @@ interface Restored {
 // Only tools that ran at about the same time can come out of order, so little need be remembered.
 const MAX_UNDO = 256;
 
-const ledgers = new WeakMap<object, Ledger>();
+const ledgers = ours(new WeakMap<object, Ledger>());
 const restoredCalls = new Set<number>();
 // What `takeDoubts` has yet to look at.
 const uncheckedBatches: Restored[] = [];
@@ -49,6 +56,11 @@ class Ledger {
     uncheckedBatches.push(restored);
     this.left = snapshot(this.root);
   }
+
+  after(order: number): Restored[] {
+    const later = this.restored.filter(({ batch }) => batch.order > order);
+    return later.length > 0 && snapshot(this.root) === this.left ? later : [];
+  }
 }
 
 function ledgerOf(root: object): Ledger {
@@ -57,20 +69,47 @@ function ledgerOf(root: object): Ledger {
   return ledger;
 }
 
-/** Makes the changes that a frozen tool made in the recording. */
-export async function restoreWrites(tool: string, writes: Writes, code: Code, shared: Shared): Promise<void> {
+/** The batches of a state that came before their turn, and can still be undone. */
+export function restoredAfter(root: object, order: number): Restored[] {
+  return ledgers.get(root)?.after(order) ?? [];
+}
+
+/** The batches up to the first whose state cannot be found, and why it cannot. */
+export interface Located {
+  placed: Placed[];
+  failure?: unknown;
+}
+
+export function locate(writes: Writes, code: Code, shared: Shared): Located {
+  const placed: Placed[] = [];
   try {
     if (writes.javascript !== 1) throw new Error("another version of the SDK recorded them");
-    const { batches, calls = [], beside = [] } = writes;
-    for (const { order } of batches) stayAheadOf(order);
-    for (const call of calls) restoredCalls.add(call);
-    uncheckedOverlaps.push({ tool, beside: [...beside] });
-    const states = batches.length > 0 ? new Reach(code, shared).states : undefined;
-    for (const batch of batches) {
-      const root = states?.get(batch.state);
+    if (writes.batches.length === 0) return { placed };
+    const { states } = new Reach(code, shared, writes.short === true);
+    for (const batch of writes.batches) {
+      const root = states.get(batch.state);
       if (!root) throw new Error(`it does not reach ${batch.state}`);
+      placed.push({ root, batch });
+    }
+    return { placed };
+  } catch (failure) {
+    return { placed, failure };
+  }
+}
+
+/** Makes the changes that a frozen tool made in the recording, before it first waits. */
+export async function restoreWrites(tool: string, writes: Writes, { placed, failure }: Located): Promise<void> {
+  try {
+    for (const { root, batch } of placed) {
+      stayAheadOf(batch.order);
+      countAsMade(1);
+      countAsChanged(root);
       whileRestoring(root, () => ledgerOf(root).restore(tool, batch));
     }
+    if (failure) throw failure;
+    const { calls = [], beside = [] } = writes;
+    for (const call of calls) restoredCalls.add(call);
+    uncheckedOverlaps.push({ tool, beside: [...beside] });
     if (writes.lost.length > 0) {
       await warn(advised(tool, `a replay cannot repeat what ${tool} changes in ${listOf(writes.lost)}`));
     }

@@ -2,6 +2,8 @@
 
 import type { Code } from "./inspector.js";
 import { isOwn } from "./origin.js";
+import { ours } from "./ours.js";
+import { HANDLER, lineOf } from "./proxies.js";
 import { isPlain, type Snapshot } from "./snapshot.js";
 import { sourceOf } from "./source.js";
 
@@ -15,7 +17,7 @@ export interface Member {
   isMethod?: boolean;
 }
 
-const found = new WeakMap<Snapshot, Member[]>();
+const found = ours(new WeakMap<Snapshot, Member[]>());
 
 export function membersOf(state: Snapshot): Member[] {
   const known = found.get(state);
@@ -28,9 +30,17 @@ export function membersOf(state: Snapshot): Member[] {
     items.forEach(addUnnamed);
     entries.forEach(addUnnamed);
     hidden?.forEach(addUnnamed);
+    if (kind === "proxy") {
+      // No code names a trap, and any use of the proxy may call one.
+      const traps: Member[] = [];
+      for (const holder of lineOf(hidden?.get(HANDLER))) if (holder !== Object.prototype) addProperties(traps, holder, {});
+      for (const { code } of traps) members.push({ code });
+      continue;
+    }
     if (kind === "record") addProperties(members, value, { table: from && tableName(from.step[1]) });
     if (isPlain(value)) continue;
-    for (let at = prototypeOf(value); at && !prototypes.has(at); at = prototypeOf(at)) {
+    for (const at of lineOf(value).slice(1)) {
+      if (prototypes.has(at)) break;
       prototypes.add(at);
       addMethods(members, at);
     }
@@ -41,10 +51,6 @@ export function membersOf(state: Snapshot): Member[] {
 
 function tableName(key: unknown): string {
   return typeof key === "string" ? key : "";
-}
-
-function prototypeOf(value: object): object | null {
-  return Object.getPrototypeOf(value) as object | null;
 }
 
 function addMethods(members: Member[], prototype: object): void {

@@ -1,13 +1,15 @@
 /** Tells the program's own code from a library's, whose variables are that library's business. */
 
 import { type Code, inspector } from "./inspector.js";
+import { isOurs, ours } from "./ours.js";
 
 const LIBRARY = /^node:|[\\/]node_modules[\\/]/;
 
-const verdicts = new WeakMap<Code, boolean>();
+const verdicts = ours(new WeakMap<Code, boolean>());
 let retakeFolders: string[] | undefined;
 
 export function isOwn(code: Code): boolean {
+  if (isOurs(code)) return false;
   let verdict = verdicts.get(code);
   if (verdict === undefined) {
     const url = inspector()?.urlOf(code);

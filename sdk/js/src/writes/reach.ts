@@ -8,7 +8,8 @@ import { types } from "node:util";
 import { type Code, inspector, type Variables } from "./inspector.js";
 import { type Member, membersOf } from "./members.js";
 import { isOwn } from "./origin.js";
-import { credentialsOf, isCredentialName, isObject, isState, snapshot } from "./snapshot.js";
+import { behindProxies } from "./proxies.js";
+import { credentialsOf, isCredentialName, isObject, isState, nameOf, snapshot } from "./snapshot.js";
 import { sourceOf } from "./source.js";
 
 /** The objects that a tool shares with the program, by name. */
@@ -16,6 +17,7 @@ export type Shared = Record<string, unknown>;
 
 // These bound the time that a tool call spends here.
 const MAX_FUNCTIONS = 500;
+const MAX_FUNCTIONS_IF_SHORT = 4;
 const MAX_WRAPPERS = 3;
 // A wrapper closes over a few variables. A larger scope is a library's whole module.
 const MAX_WRAPPER_VARIABLES = 24;
@@ -27,6 +29,8 @@ export class Reach {
   readonly arrows: Code[] = [];
   /** Where a change would go unseen, in words. */
   readonly blindSpots = new Set<string>();
+  /** The search stopped at its limit of functions. */
+  isCutOff = false;
 
   /** The variables that each of the program's functions names, as they were when it was found. */
   private readonly variables = new Map<Code, Map<string, unknown>>();
@@ -35,7 +39,12 @@ export class Reach {
   private readonly tables = new Set<string>();
   private uncalled: Member[] = [];
 
-  constructor(tool: Code, given: Shared) {
+  /** A short search is for a tool that is known to reach too much. It finds only the nearest states. */
+  constructor(
+    tool: Code,
+    given: Shared,
+    readonly isShort: boolean,
+  ) {
     // What the tool is given comes first, so that no variable takes its name.
     for (const [name, value] of Object.entries(given)) {
       if (isObject(value) && typeof value !== "function") this.states.set(name, value);
@@ -72,6 +81,12 @@ export class Reach {
       if ([...was.keys()].some(isCredentialName)) named.push(was, variablesOf(code));
       for (const value of was.values()) if (isObject(value) && !isState(value)) values.push(credentialsOf(value));
     }
+    // The functions that a short search leaves out may hand the tool a credential.
+    for (const code of this.isShort ? this.variables.keys() : []) {
+      for (const scope of inspector()?.surroundingsOf(code).scopes ?? []) {
+        named.push(Object.entries(scope).filter(([, value]) => typeof value === "string"));
+      }
+    }
     for (const entries of named) {
       for (const [name, value] of entries) if (isCredentialName(name)) values.push(value);
     }
@@ -101,7 +116,8 @@ export class Reach {
 
   private visit(code: Code, depth = 0): void {
     if (this.variables.has(code) || this.wrappers.has(code)) return;
-    if (this.variables.size >= MAX_FUNCTIONS) {
+    if (this.variables.size >= (this.isShort ? MAX_FUNCTIONS_IF_SHORT : MAX_FUNCTIONS)) {
+      this.isCutOff = true;
       this.blindSpots.add(`its variables (it reaches over ${MAX_FUNCTIONS} functions)`);
     } else if (isOwn(code)) {
       this.visitOwn(code);
@@ -119,8 +135,8 @@ export class Reach {
     const variables = variablesOf(code);
     this.variables.set(code, variables);
     variables.forEach((value, name) => this.take(name, value));
-    const parent: unknown = Object.getPrototypeOf(code);
-    if (typeof parent === "function" && isOwn(parent)) this.take(parent.name, parent);
+    const parent = behindProxies(Object.getPrototypeOf(code));
+    if (typeof parent === "function" && isOwn(parent)) this.take(nameOf(parent) ?? "", parent);
   }
 
   /** A library's wrapper leads to the program's function only through what it has closed over. */

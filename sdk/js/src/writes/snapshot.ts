@@ -1,14 +1,19 @@
-/** What counts as state, and a shallow copy of each object in one. No getter is ever run. */
+/** What counts as state, and a shallow copy of each object in one. No getter or trap is run. */
 
 import { createHash } from "node:crypto";
 import { types } from "node:util";
 
 import { type Code, inspector } from "./inspector.js";
 import { isOwn } from "./origin.js";
+import { isOurs, ours } from "./ours.js";
+import { inherits, lineOf, partsOf, TARGET } from "./proxies.js";
 import { sourceOf } from "./source.js";
 
-/** A `foreign` object, such as a function or a client, is never stored and never written to. */
-export type Kind = "value" | "record" | "array" | "map" | "set" | "date" | "foreign";
+/**
+ * A `foreign` object, such as a function or a client, is never stored and never written to. Nor is
+ * a `proxy`, but it leads to its target and its handler.
+ */
+export type Kind = "value" | "record" | "array" | "map" | "set" | "date" | "proxy" | "foreign";
 
 /** How an object holds a member, and under which name, key or position. */
 export type Step = [how: "field" | "key" | "index" | "member" | "hidden", key: unknown];
@@ -24,7 +29,7 @@ export interface Contents {
 export interface Node extends Contents {
   value: object;
   kind: Kind;
-  /** Its private fields, or a weak collection's entries. These can be read, but never set. */
+  /** Its private fields, a weak collection's entries, or a proxy's parts. These can be read, but never set. */
   hidden?: Map<unknown, unknown>;
   from?: { parent: Node; step: Step };
   /** It lies under a name that suggests a credential. */
@@ -53,8 +58,8 @@ const CONNECTION_METHODS = ["close", "connect", "$connect", "destroy", "request"
 // A library's model, chain, schema, logger or module loader holds only its own bookkeeping.
 const SERVICE_METHODS = ["doEmbed", "doGenerate", "invoke", "require", "safeParse", "warn"];
 
-const snapshots = new WeakMap<object, Snapshot>();
-const connectionPrototypes = new WeakMap<object, boolean>();
+const snapshots = ours(new WeakMap<object, Snapshot>());
+const connectionPrototypes = ours(new WeakMap<object, boolean>());
 
 export function isCredentialName(name: unknown): boolean {
   return typeof name === "string" && CREDENTIAL.test(name);
@@ -62,18 +67,24 @@ export function isCredentialName(name: unknown): boolean {
 
 /** The state itself is read even if it looks like a client, as a session with `close` does. */
 export function kindOf(value: unknown, root: unknown): Kind {
+  if (types.isProxy(value)) return "proxy";
   // A class may keep state in its static fields.
   if (typeof value === "function") return value === root ? "record" : "foreign";
   if (typeof value === "symbol" || value === process || value === globalThis) return "foreign";
   if (typeof value !== "object" || value === null) return "value";
+  if (isOurs(value)) return "foreign";
   if (Array.isArray(value)) return "array";
   if (types.isMap(value)) return "map";
   if (types.isSet(value)) return "set";
   if (types.isDate(value)) return "date";
   if (isPlain(value)) return "record";
   if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) return "foreign";
-  if (value instanceof URL || value instanceof URLSearchParams) return "foreign";
+  if (isAddress(value)) return "foreign";
   return value !== root && isService(value) ? "foreign" : "record";
+}
+
+function isAddress(value: object): boolean {
+  return inherits(value, URL) || inherits(value, URLSearchParams);
 }
 
 export function isObject(value: unknown): value is object {
@@ -82,6 +93,7 @@ export function isObject(value: unknown): value is object {
 
 /** Whether what a variable holds is worth comparing, which a library's client or function is not. */
 export function isState(value: unknown): value is object {
+  if (types.isProxy(value)) return true;
   if (typeof value === "function") return isOwn(value);
   return isObject(value) && (kindOf(value, undefined) !== "foreign" || fingerprint(value) !== undefined);
 }
@@ -95,7 +107,8 @@ function isService(value: object): boolean {
   if (isConnection) return true;
   if (!isLibrarys(methodOf(prototype, "constructor"))) return false;
   // Some libraries put the methods on each instance, or make them on first use.
-  return SERVICE_METHODS.some((name) => name in value) || CONNECTION_METHODS.some((name) => methodOf(value, name));
+  const has = (name: string) => lineOf(value).some((at) => Object.hasOwn(at, name));
+  return SERVICE_METHODS.some(has) || CONNECTION_METHODS.some((name) => methodOf(value, name));
 }
 
 function isLibrarys(code: Code | undefined): boolean {
@@ -107,20 +120,34 @@ export function isPlain(value: object): boolean {
   return prototype === Object.prototype || prototype === null;
 }
 
-function methodOf(value: object, name: string): Code | undefined {
-  for (let at: object | null = value; at; at = Object.getPrototypeOf(at) as object | null) {
+export function methodOf(value: object, name: string): Code | undefined {
+  for (const at of lineOf(value)) {
     const member: unknown = Object.getOwnPropertyDescriptor(at, name)?.value;
     if (typeof member === "function") return member;
   }
   return undefined;
 }
 
+export function hiddenOf(value: object): Node["hidden"] {
+  if (types.isProxy(value)) return partsOf(value);
+  const hidden = hasHidden(value) ? inspector()?.hiddenIn(value) : undefined;
+  if (!isCollectionOfASubclass(value)) return hidden;
+  return new Map([...(hidden ?? []), ...read(value, "record").fields]);
+}
+
+/** It may have fields beside its entries. They are watched as private ones are. */
+function isCollectionOfASubclass(value: object): boolean {
+  if (!types.isMap(value) && !types.isSet(value)) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype !== Map.prototype && prototype !== Set.prototype;
+}
+
 /** The inspector is slow, so it is asked only where the text of a class shows a private name. */
 function hasHidden(value: object): boolean {
   if (types.isWeakMap(value) || types.isWeakSet(value)) return true;
   if (typeof value === "function") return sourceOf(value).declaresPrivate;
-  for (let at = value; !isPlain(at); ) {
-    at = Object.getPrototypeOf(at) as object;
+  if (isPlain(value)) return false;
+  for (const at of lineOf(value).slice(1)) {
     const code = methodOf(at, "constructor");
     if (code && sourceOf(code).declaresPrivate) return true;
   }
@@ -129,14 +156,22 @@ function hasHidden(value: object): boolean {
 
 export function classOf(value: unknown): string {
   if (typeof value !== "object" || value === null) return typeof value;
-  return (Object.getPrototypeOf(value) as object | null)?.constructor?.name ?? "Object";
+  const code = methodOf(lineOf(value)[1] ?? Object.prototype, "constructor");
+  return (code && nameOf(code)) ?? "Object";
+}
+
+export function nameOf(code: Code): string | undefined {
+  const name: unknown = Object.getOwnPropertyDescriptor(lineOf(code)[0] ?? {}, "name")?.value;
+  return typeof name === "string" ? name : undefined;
 }
 
 export function read(value: object, kind: Kind): Contents {
   const contents: Contents = { fields: new Map(), entries: new Map(), items: [] };
-  if (kind === "map") contents.entries = new Map(value as Map<unknown, unknown>);
-  if (kind === "array" || kind === "set") contents.items = [...(value as unknown[])];
-  if (kind === "date") contents.items = [(value as Date).getTime()];
+  // A subclass may have its own iterator, and that of a cache may even drop entries.
+  if (kind === "map") contents.entries = new Map(Map.prototype.entries.call(value));
+  if (kind === "set") contents.items = [...Set.prototype.values.call(value)];
+  if (kind === "array") contents.items = [...Array.prototype.values.call(value)];
+  if (kind === "date") contents.items = [Date.prototype.getTime.call(value)];
   if (kind === "foreign") contents.items = [fingerprint(value)];
   if (kind === "record") {
     for (const name of Object.keys(value)) {
@@ -149,7 +184,7 @@ export function read(value: object, kind: Kind): Contents {
 
 /** A client changes with each request, and that is no loss, so it has none. */
 function fingerprint(value: object): string | undefined {
-  if (value instanceof URL || value instanceof URLSearchParams) return String(value);
+  if (isAddress(value)) return String(value);
   let bytes: Uint8Array | undefined;
   if (types.isAnyArrayBuffer(value)) bytes = new Uint8Array(value);
   if (ArrayBuffer.isView(value)) bytes = new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
@@ -168,15 +203,15 @@ export function write(target: object, kind: Kind, { fields, entries, items }: Co
   if (kind === "record") {
     for (const name of read(target, kind).fields.keys()) Reflect.deleteProperty(target, String(name));
     fields.forEach((value, name) => setField(target, name, value));
-  } else if (target instanceof Map) {
-    target.clear();
-    entries.forEach((value, key) => target.set(key, value));
-  } else if (target instanceof Set) {
-    target.clear();
-    items.forEach((item) => target.add(item));
+  } else if (kind === "map") {
+    Map.prototype.clear.call(target);
+    entries.forEach((value, key) => Map.prototype.set.call(target, key, value));
+  } else if (kind === "set") {
+    Set.prototype.clear.call(target);
+    items.forEach((item) => Set.prototype.add.call(target, item));
   } else if (Array.isArray(target)) {
     target.length = 0;
-    items.forEach((item) => target.push(item));
+    items.forEach((item) => Array.prototype.push.call(target, item));
   } else if (target instanceof Date) {
     target.setTime(Number(items[0]));
   }
@@ -202,13 +237,15 @@ function copy(root: object, isSecret: boolean): Snapshot {
     if (typeof value === "string" && value.length >= MIN_SECRET_LENGTH) taken.secrets.add(value);
   };
   const add = (value: object, secret: boolean, from?: Node["from"]) => {
-    taken.complete &&= taken.nodes.size < MAX_OBJECTS && taken.cost < MAX_COST;
-    if (!taken.complete) return;
     const kind = kindOf(value, root);
+    // A sparse array may be far too long to copy.
+    const length = kind === "array" ? (value as unknown[]).length : 0;
+    taken.complete &&= taken.nodes.size < MAX_OBJECTS && taken.cost + length < MAX_COST;
+    if (!taken.complete) return;
     const { fields, entries, items } = read(value, kind);
-    const hidden = kind !== "foreign" && hasHidden(value) ? inspector()?.hiddenIn(value) : undefined;
+    const hidden = kind === "foreign" ? undefined : hiddenOf(value);
     taken.nodes.set(value, { value, kind, from, secret, fields, entries, items, hidden });
-    taken.cost += 1 + fields.size + entries.size + items.length + (hidden ? COST_OF_HIDDEN : 0);
+    taken.cost += 1 + fields.size + entries.size + items.length + (hidden && kind !== "proxy" && hasHidden(value) ? COST_OF_HIDDEN : 0);
     if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) taken.cost += value.byteLength / 32;
     else if (kind === "foreign" && typeof value === "object") credentialsOf(value).forEach(addSecret);
   };
@@ -236,8 +273,10 @@ export function credentialsOf(client: object): unknown[] {
 }
 
 function isCurrent({ nodes }: Snapshot): boolean {
+  // Its root was too long, and may have shrunk.
+  if (nodes.size === 0) return false;
   for (const { value, kind, fields, entries, items, hidden } of nodes.values()) {
-    if (hidden && !sameEntries(hidden, inspector()?.hiddenIn(value) ?? hidden)) return false;
+    if (hidden && !sameEntries(hidden, hiddenOf(value) ?? hidden)) return false;
     if (kind === "record") {
       if (!hasFields(value, fields)) return false;
     } else if (kind === "map") {
@@ -260,7 +299,8 @@ function hasFields(value: object, fields: Contents["fields"]): boolean {
 }
 
 function sameEntries(was: Contents["entries"], now: Contents["entries"]): boolean {
-  return sameItems([...was.keys()], [...now.keys()]) && sameItems([...was.values()], [...now.values()]);
+  const { keys, values } = Map.prototype;
+  return sameItems([...was.keys()], [...keys.call(now)]) && sameItems([...was.values()], [...values.call(now)]);
 }
 
 export function sameItems(was: unknown[], now: unknown[]): boolean {
@@ -276,6 +316,7 @@ export function stepsTo(node: Node): Step[] {
 /** A path as JavaScript spells it, such as `context.orders[0]`. */
 export function place(name: string, steps: readonly Step[]): string {
   const spell = ([how, key]: Step) => {
+    if (how === "hidden" && key === TARGET) return "";
     const isName = how === "field" || (how === "hidden" && String(key).startsWith("#"));
     return isName ? `.${String(key)}` : `[${String(key)}]`;
   };

@@ -1,6 +1,7 @@
 /** What a function's text says. It is not parsed, so a word in a string or a comment counts too. */
 
 import type { Code } from "./inspector.js";
+import { ours } from "./ours.js";
 
 export interface Source {
   /** Every name, whether of a variable or of a member. */
@@ -22,7 +23,7 @@ const NAME = /(\.\.\.|\.|Object\.(?:values|entries)\()?(#?[\p{ID_Start}_$][\p{ID
 const ARROW = /^(async\s*)?(\(|[\p{ID_Continue}$]+\s*=>)/u;
 const LOAD = /\b(import|require)\s*\(\s*["'`][.#]/;
 
-const sources = new WeakMap<Code, Source>();
+const sources = ours(new WeakMap<Code, Source>());
 
 export function sourceOf(code: Code): Source {
   const known = sources.get(code);

@@ -11,7 +11,8 @@ import { createHook } from "node:async_hooks";
 import { chain, inside, type Scope } from "../scope.js";
 import { Difference, type Neighbours } from "./changes.js";
 import { type Code, inspector } from "./inspector.js";
-import { nextOrder, type Writes } from "./order.js";
+import { countAsChanged, nextOrder, timesChanged, type Writes } from "./order.js";
+import { ours } from "./ours.js";
 import { Reach, type Shared } from "./reach.js";
 import { secretsIn, type Snapshot, snapshot } from "./snapshot.js";
 
@@ -28,16 +29,18 @@ interface Watched {
 const MAX_READS_BETWEEN_TURNS = 2_000_000;
 const MAX_ARROW_CALLS = 200;
 
-const watched = new Map<object, Watched>();
-const running = new Map<Scope, Watch>();
+const watched = ours(new Map<object, Watched>());
+const running = ours(new Map<Scope, Watch>());
+/** The names of the tools that reach too many functions. Finding that out can take seconds. */
+const farReachingTools = ours(new Set<string>());
 /** The tool that has the turn, after those that it runs inside. */
-let current: Watch[] = [];
+let currentWatches: Watch[] = [];
 
-const turns = createHook({
+const turnHook = createHook({
   before(asyncId) {
     if (running.size === 0 || asyncId === inspector()?.asyncId) return;
     const next = watchesHere();
-    if (next.at(-1) !== current.at(-1)) passTurn(next, "if affordable");
+    if (next.at(-1) !== currentWatches.at(-1)) passTurn(next, "if affordable");
   },
 });
 
@@ -63,9 +66,9 @@ export class Watch {
     shared: Shared,
   ) {
     this.scopes = [...chain(), scope];
-    this.reach = new Reach(code, shared);
+    this.reach = reachOf(scope.name, code, shared);
     this.findable = new Set(this.reach.states.keys());
-    turns.enable();
+    turnHook.enable();
     this.addStates();
     running.set(scope, this);
   }
@@ -74,7 +77,7 @@ export class Watch {
   enter<Result>(body: () => Result): Result {
     return inside(this.scopes, () => {
       const next = watchesHere();
-      if (next.at(-1) !== current.at(-1)) passTurn(next, "always");
+      if (next.at(-1) !== currentWatches.at(-1)) passTurn(next, "always");
       return body();
     });
   }
@@ -99,11 +102,12 @@ export class Watch {
   /** The `writes` of `tool/end`, if there are any. */
   writes(): Writes | undefined {
     const { batches, lost } = this;
-    return batches.length + lost.size > 0 ? { javascript: 1, batches, lost: [...lost] } : undefined;
+    if (batches.length + lost.size === 0) return undefined;
+    return { javascript: 1, batches, lost: [...lost], ...(this.reach.isShort && { short: true }) };
   }
 
-  /** Takes as its own what has changed in its states since they were `earlier`. */
-  record(earlier: Map<Watched, Snapshot>): void {
+  /** Takes as its own what has changed in its states since they were `earlier`, and adds those to `stored`. */
+  record(earlier: Map<Watched, Snapshot>, stored: Set<object>): void {
     const changed = [...this.states].filter(([state]) => earlier.has(state));
     if (changed.length === 0) return;
     const known = [...this.originals];
@@ -118,8 +122,12 @@ export class Watch {
       const { changes, lost } = new Difference(name, earlier.get(state) ?? state.seen, state.seen, neighbours);
       lost.forEach((place) => this.lost.add(place));
       if (changes.length === 0) continue;
-      if (this.findable.has(name)) this.batches.push({ state: name, order: nextOrder(), changes });
-      else this.lost.add(`${name} (found through an arrow function's \`this\`)`);
+      if (this.findable.has(name)) {
+        this.batches.push({ state: name, order: nextOrder(), earlier: timesChanged(state.root), changes });
+        stored.add(state.root);
+      } else {
+        this.lost.add(`${name} (found through an arrow function's \`this\`)`);
+      }
     }
   }
 
@@ -135,7 +143,7 @@ export class Watch {
   private addStates(): void {
     const added = [...this.reach.states].filter(([, root]) => !watched.get(root)?.watches.has(this));
     // What has changed so far is not this tool's doing.
-    passTurn(current, "always", added.flatMap(([, root]) => watched.get(root) ?? []));
+    passTurn(currentWatches, "always", added.flatMap(([, root]) => watched.get(root) ?? []));
     for (const [name, root] of added) this.attempt(name, () => this.addState(name, root));
     for (const arrow of this.reach.arrows) {
       if (this.traps.has(arrow)) continue;
@@ -162,12 +170,21 @@ export class Watch {
       if (++this.arrowCalls > MAX_ARROW_CALLS) {
         this.lost.add(`this (its arrow functions ran over ${MAX_ARROW_CALLS} times)`);
         this.traps.forEach((remove) => remove());
-      } else if (current.includes(this) && !watched.get(receiver as object)?.watches.has(this)) {
+      } else if (currentWatches.includes(this) && !watched.get(receiver as object)?.watches.has(this)) {
         this.reach.addReceiver(receiver);
         this.addStates();
       }
     });
   }
+}
+
+function reachOf(tool: string, code: Code, shared: Shared): Reach {
+  if (!farReachingTools.has(tool)) {
+    const reach = new Reach(code, shared, false);
+    if (!reach.isCutOff) return reach;
+    farReachingTools.add(tool);
+  }
+  return new Reach(code, shared, true);
 }
 
 function watchesHere(): Watch[] {
@@ -176,8 +193,8 @@ function watchesHere(): Watch[] {
 
 /** Settles who changed the states of the tools that give and take the turn, and the `others`. */
 function passTurn(next: Watch[], when: "always" | "if affordable", others: Iterable<Watched> = []): void {
-  const authors = current;
-  current = next;
+  const authors = currentWatches;
+  currentWatches = next;
   const earlier = new Map<Watched, Snapshot>();
   for (const state of new Set([...others, ...[...authors, ...next].flatMap(({ states }) => [...states.keys()])])) {
     const hasMissedTurns = state.allowance < 0;
@@ -190,7 +207,10 @@ function passTurn(next: Watch[], when: "always" | "if affordable", others: Itera
     // The change may still be the tool's, made in a callback that a library ran for it.
     else if (!authors.some((watch) => state.watches.has(watch))) loseAll(state, "other code changed it meanwhile");
   }
-  for (const watch of authors) watch.attempt("its state", () => watch.record(earlier));
+  // A tool and those that it runs inside each have a batch, but the state has changed only once.
+  const stored = new Set<object>();
+  for (const watch of authors) watch.attempt("its state", () => watch.record(earlier, stored));
+  for (const root of stored) countAsChanged(root);
 }
 
 /** Whether the state has changed. */
@@ -211,7 +231,7 @@ function loseAll(state: Watched, reason: string): void {
 /** Runs `body`, which repeats a frozen call's changes to `root`. No waiting tool has made those. */
 export function whileRestoring(root: object, body: () => void): void {
   const state = watched.get(root);
-  if (state) passTurn(current, "always", [state]);
+  if (state) passTurn(currentWatches, "always", [state]);
   body();
-  if (state && !current.some((watch) => state.watches.has(watch))) look(state);
+  if (state && !currentWatches.some((watch) => state.watches.has(watch))) look(state);
 }

@@ -53,6 +53,15 @@ function repeatable() {
     this.items.push(item);
   }
   globalThis.visits = [];
+  const [raw, trapped, stored] = [[], [], []];
+  const proxy = new Proxy(raw, { set: (...given) => trapped.push(given[1]) && Reflect.set(...given) });
+  class Shelf extends Map {
+    set(key, value) {
+      stored.push(key);
+      return super.set(key, value);
+    }
+  }
+  const shelf = new Shelf();
   return {
     closure: [({ item }) => cart.push(item), () => cart],
     alias: [({ item }) => (shop.total = cart.push(item)), () => shop],
@@ -67,6 +76,8 @@ function repeatable() {
     sameName: [({ item }) => left.put(item) + right.put(`${item}!`), () => [left.items(), right.items()]],
     bound: [put.bind(bound), () => bound],
     global: [({ item }) => globalThis.visits.push(item), () => globalThis.visits],
+    proxy: [({ item }) => proxy.push(item) + raw.length, () => [raw, trapped]],
+    override: [({ item }) => shelf.set(item, 1).size, () => [[...shelf], stored]],
   };
 }
 
@@ -88,12 +99,17 @@ function unrepeatable() {
   }
   const till = new Till();
   const weights = new WeakMap();
+  class Cache extends Map {
+    hits = 0;
+  }
+  const cache = new Cache();
   const [products, chosen] = [[{ name: "tea" }], []];
   return {
     assigned: [() => count++, () => count],
     private: [() => purse.add(), () => purse.count()],
     arrow: [till.sell, () => till.sales],
     weak: [() => weights.set(purse, 3) && null, () => weights.get(purse)],
+    besideEntries: [() => cache.hits++, () => cache.hits],
     identity: [() => chosen.push(products[0]), () => chosen[0] === products[0]],
     loaded: [async ({ item }) => (await import("./pantry.mjs")).stock(item), pantry.stocked],
     environment: [({ item }) => (process.env.ITEM = item), () => process.env.ITEM],
