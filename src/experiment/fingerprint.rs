@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::surroundings::Surroundings;
-use crate::run::{Plan, tracked};
+use crate::run::{Plan, Project, tracked};
 
 /// A larger file is fingerprinted by its size and time, not by its content. So is every file once
 /// `MOST_READ` bytes have been read.
@@ -57,9 +57,13 @@ impl Code {
         let mut files = self.named.clone();
         // The root is no project's folder: a command that needs none is recorded there.
         if let Some(folder) = self.folder.as_ref().filter(|folder| folder.parent().is_some()) {
-            files.extend(tracked(folder).files);
+            files.extend(tracked(&Project::at(folder).root).files);
         }
-        files.retain(|file| !is_output(file) && file.is_file());
+        // A log that the command names is its input.
+        let is_input = |file: &PathBuf| {
+            self.named.contains(file) && file.extension() != Some("retake".as_ref())
+        };
+        files.retain(|file| (!is_output(file) || is_input(file)) && file.is_file());
         files
     }
 

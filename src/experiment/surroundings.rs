@@ -8,36 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::is_output;
 use crate::base::{config, home};
-use crate::run::tracked;
+use crate::run::{Project, tracked};
 use crate::secrets::holds_a_secret;
 
-/// The starts of the names of variables that differ from one terminal or login to the next.
-const OF_THE_TERMINAL: [&str; 24] = [
-    "_",
-    "ALACRITTY_",
-    "COLOR",
-    "COLUMNS",
-    "DBUS_",
-    "DISPLAY",
-    "GNOME_",
-    "GPG_TTY",
-    "ITERM_",
-    "KITTY_",
-    "LINES",
-    "OLDPWD",
-    "PWD",
-    "RETAKE_",
-    "SHLVL",
-    "SSH_",
-    "STY",
-    "TERM",
-    "TMUX",
-    "VSCODE_",
-    "WEZTERM_",
-    "WINDOW",
-    "XDG_SESSION_",
-    "ZELLIJ",
-];
+/// These variables differ from one terminal or login to the next.
+const OF_THE_TERMINAL: &str = "_ COLORFGBG COLORTERM COLUMNS DISPLAY GPG_TTY LINES OLDPWD PWD SHLVL \
+    STY TERM TERMINFO TMUX WINDOW WINDOWID ZELLIJ";
+/// So do all whose names start so.
+const OF_THE_SESSION: &str = "ALACRITTY_ DBUS_ GNOME_ ITERM_ KITTY_ RETAKE_ SSH_ TERM_ TMUX_ VSCODE_ \
+    WEZTERM_ XDG_SESSION_ ZELLIJ_";
 /// Each package has an entry of its own in these, so their files need not be looked at.
 const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "dist-packages"];
 const MOST_ENTRIES: usize = 200_000;
@@ -59,7 +38,9 @@ fn variables(folder: &Path) -> BTreeSet<String> {
     let mut variables = config::all_variables(folder);
     // A new key is a usual reason to go on after an error.
     variables.retain(|(name, value)| {
-        !OF_THE_TERMINAL.iter().any(|start| name.starts_with(start)) && !holds_a_secret(name, value)
+        !OF_THE_TERMINAL.split(' ').any(|known| name == known)
+            && !OF_THE_SESSION.split(' ').any(|start| name.starts_with(start))
+            && !holds_a_secret(name, value)
     });
     variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
 }
@@ -108,6 +89,7 @@ impl Surroundings {
         let mut ignored = BTreeSet::new();
         // The root is no project's folder: a command that needs none is recorded there.
         if folder.parent().is_some() {
+            let folder = &Project::at(folder).root;
             let code: BTreeSet<_> = tracked(folder).files.into_iter().collect();
             let data = std::path::absolute(home::data_dir()).unwrap_or_default();
             let mut waiting = vec![folder.to_owned()];
@@ -119,7 +101,7 @@ impl Surroundings {
                     packages.extend(packages_in(&path));
                 } else if path.join("pyvenv.cfg").exists() {
                     packages.extend(packages_at(&path));
-                } else if path.is_dir() && (path == folder || !path.is_symlink()) {
+                } else if path.is_dir() && (path == *folder || !path.is_symlink()) {
                     waiting.extend(entries_of(&path).collect::<BTreeSet<_>>());
                 } else if !path.to_string_lossy().contains("/.env") {
                     ignored.insert(version_of(&path));

@@ -322,6 +322,11 @@ impl Trace {
         if let Some(merge) = step.conversation.as_ref().and_then(|name| self.merge_of(id, name)) {
             merge.apply(Arc::make_mut(&mut step));
         }
+        // A tool's changes to a cache or a log of the program's can repeat what others put there.
+        if self.conversation().is_some() && step.attributes.contains_key(attribute::WRITES) {
+            let withheld = r#"{"lost":["state that other conversations may share"]}"#;
+            Arc::make_mut(&mut step).attributes.insert(attribute::WRITES.into(), withheld.into());
+        }
         Ok(step)
     }
 

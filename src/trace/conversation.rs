@@ -42,7 +42,7 @@ pub fn conversation_name(given: &str) -> Option<String> {
 pub enum Doubt {
     /// Nothing in it points to one conversation, so it went to the one that had the newest call.
     OnlyByTiming,
-    /// It is for an agent much like the run's first, or it joins several dialogues.
+    /// It joins several dialogues, or it opens as a user does and quotes only a few words.
     LikeAnotherUser,
 }
 

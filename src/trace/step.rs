@@ -401,6 +401,8 @@ pub mod attribute {
     pub const CHANGED_FILES: &str = "changed-files";
     /// On a branch: when its program, which is a service, took its first request.
     pub const SERVING_SINCE: &str = "serving-since";
+    /// On a branch: a history has nothing in common with the rest of its unnamed conversation.
+    pub const LOOSE_HISTORY: &str = "loose-history";
     /// On a branch: its program ran tests, each of which is a conversation.
     pub const TESTS: &str = "tests";
     /// On a fork of a service or of a test file: the one conversation that was run again.

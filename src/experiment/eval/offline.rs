@@ -10,7 +10,7 @@ use crate::experiment::Rows;
 use crate::experiment::check::{Checks, Evidence, Span, State, Verdict};
 use crate::experiment::output_tail::OutputTail;
 use crate::run::{Control, Divergence, Event, Plan};
-use crate::trace::{Branch, Ending};
+use crate::trace::{Branch, Ending, attribute};
 
 pub struct Replay {
     case: Case,
@@ -31,6 +31,18 @@ impl Replay {
             judges: judges.len(),
             case,
         })
+    }
+
+    /// Adds to `hint` that the case may fail for lack of the run's other conversations.
+    pub fn advise(&self, hint: &str) -> String {
+        let attributes = &self.case.branch.attributes;
+        if attributes.contains_key(attribute::ONLY_CONVERSATION)
+            && !attributes.contains_key(attribute::SERVING_SINCE)
+        {
+            format!("{hint}; if it builds on other conversations, add it with --all-conversations")
+        } else {
+            hint.into()
+        }
     }
 
     pub fn rows(&self) -> Rows {

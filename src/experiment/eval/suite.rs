@@ -188,9 +188,10 @@ fn offline_result(replay: &Replay, cancel: &Cancel) -> Result<CaseResult> {
     };
     let agent_differs = divergence.as_ref().is_some_and(|it| !it.needs_another_key());
     let hint = agent_differs.then(|| {
-        "if the change is meant, `retake eval run --update` tries it live and records it again; \
-         if that part varies from run to run, `retake eval learn` writes that into the case"
-            .into()
+        replay.advise(
+            "if the change is meant, `retake eval run --update` tries it live and records it again; \
+             if that part varies from run to run, `retake eval learn` writes that into the case",
+        )
     });
     let result = CaseResult::new(status, verdict.reason);
     Ok(CaseResult { divergence, hint, was_replayed: true, ..result })

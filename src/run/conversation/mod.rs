@@ -4,10 +4,12 @@ mod casts;
 pub mod held;
 pub mod items;
 mod live_replies;
+mod loose_histories;
 mod names;
+mod recent_calls;
 mod template;
 pub mod tracker;
-mod unnamed;
+pub mod unnamed;
 
 use foldhash::HashMap;
 
@@ -17,7 +19,7 @@ use self::items::ItemKind;
 use self::live_replies::LiveReplies;
 use self::names::Identity;
 use self::tracker::{CallNumber, CallTracker, ConversationId, ItemId, Link, Thread};
-use self::unnamed::{Placement, UnnamedConversations};
+use self::unnamed::{Placement, UnnamedCall, UnnamedConversations};
 use crate::protocol::Response;
 use crate::trace::{Context, HELPER_AGENT, MAIN_AGENT, Reply, is_named_conversation};
 
@@ -35,7 +37,7 @@ pub struct Conversations {
     pub live_replies: LiveReplies,
     tracker: CallTracker,
     casts: Casts,
-    unnamed: UnnamedConversations,
+    pub unnamed: UnnamedConversations,
     /// In a rerun, the recording's name for each conversation that the program now calls otherwise.
     recorded_names: HashMap<String, Option<String>>,
     /// For each item of a reply, how many edits its model had seen.
@@ -61,16 +63,9 @@ impl Conversations {
         self.tracker.latest(Some(name), None).is_some()
     }
 
-    /// The conversation of a new history for which the program names none, and the merges that it
-    /// shows to be needed. `agent` is the name that the program gives its agent.
-    pub fn infer(
-        &mut self,
-        agent: Option<&str>,
-        context: &Context,
-        link: &Link,
-        is_taken: impl Fn(&str) -> bool,
-    ) -> Placement {
-        if let Some(placed) = self.unnamed.place(agent, context, link) {
+    /// The conversation of a new history for which the program names none.
+    pub fn infer(&mut self, call: &UnnamedCall, is_taken: impl Fn(&str) -> bool) -> Placement {
+        if let Some(placed) = self.unnamed.place(call) {
             return placed;
         }
         let name = self.unnamed.open(is_taken);
@@ -78,16 +73,6 @@ impl Conversations {
             self.unnamed.note_concurrent(&name);
         }
         Placement { conversation: name, merges: Vec::new(), doubt: None }
-    }
-
-    /// A name for a conversation that is known to be a new one.
-    pub fn open_unnamed(&mut self, is_taken: impl Fn(&str) -> bool) -> String {
-        self.unnamed.open(is_taken)
-    }
-
-    /// The conversation of the newest call that named none.
-    pub fn latest_unnamed(&self) -> Option<&String> {
-        self.unnamed.latest()
     }
 
     /// Links a request to the call that it continues, in the conversation with this stored name.
@@ -156,7 +141,7 @@ impl Conversations {
         if let Some(name) =
             thread.conversation_name.as_ref().filter(|it| !is_named_conversation(it))
         {
-            self.unnamed.note_call(name);
+            self.unnamed.note_call(name, thread.conversation);
         }
         self.tracker.add(call, link, context, thread);
     }
@@ -171,9 +156,11 @@ impl Conversations {
     ) {
         self.tracker.answered(call, reply);
         if let Some(reply) = reply {
-            let name = self.tracker.thread_of(call).and_then(|it| it.conversation_name.as_ref());
-            if let Some(name) = name.filter(|name| !is_named_conversation(name)) {
-                self.unnamed.note_reply(name, &request.context, reply);
+            if let Some(thread) = self.tracker.thread_of(call)
+                && let Some(name) = &thread.conversation_name
+                && !is_named_conversation(name)
+            {
+                self.unnamed.note_reply(name, thread.conversation, &request.context, reply);
             }
             self.held.remember(
                 call,

@@ -56,8 +56,10 @@ fn job(prompt: &str) -> Vec<String> {
     job
 }
 
-pub fn give_same_job(one: &str, other: &str) -> bool {
-    job(one) == job(other)
+/// The job that a prompt gives in so many words, as "You are an editor" does.
+pub fn declared_role(prompt: &str) -> Option<Vec<String>> {
+    let start = words(first_sentence(prompt)).join(" ").to_lowercase();
+    ROLE_OPENINGS.iter().any(|opening| start.starts_with(opening)).then(|| job(prompt))
 }
 
 fn filling_of_texts(one: &str, other: &str) -> Option<Filling> {
@@ -75,7 +77,7 @@ fn filling_of_texts(one: &str, other: &str) -> Option<Filling> {
 
 /// How the prompts differ, unless they are those of different agents.
 pub fn filling(one: &str, other: &str) -> Option<Filling> {
-    if !give_same_job(one, other) {
+    if job(one) != job(other) {
         return None;
     }
     // After a first sentence that names the user, the rest may describe them at any length.

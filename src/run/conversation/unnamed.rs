@@ -1,42 +1,30 @@
 //! Tells conversations apart by their histories, where the program does not name them.
 //!
-//! A new history is another user's if it is addressed to the agent that the run began with, and
-//! quotes no earlier reply. Any other new history is a later stage of work that is under way.
+//! A new history is another user's if it is addressed to an agent that a conversation began with,
+//! and quotes no earlier reply. Any other new history is a later stage of work that is under way.
 
-use std::collections::VecDeque;
+use foldhash::HashMap;
 
-use foldhash::{HashMap, HashSet};
-use serde_json::Value;
-
-use super::items::ItemKind;
-use super::template::{Filling, filling, first_sentence, give_same_job};
-use super::tracker::Link;
+use super::items::{Item, ItemKind};
+use super::loose_histories::LooseHistories;
+use super::recent_calls::{AnsweredCall, REMEMBERED_REPLIES, RecentCalls, last_words};
+use super::template::{Filling, declared_role, filling, first_sentence};
+use super::tracker::{ConversationId, Link};
 use crate::analysis::volatile::without_candidates;
 use crate::base::hash;
-use crate::trace::{Context, Doubt, Merge, Reply, Role, results_of, unnamed_conversation};
+use crate::trace::{Context, Doubt, Merge, Reply, unnamed_conversation};
 
-/// So many of the newest replies are looked for in a new history, each by so many passages.
-const REMEMBERED_REPLIES: usize = 128;
-const PASSAGES_A_REPLY: usize = 12;
-/// The fewest bytes by which a whole reply is known, and a line or a JSON string in one.
-const SHORTEST_REPLY: usize = 8;
-const SHORTEST_PASSAGE: usize = 24;
-const LONGEST_PASSAGE: usize = 120;
+const MOST_LATER_AGENTS: usize = 16;
 
-const SHORTEST_VALUE: usize = 4;
-/// A program that starts over from a summary of its own usually says so.
-const SUMMARY_WORDS: [&str; 3] = ["summary", "so far", "recap"];
-
-/// What is kept of a call that was answered.
-struct AnsweredCall {
-    conversation: String,
-    /// A hash of the user's last words.
-    asked: u64,
-    /// How those words start.
-    words: String,
-    passages: Vec<String>,
-    /// Ids and numbers in the newest tool results, which a summary of its history would keep.
-    values: Vec<String>,
+/// A model call for which the program names no conversation.
+pub struct UnnamedCall<'a> {
+    /// The name that the program gives its agent.
+    pub agent: Option<&'a str>,
+    pub context: &'a Context,
+    pub link: &'a Link,
+    pub history: ConversationId,
+    /// Whether it may come from inside a tool.
+    pub is_tool_running: bool,
 }
 
 /// Where a new history belongs.
@@ -50,9 +38,12 @@ pub struct Placement {
 #[derive(Default)]
 pub struct UnnamedConversations {
     first_agent: Option<AgentOutline>,
+    /// The other agents that started from nothing, each with the conversation where it last did.
+    later_agents: Vec<(AgentOutline, String)>,
     count: usize,
-    latest: Option<String>,
-    recent: VecDeque<AnsweredCall>,
+    latest: Option<(String, ConversationId)>,
+    recent: RecentCalls,
+    loose: LooseHistories,
     /// For each conversation that opened while another waited for a model, the name that its agent
     /// takes if the two are merged.
     concurrent_names: HashMap<String, String>,
@@ -62,7 +53,8 @@ pub struct UnnamedConversations {
 /// What tells whether two histories are addressed to the same agent.
 #[derive(Clone)]
 struct AgentOutline {
-    name_and_tools: u64,
+    name: Option<String>,
+    tools: u64,
     /// The system prompt, without its clocks and ids.
     prompt: String,
     /// A hash of the user's last words.
@@ -70,106 +62,74 @@ struct AgentOutline {
 }
 
 impl AgentOutline {
-    fn of(agent: Option<&str>, context: &Context) -> Self {
-        let mut tools: Vec<_> = context.tools.iter().map(|tool| &tool.name).collect();
+    fn of(call: &UnnamedCall) -> Self {
+        let mut tools: Vec<_> = call.context.tools.iter().map(|tool| &tool.name).collect();
         tools.sort();
         Self {
-            name_and_tools: hash((agent, tools)),
-            prompt: without_candidates(&context.system_text()).to_string(),
-            asked: hash(last_words(context)),
+            name: call.agent.map(String::from),
+            tools: hash(tools),
+            prompt: without_candidates(&call.context.system_text()).to_string(),
+            asked: hash(last_words(call.context)),
         }
     }
-}
 
-fn last_words(context: &Context) -> String {
-    let said = context.messages.iter().rfind(|message| message.role == Role::User);
-    said.map(|message| message.text()).unwrap_or_default()
-}
-
-fn values_in_results(context: &Context) -> Vec<String> {
-    let results =
-        context.messages.iter().rev().take(PASSAGES_A_REPLY).flat_map(|it| results_of(&it.parts));
-    let words =
-        results.flat_map(|it| it.text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)));
-    let is_value = |word: &&str| {
-        (SHORTEST_VALUE..LONGEST_PASSAGE).contains(&word.len())
-            && word.contains(|c: char| c.is_ascii_digit())
-    };
-    words.filter(is_value).take(PASSAGES_A_REPLY).map(String::from).collect()
-}
-
-fn add_strings(value: &Value, strings: &mut Vec<String>) {
-    match value {
-        Value::String(text) => strings.push(text.clone()),
-        Value::Array(items) => {
-            for item in items {
-                add_strings(item, strings);
+    fn is_same_agent(&self, new: &Self, recent: &RecentCalls) -> bool {
+        if (&self.name, self.tools) != (&new.name, new.tools) {
+            return false;
+        }
+        // The rest of a prompt often describes the user.
+        if first_sentence(&self.prompt) == first_sentence(&new.prompt) {
+            return true;
+        }
+        match filling(&self.prompt, &new.prompt) {
+            Some(Filling::Values) => true,
+            // Similar prompts for the same words are rather two stages than two users.
+            Some(Filling::Words) => {
+                self.asked != new.asked && recent.iter().all(|call| call.asked != new.asked)
             }
+            None => false,
         }
-        Value::Object(fields) => {
-            for field in fields.values() {
-                add_strings(field, strings);
-            }
-        }
-        _ => {}
+    }
+
+    /// Whether the program or the prompt says that this agent has another part than `earlier`.
+    fn has_other_role(&self, earlier: &Self) -> bool {
+        let role = declared_role(&self.prompt);
+        self.name != earlier.name || (role.is_some() && role != declared_role(&earlier.prompt))
     }
 }
 
-/// The parts of a reply that a program may pass on: all of it, a line, or a string in its JSON.
-fn passages(reply: &Reply) -> Vec<String> {
-    let text = reply.text();
-    let text = text.trim();
-    let mut parts = Vec::new();
-    match serde_json::from_str(text) {
-        Ok(value) => add_strings(&value, &mut parts),
-        Err(_) => {
-            let without_bullet =
-                |line: &str| line.trim_start_matches(|c: char| !c.is_alphabetic()).to_owned();
-            parts.extend(text.lines().map(without_bullet));
-        }
-    }
-    for call in reply.calls() {
-        add_strings(&call.parsed(), &mut parts);
-    }
-    let parts = parts.iter().map(|part| part.trim()).filter(|it| it.len() >= SHORTEST_PASSAGE);
-    let whole = Some(text).filter(|text| text.len() >= SHORTEST_REPLY);
-    whole.into_iter().chain(parts).take(PASSAGES_A_REPLY).map(start_of).collect()
+fn text_of<'a>(context: &Context, items: impl Iterator<Item = &'a Item>) -> String {
+    let texts: Vec<_> = items.filter_map(|item| item.text(context)).collect();
+    texts.join("\n")
 }
 
-fn start_of(text: &str) -> String {
-    text[..text.floor_char_boundary(LONGEST_PASSAGE)].to_owned()
-}
-
-fn whole_text(context: &Context, link: &Link) -> String {
-    let mut text = context.system_text();
-    for item in link.items.iter().filter(|item| item.key.kind != ItemKind::System) {
-        text.push('\n');
-        text.push_str(item.text(context).unwrap_or_default());
-    }
-    text
+fn histories_of<'a>(calls: impl IntoIterator<Item = &'a AnsweredCall>) -> Vec<ConversationId> {
+    calls.into_iter().map(|call| call.history).collect()
 }
 
 impl UnnamedConversations {
     /// The conversation of the newest call.
     pub fn latest(&self) -> Option<&String> {
-        self.latest.as_ref()
+        self.latest.as_ref().map(|(conversation, _)| conversation)
     }
 
-    pub fn note_call(&mut self, conversation: &str) {
-        self.latest = Some(self.merged(conversation).into());
+    /// Whether a history has nothing in common with the rest of its conversation.
+    pub fn has_loose_history(&self) -> bool {
+        self.loose.any()
     }
 
-    pub fn note_reply(&mut self, conversation: &str, context: &Context, reply: &Reply) {
-        let words = last_words(context);
-        let system = context.system_text();
-        let mut passages = passages(reply);
-        // What the model only repeated may well be in another user's request too.
-        passages.retain(|passage| !words.contains(passage) && !system.contains(passage));
-        self.recent.truncate(REMEMBERED_REPLIES - 1);
-        let conversation = self.merged(conversation).into();
-        let values = values_in_results(context);
-        let (asked, words) = (hash(&words), start_of(words.trim()));
-        self.recent.push_front(AnsweredCall { conversation, asked, words, passages, values });
+    pub fn note_call(&mut self, conversation: &str, history: ConversationId) {
+        self.latest = Some((self.merged(conversation).into(), history));
+    }
+
+    pub fn note_reply(
+        &mut self,
+        conversation: &str,
+        history: ConversationId,
+        context: &Context,
+        reply: &Reply,
+    ) {
+        self.recent.add(self.merged(conversation).into(), history, context, reply);
     }
 
     fn merged<'a>(&'a self, conversation: &'a str) -> &'a str {
@@ -185,28 +145,6 @@ impl UnnamedConversations {
         unnamed_conversation(self.count)
     }
 
-    /// Whether a history for this agent and prompt is how a conversation starts in this run.
-    fn is_opening(&mut self, agent: Option<&str>, context: &Context) -> bool {
-        let this = AgentOutline::of(agent, context);
-        let first = self.first_agent.get_or_insert_with(|| this.clone());
-        if first.name_and_tools != this.name_and_tools {
-            return false;
-        }
-        // The rest of a prompt often describes the user.
-        if first_sentence(&first.prompt) == first_sentence(&this.prompt) {
-            return true;
-        }
-        match filling(&first.prompt, &this.prompt) {
-            Some(Filling::Values) => true,
-            // Similar prompts for the same words are rather two stages than two users.
-            Some(Filling::Words) => {
-                let asked = hash(last_words(context));
-                first.asked != asked && self.recent.iter().all(|call| call.asked != asked)
-            }
-            None => false,
-        }
-    }
-
     /// Notes that the newest conversation opened while another one waited for a model.
     pub fn note_concurrent(&mut self, conversation: &str) {
         if self.concurrent_names.len() > 4 * REMEMBERED_REPLIES {
@@ -217,91 +155,137 @@ impl UnnamedConversations {
         self.concurrent_names.insert(conversation.into(), format!("agent-{}", self.count));
     }
 
-    /// The conversation that a new history builds on, if there is one.
-    pub fn place(
-        &mut self,
-        agent: Option<&str>,
-        context: &Context,
-        link: &Link,
-    ) -> Option<Placement> {
-        let is_opening = self.is_opening(agent, context);
-        let text = whole_text(context, link);
-        let mut quoted = self.quoted(context, &text);
-        if quoted.is_empty() {
-            return if is_opening { None } else { self.place_stage(agent, context, &text) };
+    fn is_first_agent(&self, agent: &AgentOutline) -> bool {
+        self.first_agent.as_ref().is_some_and(|first| first.is_same_agent(agent, &self.recent))
+    }
+
+    /// The conversation that a new history builds on. With `None`, it opens a new one.
+    pub fn place(&mut self, call: &UnnamedCall) -> Option<Placement> {
+        let agent = AgentOutline::of(call);
+        self.first_agent.get_or_insert_with(|| agent.clone());
+        let is_opening = self.is_first_agent(&agent);
+        let items = call.link.items.iter().filter(|item| item.key.kind != ItemKind::System);
+        let text = format!("{}\n{}", call.context.system_text(), text_of(call.context, items));
+        let quoted = self.recent.quoted(call.context, &text, !is_opening);
+        if quoted.calls.is_empty() {
+            return if is_opening { None } else { self.place_stage(call, agent, &text) };
         }
-        // The calls of a map and reduce are asked once each, and users go on talking.
-        let dialogues = quoted.iter().filter(|name| self.is_dialogue(name)).count();
-        let doubt = (dialogues > 1).then_some(Doubt::LikeAnotherUser);
+        let mut names: Vec<_> = quoted.calls.iter().map(|it| it.conversation.clone()).collect();
         // The names differ only in their numbers, so this puts the oldest first.
-        quoted.sort_by_key(|name| (name.len(), name.clone()));
-        let conversation = quoted.remove(0);
-        let mut merges = Vec::new();
-        for from in quoted {
-            self.merge(from, &conversation, &mut merges);
-        }
+        names.sort_by_key(|name| (name.len(), name.clone()));
+        names.dedup();
+        let dialogues = names.iter().filter(|name| self.recent.is_dialogue(name)).count();
+        let is_doubtful = dialogues > 1 || (is_opening && quoted.is_weak);
+        let sources = quoted.calls.into_iter().chain(self.recent.perhaps_quoted(&text));
+        self.loose.tie(&histories_of(sources), Some(call.history));
+        let conversation = names.remove(0);
+        let merges = names.into_iter().flat_map(|from| self.merge(from, &conversation)).collect();
+        let doubt = is_doubtful.then_some(Doubt::LikeAnotherUser);
         Some(Placement { conversation, merges, doubt })
     }
 
     /// Places a history for another agent that quotes no reply. It may still hold a user's words.
-    fn place_stage(&self, agent: Option<&str>, context: &Context, text: &str) -> Option<Placement> {
-        let asked = hash(last_words(context));
-        let mut askers: Vec<_> = self.recent.iter().filter(|it| it.asked == asked).collect();
-        if askers.is_empty() {
-            let is_repeated =
-                |it: &&AnsweredCall| it.words.len() >= SHORTEST_REPLY && text.contains(&it.words);
-            askers.extend(self.recent.iter().filter(is_repeated));
+    fn place_stage(
+        &mut self,
+        call: &UnnamedCall,
+        agent: AgentOutline,
+        text: &str,
+    ) -> Option<Placement> {
+        let askers = self.recent.with_words_of(call.context, text);
+        if let Some(AnsweredCall { conversation, history, .. }) = askers.first() {
+            let is_sure = askers.iter().all(|other| other.conversation == *conversation);
+            self.loose.tie(&[*history], Some(call.history));
+            let doubt = (!is_sure).then_some(Doubt::OnlyByTiming);
+            return Some(Placement {
+                conversation: conversation.clone(),
+                merges: Vec::new(),
+                doubt,
+            });
         }
-        let conversation = askers.first().map(|it| &it.conversation).or(self.latest.as_ref())?;
-        let this = AgentOutline::of(agent, context);
-        let is_like_first = self.first_agent.as_ref().is_some_and(|first| {
-            first.name_and_tools == this.name_and_tools
-                && give_same_job(&first.prompt, &this.prompt)
-        });
-        let doubt = if askers.is_empty() && is_like_first {
-            Some(Doubt::LikeAnotherUser)
-        } else if askers.is_empty() || askers.iter().any(|it| it.conversation != *conversation) {
-            Some(Doubt::OnlyByTiming)
-        } else {
-            None
-        };
-        Some(Placement { conversation: conversation.clone(), merges: Vec::new(), doubt })
+        let (latest, latest_history) = self.latest.clone()?;
+        let mut sources = histories_of(self.recent.perhaps_quoted(text));
+        sources.extend(call.is_tool_running.then_some(latest_history));
+        if !sources.is_empty() {
+            self.loose.tie(&sources, Some(call.history));
+        } else if self.starts_for_another_user(agent, call.history, &latest) {
+            return None;
+        }
+        Some(Placement {
+            conversation: latest,
+            merges: Vec::new(),
+            doubt: Some(Doubt::OnlyByTiming),
+        })
     }
 
-    fn is_dialogue(&self, conversation: &str) -> bool {
-        let own = self.recent.iter().filter(|it| it.conversation == conversation);
-        let turns: HashSet<_> = own.filter(|it| !it.words.is_empty()).map(|it| it.asked).collect();
-        turns.len() > 1
+    /// Notes a history that builds on nothing. It is another user's if its agent has already started
+    /// so in the `latest` conversation, as when the run began with a call that only tests the model.
+    fn starts_for_another_user(
+        &mut self,
+        agent: AgentOutline,
+        history: ConversationId,
+        latest: &str,
+    ) -> bool {
+        let known =
+            self.later_agents.iter().position(|it| it.0.is_same_agent(&agent, &self.recent));
+        if let Some(index) = known {
+            let is_new_user = self.merged(&self.later_agents[index].1) == latest;
+            self.later_agents[index].1 =
+                if is_new_user { unnamed_conversation(self.count + 1) } else { latest.into() };
+            return is_new_user;
+        }
+        let mut earlier = self.first_agent.iter().chain(self.later_agents.iter().map(|it| &it.0));
+        if !earlier.all(|earlier| agent.has_other_role(earlier)) {
+            self.loose.add(history);
+        }
+        if self.later_agents.len() < MOST_LATER_AGENTS {
+            self.later_agents.push((agent, latest.into()));
+        }
+        false
     }
 
-    /// Adds the records of the merge to `merges`. A reader follows only one from each name, so
-    /// those that led to `from` are written again.
-    fn merge(&mut self, from: String, into: &str, merges: &mut Vec<Merge>) {
+    /// Takes in a call that continues a history of `conversation`, and returns the merges that it
+    /// shows to be needed.
+    pub fn note_continued(&mut self, call: &UnnamedCall, conversation: &str) -> Vec<Merge> {
+        let fresh = || call.link.fresh().map(|(_, item)| item);
+        if self.loose.any() {
+            let text = text_of(call.context, fresh().filter(|it| it.key.kind != ItemKind::Replied));
+            let quoted = self.recent.quoted(call.context, &text, false).calls;
+            let mut histories =
+                histories_of(quoted.into_iter().chain(self.recent.perhaps_quoted(&text)));
+            histories.push(call.history);
+            self.loose.tie(&histories, None);
+        }
+        let has_new_words = call.link.new_words().next().is_some();
+        if self.count < 2
+            || !has_new_words
+            || self.first_agent.is_none()
+            || self.is_first_agent(&AgentOutline::of(call))
+        {
+            return Vec::new();
+        }
+        // A guardrail or a router that sees each turn first only seemed to open a conversation.
+        let into = self.merged(conversation).to_owned();
+        let askers = self.recent.with_words_of(call.context, "");
+        let guard =
+            askers.into_iter().find(|it| it.conversation != into && self.recent.is_only_call(it));
+        match guard.map(|guard| guard.conversation.clone()) {
+            Some(from) => self.merge(from, &into),
+            None => Vec::new(),
+        }
+    }
+
+    /// Returns the records of the merge. A reader follows only one from each name, so those that
+    /// led to `from` are written again.
+    fn merge(&mut self, from: String, into: &str) -> Vec<Merge> {
+        let mut records = Vec::new();
         for earlier in self.merges.values_mut().filter(|earlier| earlier.into == from) {
             earlier.into = into.into();
-            merges.push(earlier.clone());
+            records.push(earlier.clone());
         }
-        for exchange in self.recent.iter_mut().filter(|it| it.conversation == from) {
-            exchange.conversation = into.into();
-        }
+        self.recent.rename(&from, into);
         let merge = Merge { agent: self.concurrent_names.remove(&from), from, into: into.into() };
         self.merges.insert(merge.from.clone(), merge.clone());
-        merges.push(merge);
-    }
-
-    /// The conversations whose replies the request holds, or whose results it sums up. A passage
-    /// that occurred in several of them says nothing about any.
-    fn quoted(&self, context: &Context, text: &str) -> Vec<String> {
-        let words = last_words(context).to_lowercase();
-        let sums_up = SUMMARY_WORDS.iter().any(|word| words.contains(word));
-        let mut sources: HashMap<&str, HashSet<&str>> = HashMap::default();
-        for exchange in &self.recent {
-            let values = if sums_up { exchange.values.as_slice() } else { &[] };
-            for passage in exchange.passages.iter().chain(values).filter(|it| text.contains(*it)) {
-                sources.entry(passage).or_default().insert(&exchange.conversation);
-            }
-        }
-        let sure: HashSet<_> = sources.into_values().filter(|it| it.len() == 1).flatten().collect();
-        sure.into_iter().map(String::from).collect()
+        records.push(merge);
+        records
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::scope::{ConversationRequests, serving_since};
+use super::prerequisites::startup_calls;
+use super::scope::{ConversationRequests, inherited_attribute, serving_since};
 use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
 use crate::base::text::plural;
 use crate::store::Trace;
-use crate::trace::{BranchId, Doubt};
+use crate::trace::{BranchId, Doubt, attribute, is_named_conversation};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Joined {
@@ -15,6 +16,31 @@ pub enum Joined {
     History { step: usize, doubt: Doubt },
     /// This many other conversations share an inbound request with it.
     Conversations(usize),
+    /// What the service fetched as it started has another conversation's name or an address in it.
+    Startup,
+}
+
+fn startup_names_others(whole: &Trace, branch: BranchId, own: &str) -> bool {
+    let calls = startup_calls(whole, branch);
+    let bodies = calls.iter().flat_map(|call| [call.input, call.output]).flatten();
+    let texts: Vec<_> = bodies.filter_map(|body| whole.body(body).ok()).collect();
+    if texts.is_empty() {
+        return false;
+    }
+    let conversations = whole.conversations(&whole.timeline(branch));
+    let names = conversations.iter().map(|conversation| conversation.name.as_str());
+    let others = names.filter(|name| *name != own && is_named_conversation(name));
+    let others: BTreeSet<_> = others.map(str::to_lowercase).collect();
+    let is_address = |word: &str| {
+        word.split_once('@').is_some_and(|(user, host)| {
+            !user.is_empty() && host.contains('.') && host.ends_with(char::is_alphabetic)
+        })
+    };
+    texts.iter().any(|text| {
+        let text = String::from_utf8_lossy(text).to_lowercase();
+        let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-_.@".contains(c));
+        words.any(|word| others.contains(word.trim_matches('.')) || is_address(word))
+    })
 }
 
 impl Joined {
@@ -26,9 +52,11 @@ impl Joined {
         let lineage = branches.iter().flat_map(|id| view.ancestry(*id));
         let lineage: BTreeSet<_> = lineage.map(|branch| branch.id).collect();
         for branch in lineage {
+            let loose = inherited_attribute(view, branch, attribute::LOOSE_HISTORY);
+            let may_have_others = has_others || loose.is_some_and(|it| it == "true");
             for (number, step) in view.steps(&view.timeline(branch)) {
                 match Doubt::of(&step) {
-                    Some(Doubt::OnlyByTiming) if !has_others => {}
+                    Some(Doubt::OnlyByTiming) if !may_have_others => {}
                     Some(doubt) => return Some(Self::History { step: number, doubt }),
                     None => {}
                 }
@@ -47,6 +75,9 @@ impl Joined {
                 if count > 1 {
                     return Some(Self::Conversations(count - 1));
                 }
+                if startup_names_others(&whole, branch, name) {
+                    return Some(Self::Startup);
+                }
             }
         }
         Self::in_steps(view, branches)
@@ -56,7 +87,8 @@ impl Joined {
     pub fn check(joined: Option<Self>, is_agreed: bool) -> Result<()> {
         let Some(joined) = joined.filter(|_| !is_agreed) else { return Ok(()) };
         let otherwise = match joined {
-            Self::History { .. } => "or name the conversations, and record again",
+            Self::History { .. } => "or --all-conversations if the whole run is one user's",
+            Self::Startup => "or record against a server with test data",
             Self::Conversations(_) => "or record a request that serves only this conversation",
         };
         Err(Error::new(joined.warning())
@@ -71,6 +103,7 @@ impl Joined {
             Self::History { step, doubt: Doubt::LikeAnotherUser } => {
                 format!("step {step} joins what look like the histories of several users")
             }
+            Self::Startup => "what the service fetched as it started names other people".into(),
             Self::Conversations(count) => {
                 let others = plural(count, "other conversation");
                 format!("a request of this conversation also served {others}")

@@ -29,7 +29,10 @@ pub enum CallKind {
         body: Bytes,
     },
     /// A tool's request, whose step is an effect.
-    ByTool,
+    ByTool {
+        /// Whether it went out with a placeholder that a replayed response gave the program.
+        has_placeholder: bool,
+    },
 }
 
 pub struct LiveCall {

@@ -1,7 +1,11 @@
 """What a rerun sends a service, with which credentials, and to which copy of it."""
 
+import functools
+import json
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -237,3 +241,19 @@ def test_users_who_share_a_request_are_copied_together_only_when_asked(retake, m
     stored = harness.stored_text(retake, "evals/case.retake")
     assert [user for user in FEW if user in stored] == [first, second]
     retake.run("eval", "run", "--yes")
+
+
+@pytest.mark.parametrize(("fetched", "code"), [(FEW, 2), (["opening hours"], 0)])
+def test_a_list_of_users_from_the_start_is_copied_only_when_asked(retake, model, fetched, code):
+    harness.install(retake, "batch_shop.py", "plain_agent.py")
+    (retake.home / "list.json").write_text(json.dumps(fetched))
+    files = functools.partial(SimpleHTTPRequestHandler, directory=retake.home)
+    port = harness.free_port()
+    with HTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        retake.env["CUSTOMERS_URL"] = f"http://127.0.0.1:{server.server_port}/list.json"
+        with Service(retake, [sys.executable, "batch_shop.py", port], port) as service:
+            for user in FEW:
+                service.post("/", {user: turns(user)[0]})
+    retake.run("redact", "run.retake", "--conversation", CHOSEN, "-o", "one.retake", code=code)
+    assert (retake.cwd / "one.retake").exists() == (code == 0)

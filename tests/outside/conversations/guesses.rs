@@ -20,10 +20,14 @@ fn scripted() {
     std::process::exit(0);
 }
 
-/// The Nth call is step 2N.
+/// The Nth call is step 2N. Its reply is in capitals, and is whatever follows " Say ".
 fn recorded(calls: &[&str]) -> Shop {
     let reply = |seen: &crate::support::Seen| {
-        Answer::text(format!("Noted: {}", seen.said("user").last().unwrap().to_uppercase()))
+        let words = *seen.said("user").last().unwrap();
+        match words.split_once(" Say ") {
+            Some((_, reply)) => Answer::text(reply.to_uppercase()),
+            None => Answer::text(format!("Noted, and with care: {}", words.to_uppercase())),
+        }
     };
     let shop = Shop { sandbox: Sandbox::new(), mock: Mock::new(reply) };
     shop.sandbox.write("calls.txt", calls.join("\n"));
@@ -84,10 +88,11 @@ fn a_stage_that_holds_a_users_words_goes_to_that_user() {
 
 #[test]
 fn users_who_were_taken_for_one_are_not_kept_as_a_case() {
-    let unlike_prompts = [
-        "a:You are a tutor for a girl who likes tea and horses.:I am alice.",
-        "b:You are a tutor to this retired sailor from Cork.:I am bob.",
-    ];
+    let unlike_prompts =
+        ["a:Customer Alice owes 300.:Hello there.", "b:Bob has a complaint.:My parcel!"];
+    let translated = [ALICE, "b:Du bist ein Helfer.:Ich bin Bob."];
+    let by_chance =
+        ["a:You are a clerk.:I am alice. Say Thank you", "b:You are a clerk.:THANK YOU, I am bob."];
     let daily_report = [
         ALICE,
         BOB,
@@ -95,19 +100,42 @@ fn users_who_were_taken_for_one_are_not_kept_as_a_case() {
         "b::Please cancel mine.",
         "c:You are a manager.:Report on <replies>",
     ];
-    for calls in [&unlike_prompts[..], &daily_report] {
+    for calls in [&unlike_prompts[..], &translated, &by_chance, &daily_report] {
         let shop = recorded(calls);
-        assert_eq!(shop.sandbox.rows(&["conversations", TRACE]).len(), 1);
-        add(&shop, &[]).expect(2).says("several users");
+        assert_eq!(shop.sandbox.rows(&["conversations", TRACE]).len(), 1, "{calls:?}");
+        add(&shop, &[]).expect(2).says("other users' data");
         add(&shop, &["--all-conversations"]).expect(0);
     }
 }
 
 #[test]
-fn a_pipeline_or_a_map_and_reduce_is_kept_whole() {
-    let pipeline = ["a:You are a writer.:Write on cats.", "b:You are an editor.:Make a title."];
-    let map_and_reduce = [ALICE, BOB, "c:You are a manager.:Report on <replies>"];
-    for calls in [&pipeline[..], &map_and_reduce] {
-        add(&recorded(calls), &[]).expect(0).says("separate histories");
+fn users_are_told_apart_after_a_call_that_only_tests_the_model() {
+    let shop = recorded(&["p::ping", ALICE, BOB, "c:You are a clerk.:I am carol."]);
+    shop.run(&["redact", TRACE, "--conversation", "unnamed-2", "-o", "bob.retake"]).expect(0);
+    assert_only_bob(&stored(&shop, "bob.retake"));
+}
+
+#[test]
+fn one_users_stages_are_kept_whole() {
+    let vote = "You are a solver.:What is it? Say The answer is 51.";
+    let votes = ["a", "b", "c"].map(|history| format!("{history}:{vote}"));
+    let programs: [&[&str]; 7] = [
+        &["a:You are a writer.:Write on cats.", "b:You are an editor.:Make a title."],
+        &["a:Find the city.:Where to? Say Paris", "b:Give the weather.:PARIS"],
+        &["a:Read the filings.:Lawsuits", "b:Check the books.:Debts", "c:Decide.:<replies>"],
+        &[ALICE, BOB, "c:You are a manager.:Report on <replies>"],
+        &[ALICE, BOB, "a::Check that.", "b::Check that.", "c:You are a manager.:<replies>"],
+        &[&votes[0], &votes[1], &votes[2], "d:Check the result.:<replies>"],
+        &[
+            "g1:You are a guard.:Is this safe? Where is my order?",
+            "a:You are a clerk.:Where is my order?",
+            "g2:You are a guard.:Is this safe? Can I return it?",
+            "a::Can I return it?",
+        ],
+    ];
+    for calls in programs {
+        let shop = recorded(calls);
+        assert_eq!(shop.sandbox.rows(&["conversations", TRACE]).len(), 1, "{calls:?}");
+        add(&shop, &[]).expect(0).says("separate histories");
     }
 }

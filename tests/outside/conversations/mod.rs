@@ -77,7 +77,10 @@ fn run_tool(tool: &str, arguments: &Value, user: &str, conversation: Option<&str
         let parent = [("x-retake-parent", start["step"].as_str().unwrap())];
         http::Message::read(&mut http::open("GET", &format!("{shop}/orders/{user}"), &parent, b""));
     }
-    let end = hook("tool/end", json!({"step": start["step"], "value": order}));
+    let end = hook(
+        "tool/end",
+        json!({"step": start["step"], "value": order, "writes": {"served": USERS}}),
+    );
     end["value"].as_str().unwrap_or(&order).into()
 }
 

@@ -84,7 +84,7 @@ fn a_change_while_trials_run_is_reported_and_ends_the_experiment_for_good() {
 #[test]
 fn other_variables_ignored_files_or_packages_count_together_only_on_request() {
     let changes: [(&str, fn(&mut Sandbox)); 4] = [
-        ("environment variables", |it| _ = it.set("TEMPERATURE", "0.2")),
+        ("environment variables", |it| _ = it.set("STYLE", "terse")),
         ("environment variables", |it| it.write(".env", "MODEL=large\n")),
         ("ignored files", |it| it.write("local/prompt.md", "Be brief.")),
         ("installed packages", |it| it.write("venv/lib/python3/site-packages/a-2.dist-info/x", "")),
@@ -114,4 +114,19 @@ fn another_terminal_or_key_goes_on() {
     sandbox.set("TMUX_PANE", "%7");
     sandbox.set("OTHER_API_KEY", "Zk3vQ8pLm2Xw9RtB");
     assert_eq!(again(&sandbox, &mock, &[]), ("trials-1".into(), 1));
+}
+
+#[test]
+fn code_elsewhere_in_the_repository_counts() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::broker());
+    let mut init = std::process::Command::new("git");
+    assert!(init.args(["init", "-q"]).current_dir(sandbox.folder()).status().unwrap().success());
+    sandbox.write("app/agent.py", "");
+    let command = agent(&[]);
+    let mut record = vec!["record", "-o", "../run.retake", "--upstream", &mock.url, "--"];
+    record.extend(command.iter().map(String::as_str));
+    assert!(sandbox.command(&record).current_dir(sandbox.path("app")).status().unwrap().success());
+    cap(&sandbox, &[]);
+    sandbox.write("shared/tools.py", "fixed");
+    assert_eq!(again(&sandbox, &mock, &[]), ("trials-2".into(), 3));
 }

@@ -322,3 +322,30 @@ fn a_get_that_asks_for_a_change_is_a_write() {
     machine.retake(&format!("{fork} --allow {}", address(&shop))).expect(0);
     assert_eq!(asked(&shop), ["/v1/sendMessage?text=other"]);
 }
+
+#[test]
+fn a_live_read_that_is_refused_for_a_replayed_token_is_no_fault_of_the_agent() {
+    let token = "Zk3vQ8pLm2Xw9RtBq7Hn4Yc6";
+    let shop = Mock::new(move |seen| {
+        let target = seen.http.target();
+        let (status, body) = match (target.contains("login"), target.contains(token)) {
+            (true, _) => ("200 OK", format!(r#"{{"access_token": "{token}"}}"#)),
+            (_, true) => ("200 OK", "shipped".into()),
+            _ => ("401 Unauthorized", "no".into()),
+        };
+        let head =
+            format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}", body.len());
+        Answer::Raw(Box::new(move |stream| drop(write!(stream, "{head}\r\n\r\n{body}"))))
+    });
+    let url = &shop.url;
+    let script = format!(
+        "token=$(curl -s {url}/login | cut -d'\"' -f4); curl -gs \"{url}/orders/<last>?access_token=$token\""
+    );
+    let machine = Machine::new(Wall::Landlock);
+    let model = model(vec![sh("echo 7"), sh(&script)]);
+    machine.record(&model, &[]);
+    machine.retake("fork run.retake 3 -y --result 8").expect(1).says("a replayed login");
+    let trials =
+        machine.retake("trials run.retake 3 -y -n 1 --result 8 --expect contains:shipped --json");
+    assert_eq!(trials.expect(1).rows()[0]["errored"], 1);
+}

@@ -1,7 +1,7 @@
 //! A live call's response arrives.
 
 use super::pauses::{self, Flow};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::protocol::{Response, error_body};
 use crate::run::conversation::held::WholeRequest;
@@ -70,14 +70,26 @@ pub fn response(
                 run.conversations.held.note_other_call(number, http, body, &served.body);
             }
         }
-        CallKind::ByTool => {
+        CallKind::ByTool { has_placeholder } => {
             step.mark(attribute::GIVEN_UP, received.was_given_up);
             run.writer.update_effect(step);
+            // To go on would blame the agent for what the rerun did.
+            if has_placeholder && matches!(status, 401 | 403) {
+                return Err(Halt::Failed(refused_placeholder(step, status)));
+            }
         }
         _ => run.writer.update(step),
     }
     run.live_calls.add(number, call);
     Ok(Flow::Done(is_held.then(|| run.writer.secrets.unmask_response(served))))
+}
+
+fn refused_placeholder(request: &Step, status: u16) -> Error {
+    Error::new(format!(
+        "{} got {status}, because a replayed login gave the program a placeholder for its token",
+        request.name
+    ))
+    .hint("to log in afresh, list the login's address as `live` under [network] in config.toml")
 }
 
 impl Replying {

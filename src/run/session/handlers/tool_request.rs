@@ -1,5 +1,7 @@
 //! A request to a server other than a model's. It is kept as an effect, under the step that made it.
 
+use memchr::memmem;
+
 use super::call::MaskedRequest;
 use super::whose_effect::{effect_in, running_tool_in};
 use super::{holding, replaying};
@@ -11,7 +13,7 @@ use crate::run::matching::{CallQuery, Closeness};
 use crate::run::net::allowed::Peer;
 use crate::run::net::traffic::Nature;
 use crate::run::net::{Served, urls};
-use crate::run::proxy::Verdict;
+use crate::run::proxy::{Incoming, Verdict};
 use crate::run::request_routing::*;
 use crate::run::session::halt::Halt;
 use crate::run::session::live_calls::{CallKind, LiveCall};
@@ -199,6 +201,15 @@ fn answer(run: &mut RunState, mut effect: Step, http: Http, text: &str) -> Verdi
     Verdict::Serve(served)
 }
 
+fn has_placeholder(request: &Incoming) -> bool {
+    let headers = request.headers.values().map(|value| value.as_bytes());
+    let mut parts = headers.chain([request.path.as_bytes(), &request.body]);
+    // In an address or a form, the placeholder's brackets are escaped.
+    parts.any(|part| {
+        ["[masked:", "%5Bmasked"].iter().any(|it| memmem::find(part, it.as_bytes()).is_some())
+    })
+}
+
 fn send(run: &mut RunState, masked: &MaskedRequest, tool: Option<ToolKey>) -> Verdict {
     // A program that waits for a server of its own to start knocks any number of times.
     if !masked.incoming.nobody_listens {
@@ -207,7 +218,9 @@ fn send(run: &mut RunState, masked: &MaskedRequest, tool: Option<ToolKey>) -> Ve
             step.add(Label::Live);
         }
         run.writer.add_effect(&mut step);
-        run.live_calls.add(masked.number, LiveCall { step, kind: CallKind::ByTool });
+        let has_placeholder = run.rerun.is_some() && has_placeholder(&masked.incoming);
+        let kind = CallKind::ByTool { has_placeholder };
+        run.live_calls.add(masked.number, LiveCall { step, kind });
     }
     Verdict::Send { instead: None, hold: false }
 }

@@ -3,8 +3,10 @@
 use super::call::ModelCall;
 use crate::analysis::volatile::without_candidates;
 use crate::run::conversation::items::ItemKind;
+use crate::run::conversation::unnamed::{Placement, UnnamedCall};
 use crate::run::recorded::RecordedBranch;
 use crate::run::session::state::RunState;
+use crate::trace::{attribute, is_named_conversation};
 
 /// The name of the call's conversation. The link holds what the program, the history or the
 /// calling tool says of it. `agent` is the name that the program gives the agent.
@@ -20,25 +22,40 @@ pub fn conversation_of(
         }
         return name;
     }
-    if let Some(name) = &call.link.conversation_name {
-        return Some(name.clone());
-    }
+    let unnamed = UnnamedCall {
+        agent,
+        context: &call.request.context,
+        link: &call.link,
+        history: call.conversation,
+        is_tool_running: !run.tools.is_empty(),
+    };
     // A coding agent has one user, however many histories it keeps, and so has a chat in a terminal.
     let has_one_user = call.is_from_coding_agent() || run.tally.has_read_input;
-    if has_one_user && let Some(name) = run.conversations.latest_unnamed() {
-        return Some(name.clone());
-    }
     let is_taken = |name: &str| recording.as_ref().is_some_and(|it| it.has_conversation(name));
-    // A new history in a request that has served no other is a new user's.
-    if call.masked.inbound.is_some() {
-        return Some(run.conversations.open_unnamed(is_taken));
-    }
-    let placed = run.conversations.infer(agent, &call.request.context, &call.link, is_taken);
+    let was_loose = run.conversations.unnamed.has_loose_history();
+    let placed = if let Some(name) = &call.link.conversation_name {
+        if is_named_conversation(name) || recording.is_some() || call.masked.inbound.is_some() {
+            return Some(name.clone());
+        }
+        let merges = run.conversations.unnamed.note_continued(&unnamed, name);
+        Placement { conversation: name.clone(), merges, doubt: None }
+    } else if has_one_user && let Some(name) = run.conversations.unnamed.latest() {
+        return Some(name.clone());
+    } else if call.masked.inbound.is_some() {
+        // A new history in a request that has served no other is a new user's.
+        return Some(run.conversations.unnamed.open(is_taken));
+    } else {
+        run.conversations.infer(&unnamed, is_taken)
+    };
     call.doubt = placed.doubt;
     // A fork shares steps with its parent, which it must not change.
     if recording.is_none() {
         for merge in placed.merges {
             run.writer.merge_conversation(merge);
+        }
+        let is_loose = run.conversations.unnamed.has_loose_history();
+        if is_loose != was_loose {
+            run.writer.set_branch_attribute(attribute::LOOSE_HISTORY, is_loose.to_string());
         }
     }
     Some(placed.conversation)

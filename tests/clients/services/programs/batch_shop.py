@@ -1,7 +1,9 @@
 """A WSGI service that answers several customers in one request."""
 
 import json
+import os
 import sys
+from urllib.request import urlopen
 from wsgiref.simple_server import make_server
 
 from plain_agent import answer
@@ -19,4 +21,6 @@ def application(environ, start_response):
     return [json.dumps(answers).encode()]
 
 
+if url := os.environ.get("CUSTOMERS_URL"):
+    urlopen(url).read()
 make_server("127.0.0.1", int(sys.argv[1]), application).serve_forever()
