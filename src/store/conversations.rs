@@ -218,6 +218,29 @@ impl Trace {
         ))
     }
 
+    /// How many earlier conversations of `branch` opened with the very request that this view's did.
+    pub(super) fn same_openings(&self, branch: BranchId) -> usize {
+        let whole = self.whole();
+        let timeline = whole.timeline(branch);
+        let opening_of = |conversation: &Conversation| {
+            let mut steps = conversation.steps.iter().filter_map(|it| timeline.get(*it));
+            let call =
+                steps.find_map(|id| Some(whole.step(id)).filter(|it| it.kind == Kind::Model))?;
+            whole.body(call.agent_input()?).ok()
+        };
+        let mut all = whole.conversations(&timeline);
+        all.retain(|conversation| !is_named_conversation(&conversation.name));
+        let Some(own) = all.iter().position(|it| Some(it.name.as_str()) == self.conversation())
+        else {
+            return 0;
+        };
+        let opening = opening_of(&all[own]);
+        all[..own]
+            .iter()
+            .filter(|earlier| opening.is_some() && opening_of(earlier) == opening)
+            .count()
+    }
+
     pub fn has_several_conversations(&self, timeline: &Timeline) -> bool {
         self.holds_other_than(timeline, None)
     }

@@ -212,6 +212,17 @@ impl Copier<'_> {
         if self.trace.conversation().is_none() {
             return;
         }
+        // A service is sent only the requests of the copy's own conversation.
+        let is_service = self
+            .trace
+            .ancestry(old.id)
+            .any(|it| it.attributes.contains_key(attribute::SERVING_SINCE));
+        if new.fork.is_none()
+            && !is_service
+            && let count @ 1.. = self.trace.same_openings(old.id)
+        {
+            new.attributes.insert(attribute::SAME_OPENINGS.into(), count.to_string());
+        }
         if let Some(command) = &mut new.command {
             // A rerun would take the missing snapshot for an empty folder.
             command.options.remove("snapshot");

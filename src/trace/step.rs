@@ -423,6 +423,8 @@ pub mod attribute {
     pub const WORKTREE: &str = "worktree";
     /// On a branch: it is a copy of only this conversation, out of a run that had others.
     pub const ONLY_CONVERSATION: &str = "only-conversation";
+    /// On such a copy: how many earlier unnamed conversations opened with the same request.
+    pub const SAME_OPENINGS: &str = "same-openings";
     /// On a hooked tool that no recorded reply called: the id of a model's call that its hook gave.
     pub const UNSEEN_CALL: &str = "unseen-call";
 }

@@ -6,7 +6,7 @@ pub mod items;
 mod live_replies;
 mod loose_histories;
 mod names;
-mod recent_calls;
+pub mod recent_calls;
 mod template;
 pub mod tracker;
 pub mod unnamed;

@@ -34,6 +34,8 @@ pub struct Tally {
     pub heard: usize,
     /// The program has been given something on its standard input.
     pub has_read_input: bool,
+    /// How many left-out conversations have opened just as the recording's own does.
+    pub same_openings: usize,
     pub replayed_calls: usize,
     pub inexact_calls: usize,
     pub live_calls: usize,

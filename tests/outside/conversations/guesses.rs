@@ -139,3 +139,19 @@ fn one_users_stages_are_kept_whole() {
         add(&shop, &[]).expect(0).says("separate histories");
     }
 }
+
+#[test]
+fn the_case_of_a_user_who_opens_like_an_earlier_one_passes() {
+    let shop = recorded(&[
+        "a:You are a clerk.:Hi",
+        "a::I am alice.",
+        "b:You are a clerk.:Hi",
+        "b::I am bob.",
+    ]);
+    let name = shop.steps().pop().unwrap()["conversation"].clone();
+    let step =
+        shop.steps().into_iter().find(|it| it["conversation"] == name).unwrap()["step"].to_string();
+    shop.run(&["eval", "add", TRACE, &step, "--expect", "contains:BOB", "--name", "bob"]).expect(0);
+    assert_only_bob(&stored(&shop, "evals/bob.retake"));
+    shop.run(&["eval", "run", "--yes"]).expect(0);
+}

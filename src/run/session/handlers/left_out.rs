@@ -7,7 +7,9 @@ use super::call::ModelCall;
 use crate::analysis::volatile::without_candidates;
 use crate::base::error::Error;
 use crate::protocol::Response;
+use crate::run::conversation::recent_calls::last_words;
 use crate::run::net::Served;
+use crate::run::recorded::scope::inherited_attribute;
 use crate::run::routing::Route;
 use crate::run::session::state::RunState;
 use crate::trace::*;
@@ -30,6 +32,24 @@ fn may_vary(name: &str) -> bool {
 /// call's content can tell.
 pub fn is_ruled_out(run: &RunState, given: Option<&str>) -> bool {
     kept_instead_of(run, given).is_some_and(|kept| is_named_conversation(kept) && !may_vary(kept))
+}
+
+/// A name for the conversation that `call` opens, if it is that of an earlier user who began with
+/// the same words as the kept one. Only their order tells such users apart.
+pub fn earlier_user(run: &mut RunState, call: &ModelCall) -> Option<String> {
+    let recording = run.rerun.as_ref()?.recording.clone();
+    let stored =
+        inherited_attribute(&recording.trace, recording.branch.id, attribute::SAME_OPENINGS)?;
+    if call.link.conversation_name.is_some() || run.tally.same_openings >= stored.parse().ok()? {
+        return None;
+    }
+    let first_call = recording.get(recording.conversation_names().first()?.1)?;
+    let recorded = recording.trace.context(&first_call.step).ok()?;
+    if last_words(&recorded) != last_words(&call.request.context) {
+        return None;
+    }
+    run.tally.same_openings += 1;
+    Some(run.conversations.unnamed.open(|name| recording.has_conversation(name)))
 }
 
 pub fn is_left_out(run: &RunState, call: &ModelCall) -> bool {

@@ -172,6 +172,10 @@ fn identify(
     if left_out::is_ruled_out(run, given) {
         return Ok((call, None));
     }
+    if let Some(name) = left_out::earlier_user(run, &call) {
+        call.link.conversation_name = Some(name);
+        return Ok((call, None));
+    }
     let mismatch = match_recording(run, &mut call)?;
     call.link.conversation_name = whose_call::conversation_of(run, &mut call, named.as_deref());
     let known = named.or(call.recorded().map(|recorded| recorded.step.agent.clone()));
