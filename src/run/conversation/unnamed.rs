@@ -184,6 +184,15 @@ impl UnnamedConversations {
         Some(Placement { conversation, merges, doubt })
     }
 
+    /// Like `place`, for a program that reads its standard input. A history that opens as another
+    /// user's would is then a chat's next question, unless the input is a list of users.
+    pub fn place_after_input(&mut self, call: &UnnamedCall, latest: String) -> Placement {
+        self.place(call).unwrap_or_else(|| {
+            self.loose.add(call.history);
+            Placement { conversation: latest, merges: Vec::new(), doubt: Some(Doubt::OnlyByTiming) }
+        })
+    }
+
     /// Places a history for another agent that quotes no reply. It may still hold a user's words.
     fn place_stage(
         &mut self,

@@ -100,8 +100,7 @@ fn ask_for_files(app: &mut App, order: ExportOptions, path: PathBuf) -> Result<(
     if order.format != TRACE || order.traces().iter().all(|it| it.conversation().is_none()) {
         return confirm_and_export(app, order, path);
     }
-    let question = "Files to keep too, though they may hold other users' data (globs, or none): ";
-    app.push(Prompt::new(question, move |app, globs| {
+    app.push(Prompt::new("Files to keep too (globs, optional): ", move |app, globs| {
         let files = globs.split_whitespace().map(String::from).collect();
         confirm_and_export(app, ExportOptions { files, ..order.clone() }, path.clone())
     }));

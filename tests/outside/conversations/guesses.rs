@@ -4,12 +4,12 @@ use super::sharing::stored;
 use super::*;
 use crate::tui::driver::Tui;
 
-/// Each line of calls.txt is `HISTORY:PROMPT:WORDS`. `<replies>` stands for all replies so far.
+/// Each line of calls.txt is `HISTORY:PROMPT:WORDS`. `<replies>` stands for its input and all replies.
 #[test]
 #[ignore = "a program that other tests record"]
 fn scripted() {
     let mut chats = std::collections::HashMap::new();
-    let mut replies = String::new();
+    let mut replies = std::io::read_to_string(std::io::stdin()).unwrap();
     for call in std::fs::read_to_string("calls.txt").unwrap().lines() {
         let [history, prompt, words] = call.splitn(3, ':').collect::<Vec<_>>()[..] else {
             panic!()
@@ -154,4 +154,15 @@ fn the_case_of_a_user_who_opens_like_an_earlier_one_passes() {
     shop.run(&["eval", "add", TRACE, &step, "--expect", "contains:BOB", "--name", "bob"]).expect(0);
     assert_only_bob(&stored(&shop, "evals/bob.retake"));
     shop.run(&["eval", "run", "--yes"]).expect(0);
+}
+
+#[test]
+fn a_batch_from_standard_input_is_not_taken_for_one_user() {
+    let shop = recorded(&[ALICE, BOB]);
+    std::fs::remove_file(shop.sandbox.path(TRACE)).unwrap();
+    let command = program("conversations::guesses::scripted", &[]);
+    let mut record = vec!["record", "-o", TRACE, "--upstream", &shop.mock.url, "--"];
+    record.extend(command.iter().map(String::as_str));
+    shop.sandbox.run_with_input(&record, b"alice\nbob\n").expect(0);
+    add(&shop, &[]).expect(2).says("other users' data");
 }

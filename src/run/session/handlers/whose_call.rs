@@ -39,8 +39,11 @@ pub fn conversation_of(
         }
         let merges = run.conversations.unnamed.note_continued(&unnamed, name);
         Placement { conversation: name.clone(), merges, doubt: None }
-    } else if has_one_user && let Some(name) = run.conversations.unnamed.latest() {
-        return Some(name.clone());
+    } else if has_one_user && let Some(name) = run.conversations.unnamed.latest().cloned() {
+        if call.is_from_coding_agent() || call.masked.inbound.is_some() {
+            return Some(name);
+        }
+        run.conversations.unnamed.place_after_input(&unnamed, name)
     } else if call.masked.inbound.is_some() {
         // A new history in a request that has served no other is a new user's.
         return Some(run.conversations.unnamed.open(is_taken));
