@@ -2,13 +2,15 @@
 //!
 //! `shapes`, `named`, `fields`, `encoded` and `stream` find secrets, each as a `span`. `words`
 //! judges names and values, and `placeholder` stands in for what was found. `seen` keeps a run's
-//! secrets for its checks. `archives` lets all of them reach into compressed files. `redact`,
-//! `search` and `media` make a copy for sharing.
+//! secrets for its checks. `containers` lets all of them reach into archives and databases, with
+//! the `changes` that masking makes there. `redact`, `search`, `media` and `git_ids` make a copy for sharing.
 
-mod archives;
-mod base64_run;
+mod changes;
+mod containers;
+mod credential_files;
 mod encoded;
 mod fields;
+mod git_ids;
 mod media;
 mod named;
 pub mod own_key;
@@ -29,6 +31,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
+use changes::{Masking, Restoring};
+pub use containers::SQLITE_HEADER;
+pub use containers::sqlite_log::{LOG_ENDINGS, merged as merged_with_logs};
+pub use credential_files::is_credential;
 pub use encoded::without_logprobs;
 use memchr::memmem::{self, Finder};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -279,11 +285,16 @@ impl Masker {
 
     /// Masks a request, a JSON value or plain bytes. Borrowed means unchanged.
     pub fn mask<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let masked = archives::change_unpacked(bytes, &mut |plain| {
-            let spans = self.find_in_body(plain);
-            self.placeholders.replace(plain, spans)
-        });
+        let masked = containers::change_unpacked(bytes, &mut Masking(self));
+        if !self.has_paths(&masked) {
+            return masked;
+        }
         self.aliases.iter().fold(masked, |bytes, (copy, real)| replace_path(bytes, copy, real))
+    }
+
+    /// Whether aliases apply to `bytes`. A path of another length would break a binary file.
+    fn has_paths(&self, bytes: &[u8]) -> bool {
+        !self.aliases.is_empty() && containers::is_text_or_form(bytes)
     }
 
     /// Masks a response, also where a secret is split across stream deltas.
@@ -383,13 +394,22 @@ impl Masker {
         (restored, all_unknown)
     }
 
+    /// A placeholder whose secret is not known, and without which `file` is broken.
+    pub fn missing_in_binary(&self, file: &[u8]) -> Option<String> {
+        let mut restoring = Restoring::new(&self.placeholders);
+        restoring.restore(file);
+        restoring.in_binary
+    }
+
     fn restore_text<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, Vec<String>) {
-        let mut unknown = Vec::new();
-        let mut restored = archives::change_unpacked(bytes, &mut |plain| {
-            let (restored, left) = self.placeholders.restore(plain);
-            unknown.extend(left);
-            restored
-        });
+        let mut restoring = Restoring::new(&self.placeholders);
+        let mut restored = restoring.restore(bytes);
+        let mut unknown = restoring.unknown;
+        unknown.sort();
+        unknown.dedup();
+        if !self.has_paths(&restored) {
+            return (restored, unknown);
+        }
         // A copy may itself lie below a real folder, so no path that was put in is looked at again.
         let mark = |index| format!("\0alias {index}\0");
         for (index, (_, real)) in self.aliases.iter().enumerate() {

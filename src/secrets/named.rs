@@ -228,6 +228,14 @@ fn is_secret(name: &str, value: &str, syntax: ValueSyntax, strictness: Strictnes
     }
 }
 
+/// Whether all of `value` is a secret, as the content of a column or a field with this name.
+pub fn is_secret_in(name: &str, value: &[u8]) -> bool {
+    value.len() <= LONGEST_QUOTED
+        && NAME_PARTS.iter().any(|part| name.contains(part))
+        && str::from_utf8(value)
+            .is_ok_and(|it| is_secret(name, it, ValueSyntax::Quoted, Strictness::Content))
+}
+
 /// The secret under a name, if it has one. `part` is where one of the `NAME_PARTS` was found in
 /// that name.
 pub fn find(bytes: &[u8], part: Range<usize>, strictness: Strictness) -> Option<Range<usize>> {

@@ -20,6 +20,7 @@ const OWNER_DIGITS: usize = 4;
 const GUESSABLE: &str = "password";
 const SHORTEST_GENERATED: usize = 24;
 const LONGEST: usize = 80;
+const LARGE_FILE: usize = 1 << 20;
 
 /// `spans` in order, with those that overlap made one.
 fn merged(mut spans: Vec<Span>) -> Vec<Span> {
@@ -148,8 +149,22 @@ impl Placeholders {
             return name;
         }
         // The first name stays known, because traces of Retake 0.1.0 hold it.
+        self.register_keyed(&name, value)
+    }
+
+    /// The placeholder for a whole file. However long that is, all but a password may be known.
+    pub fn name_file(&mut self, content: &[u8]) -> String {
+        // A run may write many versions of a large file, and only the newest can be wanted back.
+        if content.len() > LARGE_FILE {
+            self.values.retain(|_, value| value.len() <= LARGE_FILE);
+        }
+        own_key::keep();
+        self.register_keyed(&blake3::keyed_hash(&self.key, content).to_hex(), content)
+    }
+
+    fn register_keyed(&mut self, unkeyed: &str, value: &[u8]) -> String {
         let owner = &blake3::keyed_hash(own_key::get(), &self.key).to_hex()[..OWNER_DIGITS];
-        let name = format!("{}{GUESSABLE}:{owner}{}]", self.opening, keyed_digest(&name));
+        let name = format!("{}{GUESSABLE}:{owner}{}]", self.opening, keyed_digest(unkeyed));
         self.values.entry(name.clone()).or_insert_with(|| value.to_vec());
         name
     }

@@ -11,10 +11,12 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use serde::Serialize;
 
+use super::containers::{self, Change};
+use super::git_ids::GitIds;
 use super::search::{Hit, Patterns, Search};
 use super::span::{Span, Strictness};
 use super::without_logprobs;
-use super::{Masker, archives, media, stream};
+use super::{Masker, media, named, stream};
 use crate::base::error::Result;
 use crate::base::text::plural;
 use crate::protocol::framing::{change_as_text, splice};
@@ -27,6 +29,8 @@ const MEDIA: &str = "media";
 /// A longer text is not a summary, so nothing in it was cut short or joined up.
 const LONGEST_SUMMARY: usize = 512;
 const SHORTEST_REMNANT: usize = 3;
+/// Binary data of this size is an id, a digest or a time, and holds no picture or document.
+const LONGEST_ID: usize = 32;
 
 static PLACEHOLDER: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\[(?:masked|redacted):[a-z-]+:[0-9a-f]+\]").ok());
@@ -67,19 +71,13 @@ pub fn redact(
     output: &Path,
     protection: Protection,
 ) -> Result<Redacted> {
-    let mut search = Search::new(patterns)?;
-    let steps = trace.all_steps();
-    let ids = trace.steps(&steps).filter_map(|(_, step)| step.call_id.clone());
-    search.call_ids.extend(ids.map(String::into_bytes));
-    let kinds = search.labels().chain([SECRET]).chain((!patterns.keep_media).then_some(MEDIA));
-    let counts = kinds.map(|kind| (kind, Replaced { kind, ..Replaced::default() })).collect();
-    let mut redactor = Redactor {
-        search,
-        masker: Masker::for_folder(trace.salt(), trace.folder()),
-        names: BTreeMap::new(),
-        counts,
-        media: (!patterns.keep_media).then(BTreeSet::new),
-    };
+    let mut redactor = Redactor::new(trace, patterns)?;
+    // A redactor of its own tries git's objects, so that nothing is counted twice.
+    let mut trial = Redactor::new(trace, patterns)?;
+    redactor.git_ids = GitIds::of(trace, |body| {
+        let unknown = Masker::credentials_only([0; 16]).restore(body).1;
+        unknown.is_empty() && *trial.bytes(Content::Json, body) == *body
+    });
     let encrypted = !matches!(protection, Protection::None);
     let options = Options { protection, ..Options::default() };
     let copied = copy_to_file(trace, branches, output, &options, &mut redactor)?;
@@ -129,8 +127,12 @@ struct Redactor {
     /// The name of each value, by that value with its white space collapsed as in a summary.
     names: BTreeMap<String, Name>,
     counts: BTreeMap<&'static str, Replaced>,
-    /// A hash of each picture or the like that was taken out. It is `None` if they stay.
-    media: Option<BTreeSet<u64>>,
+    /// A hash of each picture or the like that was taken out.
+    media: BTreeSet<u64>,
+    keeps_media: bool,
+    git_ids: GitIds,
+    /// What the body is that is being copied.
+    content: Content,
 }
 
 fn secrets(spans: Vec<Span>, bytes: &[u8]) -> Vec<Hit> {
@@ -138,6 +140,25 @@ fn secrets(spans: Vec<Span>, bytes: &[u8]) -> Vec<Hit> {
 }
 
 impl Redactor {
+    fn new(trace: &Trace, patterns: &Patterns) -> Result<Self> {
+        let mut search = Search::new(patterns)?;
+        let steps = trace.all_steps();
+        let ids = trace.steps(&steps).filter_map(|(_, step)| step.call_id.clone());
+        search.call_ids.extend(ids.map(String::into_bytes));
+        let kinds = search.labels().chain([SECRET]).chain((!patterns.keep_media).then_some(MEDIA));
+        let counts = kinds.map(|kind| (kind, Replaced { kind, ..Replaced::default() })).collect();
+        Ok(Self {
+            search,
+            masker: Masker::for_folder(trace.salt(), trace.folder()),
+            names: BTreeMap::new(),
+            counts,
+            media: BTreeSet::new(),
+            keeps_media: patterns.keep_media,
+            git_ids: GitIds::default(),
+            content: Content::Json,
+        })
+    }
+
     /// The placeholders for `hits`, in order. Hits that overlap become one.
     fn changes(&mut self, bytes: &[u8], mut hits: Vec<Hit>) -> Vec<(Range<usize>, String)> {
         if hits.is_empty() {
@@ -178,7 +199,16 @@ impl Redactor {
 
     fn replace<'a>(&mut self, bytes: &'a [u8], mut hits: Vec<Hit>) -> Cow<'a, [u8]> {
         hits.extend(self.search.text(bytes, 0));
-        splice(bytes, self.changes(bytes, hits))
+        // A stored file has been searched as what it is, and a placeholder would break its base64.
+        let files: Vec<_> = containers::stored_files(bytes).collect();
+        hits.retain(|Hit { range, .. }| {
+            let next = files.partition_point(|file| file.end < range.end);
+            files.get(next).is_none_or(|file| file.start > range.start)
+        });
+        match splice(bytes, self.changes(bytes, hits)) {
+            Cow::Borrowed(text) => self.git_ids.replace(text),
+            Cow::Owned(text) => Cow::Owned(self.git_ids.replace(&text).into_owned()),
+        }
     }
 
     /// Values seen before, which a summary may hold without their context or cut short.
@@ -206,24 +236,40 @@ impl Redactor {
         text.char_indices().map(|(at, _)| at).filter(at_word).filter_map(remnant).collect()
     }
 
-    fn without_media<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let Some(seen) = &mut self.media else { return Cow::Borrowed(bytes) };
-        media::without_media(bytes, |file| {
-            let count = self.counts.entry(MEDIA).or_default();
-            count.values += usize::from(seen.insert(crate::base::hash(file)));
-            count.places += 1;
-        })
+    fn count_left_out(&mut self, file: &[u8]) {
+        let count =
+            self.counts.entry(MEDIA).or_insert(Replaced { kind: MEDIA, ..Replaced::default() });
+        count.values += usize::from(self.media.insert(crate::base::hash(file)));
+        count.places += 1;
     }
+}
 
-    fn redact_file<'a>(&mut self, content: Content, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        match self.without_media(bytes) {
-            Cow::Borrowed(bytes) => self.redact_text(content, bytes),
-            Cow::Owned(bytes) => Cow::Owned(self.redact_text(content, &bytes).into_owned()),
+impl Change for Redactor {
+    /// A placeholder would break binary data, so it stays whole or goes whole.
+    fn binary<'t>(&mut self, bytes: &'t [u8]) -> Cow<'t, [u8]> {
+        if self.keeps_media || bytes.len() <= LONGEST_ID {
+            // A pattern matches by chance in a large picture.
+            let is_clean = self.masker.find(bytes, Strictness::Content).is_empty()
+                && (media::has_known_type(bytes) || self.search.text(bytes, 0).is_empty());
+            if is_clean {
+                return Cow::Borrowed(bytes);
+            }
         }
+        self.count_left_out(bytes);
+        Cow::Owned(media::stand_in(bytes))
     }
 
-    fn redact_text<'a>(&mut self, content: Content, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let joined = match content {
+    fn hide(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
+        self.count_left_out(bytes);
+        Some(media::LEFT_OUT.into())
+    }
+
+    fn is_for_sharing(&self) -> bool {
+        true
+    }
+
+    fn text<'a>(&mut self, field: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let joined = match self.content {
             Content::Response(protocol) => stream::replace(protocol, bytes, |text| {
                 let mut hits = secrets(self.masker.find(text, Strictness::Content), text);
                 hits.extend(self.search.string(text, 0));
@@ -231,7 +277,11 @@ impl Redactor {
             }),
             Content::Json | Content::Input => Cow::Borrowed(bytes),
         };
-        let hits = secrets(self.masker.find_in_body(&joined), &joined);
+        let mut hits = secrets(self.masker.find_in_body(&joined), &joined);
+        hits.extend(self.search.in_field(field, &joined));
+        if named::is_secret_in(field, &joined) {
+            hits.push(Hit::at(&joined, 0..joined.len(), SECRET));
+        }
         without_logprobs(match self.replace(&joined, hits) {
             Cow::Owned(changed) => Cow::Owned(changed),
             Cow::Borrowed(_) => joined,
@@ -241,9 +291,8 @@ impl Redactor {
 
 impl Filter for Redactor {
     fn bytes<'a>(&mut self, content: Content, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        change_as_text(bytes, |text| {
-            archives::change_unpacked(text, &mut |file| self.redact_file(content, file))
-        })
+        self.content = content;
+        change_as_text(bytes, |text| containers::change_unpacked(text, self))
     }
 
     /// Even a short digest of a key would let a reader try guesses.
@@ -255,7 +304,7 @@ impl Filter for Redactor {
 
     fn text(&mut self, text: &mut String) {
         // An edit can hold a picture.
-        if let Cow::Owned(changed) = self.without_media(text.as_bytes()) {
+        if let Cow::Owned(changed) = containers::change_carried(text.as_bytes(), self) {
             *text = String::from_utf8_lossy(&changed).into_owned();
         }
         let bytes = text.as_bytes();

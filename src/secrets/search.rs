@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::span::Span;
 use super::stream::string_end;
-use super::{archives, encoded, phones};
+use super::{containers, encoded, phones};
 use crate::base::error::{Error, Result};
 
 const EMAIL: &str =
@@ -99,10 +99,16 @@ impl Search {
         hits
     }
 
+    /// Finds a phone number that only the name of its column or field gives away.
+    pub fn in_field(&self, field: &str, text: &[u8]) -> Option<Hit> {
+        let mut found = self.phones(if field.is_empty() { b"" } else { text }, field.as_bytes());
+        found.find(|hit| hit.range.len() == text.len())
+    }
+
     /// Searches what lies between the quotes of a JSON string.
     pub fn string(&mut self, raw: &[u8], depth: usize) -> Vec<Hit> {
         if is_encoded(raw) {
-            self.encoded += usize::from(archives::starts_in_base64(raw).next().is_none());
+            self.encoded += usize::from(!containers::opens_in_base64(raw));
             return Vec::new();
         }
         let text = Unescaped::of(raw);

@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
+use super::changes::Restoring;
 use super::placeholder::Placeholders;
-use super::span::{Span, Strictness};
+use super::span::{LONGEST_VALUE, Span, Strictness};
 use super::{ESCAPE_DEPTH, Masker, shapes, spellings};
 
 /// Any value of `?key=` counts as a secret. Hiding a shorter one wherever it occurs would garble words.
@@ -47,7 +48,7 @@ impl Secrets {
 
     /// Puts the known secrets back into a stored body. Borrowed means unchanged.
     pub fn restore<'a>(&self, body: &'a [u8]) -> Cow<'a, [u8]> {
-        crate::protocol::framing::change_as_text(body, |text| self.0.restore(text).0)
+        crate::protocol::framing::change_as_text(body, |text| Restoring::new(&self.0).restore(text))
     }
 
     /// Where `text` has a placeholder, whether or not its secret is known.
@@ -73,7 +74,7 @@ impl Secrets {
     /// A secret was found inside JSON, and may be quoted with fewer escapes or with more.
     fn spellings(&self) -> BTreeSet<String> {
         let mut plain = BTreeSet::new();
-        for value in self.0.values() {
+        for value in self.0.values().filter(|value| value.len() <= LONGEST_VALUE) {
             let mut text = String::from_utf8_lossy(value).into_owned();
             for _ in 0..=ESCAPE_DEPTH {
                 let unescaped = serde_json::from_str(&format!("\"{text}\""));

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::containers::holds_pages;
 use super::named::{self, NAME_PARTS};
 use super::span::{LONGEST_VALUE, Span, Strictness, in_base64, in_token, run_end, run_start};
 use super::words::*;
@@ -132,26 +133,37 @@ pub fn find_in_argument(flag: &str, word: &str) -> Vec<Span> {
 fn starts_a_word(bytes: &[u8], at: usize) -> bool {
     match &bytes[..at] {
         [.., b'\\', b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] | [.., b'%', _, _] => true,
+        // In MessagePack or a pickle, the byte before a string is its length.
+        [.., 0xd9 | 0x8c | 0xc4, _] | [.., 0xda, _, _] => true,
         before => before.last().is_none_or(|&byte| !in_token(byte)),
     }
 }
 
 /// Whether `at` lies in a JSON string, not a nested one, that is the value of an opaque field.
 pub fn in_opaque_field(bytes: &[u8], at: usize) -> bool {
+    in_field(bytes, at, OPAQUE_FIELDS)
+}
+
+/// Like `in_opaque_field`, for fields with these names.
+pub fn in_field(bytes: &[u8], at: usize, names: &[&str]) -> bool {
     let field = || {
         let before = &bytes[at.saturating_sub(LONGEST_VALUE)..at];
         let before = before[..memchr::memrchr(b'"', before)?].trim_ascii_end();
         let name = before.strip_suffix(b":")?.strip_suffix(b"\"")?;
         Some(&name[memchr::memrchr(b'"', name)? + 1..])
     };
-    field().is_some_and(|name| OPAQUE_FIELDS.iter().any(|field| field.as_bytes() == name))
+    field().is_some_and(|name| names.iter().any(|field| field.as_bytes() == name))
 }
 
 fn key(bytes: &[u8], start: usize, prefix: &str, least: usize) -> Option<Range<usize>> {
-    if !starts_a_word(bytes, start) {
+    let is_in_pages = holds_pages(bytes);
+    if !starts_a_word(bytes, start) && !is_in_pages {
         return None;
     }
     let mut end = run_end(bytes, start + prefix.len(), in_token);
+    if is_in_pages && label(prefix.as_bytes()) == "aws-key" {
+        end = end.min(start + prefix.len() + least);
+    }
     let dots = match prefix {
         JWT => 2,
         "SG." => 1,

@@ -20,8 +20,12 @@ pub fn create_private_dir(dir: &Path) -> io::Result<()> {
 
 /// A temporary folder that others cannot enter, whatever the modes of the files in it.
 pub fn private_temp_dir() -> io::Result<tempfile::TempDir> {
+    private_temp_dir_in(&std::env::temp_dir())
+}
+
+pub fn private_temp_dir_in(place: &Path) -> io::Result<tempfile::TempDir> {
     let mode = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix("retake-").permissions(mode).tempdir()
+    tempfile::Builder::new().prefix("retake-").permissions(mode).tempdir_in(place)
 }
 
 /// Where a temporary file goes. What comes from an encrypted trace goes only into memory.

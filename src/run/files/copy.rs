@@ -7,9 +7,10 @@ use std::{fs, io};
 use super::git::Operation;
 use super::git_restore::exclude;
 use super::project::{Project, Repository};
-use super::walk::{is_credential, is_trace, tracked};
+use super::walk::{is_trace, tracked};
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
+use crate::secrets::is_credential;
 
 const LARGEST_COPY: u64 = 4 << 30;
 /// A larger ignored folder, such as a virtual environment, is linked to and not copied.

@@ -5,9 +5,11 @@ use std::{fs, io};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::database::{has_log, is_database, read_whole, remove_side_files};
 use super::scan::is_folder;
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
@@ -40,7 +42,10 @@ impl Content {
             } else if metadata.len() > LARGEST_FILE {
                 Err(io::Error::other(format!("it is larger than {}", text::bytes(LARGEST_FILE))))
             } else {
-                Ok(Self::File { bytes: fs::read(file)?, executable: os::is_executable(&metadata) })
+                Ok(Self::File {
+                    bytes: read_whole(file)?,
+                    executable: os::is_executable(&metadata),
+                })
             }
         };
         match read() {
@@ -136,11 +141,32 @@ impl Entry {
     }
 
     /// What the file holds, with its secrets still masked.
-    pub fn bytes(&self) -> Vec<u8> {
-        match (self.content.as_str(), self.content["base64"].as_str()) {
-            (Some(text), _) => text.into(),
-            (_, binary) => BASE64_STANDARD.decode(binary.unwrap_or_default()).unwrap_or_default(),
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        if let Some(text) = self.content.as_str() {
+            return Ok(text.into());
         }
+        let decoded =
+            self.content["base64"].as_str().and_then(|it| BASE64_STANDARD.decode(it).ok());
+        decoded.ok_or_else(|| {
+            Error::new(format!("the trace's copy of {} is damaged", self.path))
+                .hint("if this is a redacted copy, redact the original again")
+        })
+    }
+
+    /// What the file holds, with the secrets that are known or that `own_file` has.
+    fn unmasked(&self, own_file: &Path, secrets: &mut SecretFilter) -> Result<Bytes> {
+        let bytes = self.bytes()?;
+        let (restored, unknown) = secrets.masker.restore(&bytes);
+        if unknown.is_empty() {
+            return Ok(restored.into_owned().into());
+        }
+        Self::read(own_file, &self.path, secrets);
+        let Some(placeholder) = secrets.masker.missing_in_binary(&bytes) else {
+            return Ok(secrets.unmask(&bytes));
+        };
+        let path = &self.path;
+        Err(Error::new(format!("{path} is binary, and broken without the secret of {placeholder}"))
+            .hint("set a variable such as MY_SECRET to that secret, or put your own file back"))
     }
 
     /// Puts the file into `root`. Secrets come back from the user's own file under `original`.
@@ -164,10 +190,17 @@ impl Entry {
             };
         }
         // Writing it again would cost a copy, and lose its time and its mode.
-        if Content::read(&place)
-            .is_ok_and(|it| Self::new(&self.path, &it, secrets).hash() == self.hash())
+        if !has_log(&place)
+            && Content::read(&place)
+                .is_ok_and(|it| Self::new(&self.path, &it, secrets).hash() == self.hash())
         {
             return Ok(());
+        }
+        let is_file = !self.content.is_null() && self.content.get("link").is_none();
+        let bytes =
+            is_file.then(|| self.unmasked(&original.join(&self.path), secrets)).transpose()?;
+        if is_database(&place) {
+            remove_side_files(&place, |_| false);
         }
         match fs::symlink_metadata(&place) {
             Ok(old) if old.is_dir() => fs::remove_dir_all(&place).map_err(failed)?,
@@ -181,11 +214,7 @@ impl Entry {
         if let Some(target) = self.content["link"].as_str() {
             return os::link(Path::new(target), &place).map_err(failed);
         }
-        let bytes = self.bytes();
-        if !secrets.masker.restore(&bytes).1.is_empty() {
-            Self::read(&original.join(&self.path), &self.path, secrets);
-        }
-        fs::write(&place, secrets.unmask(&bytes)).map_err(failed)?;
+        fs::write(&place, bytes.unwrap_or_default()).map_err(failed)?;
         if self.executable { os::make_executable(&place).map_err(failed) } else { Ok(()) }
     }
 }
@@ -196,6 +225,12 @@ mod tests {
     use crate::base::cancel::Cancel;
     use crate::run::control::{Control, Warnings};
     use crate::secrets::Masker;
+
+    #[test]
+    fn a_file_whose_base64_is_damaged_is_an_error_and_not_an_empty_file() {
+        let content = json!({"base64": "U1FM[redacted:email:1]"});
+        assert!(Entry { content, ..Entry::absent("a.db") }.bytes().is_err());
+    }
 
     #[test]
     fn a_trace_cannot_write_a_hook_or_a_setting_of_git() {

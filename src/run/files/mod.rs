@@ -8,6 +8,7 @@
 
 mod checkout;
 mod copy;
+mod database;
 mod entry;
 mod export;
 mod git;

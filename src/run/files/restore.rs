@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::database::{database_of, remove_side_files};
 use super::entry::{Entry, place};
 use super::git_restore::GitRestorer;
 use super::history::{FileHistory, Start};
@@ -27,8 +28,6 @@ const LANGUAGES: [(&[&str], &[&str]); 3] = [
     ),
     (&["ruby", "bundle"], &[".rb", "Gemfile", "Gemfile.lock"]),
 ];
-/// SQLite would apply such a file of today's to the recorded database.
-const DATABASE_SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 /// Which files stay as they are today.
 #[derive(Debug, Clone, Default)]
@@ -118,6 +117,8 @@ impl Restorer {
         let changed = self.history.changed_paths();
         let watched = Watch::new(&project.folder, &today.watched)?;
         let stays = |path: &String| {
+            // A database that stays needs its log.
+            let path = database_of(&self.view, path).unwrap_or(path);
             let file = project.root.join(path);
             let is_wanted = today.all_unchanged
                 || watched.matches(&file)
@@ -127,7 +128,7 @@ impl Restorer {
             !is_storable(path)
                 || was_not_stored
                 || self.is_current(path)
-                || (is_wanted && !changed.contains(path.as_str()))
+                || (is_wanted && !changed.contains(path))
         };
         let (mut kept, restored): (BTreeSet<_>, BTreeSet<_>) = paths.into_iter().partition(stays);
         kept.retain(|path| !start.dirty.contains(path));
@@ -164,12 +165,11 @@ impl Restorer {
         if is_folder(&entry.path) {
             return Ok(());
         } else if !entry.content.is_null() {
-            for side_file in DATABASE_SIDE_FILES.map(|ending| format!("{}{ending}", entry.path)) {
-                if entry.content["base64"].is_string()
-                    && !self.history.at_start.contains_key(&side_file)
-                {
-                    let _ = fs::remove_file(self.view.join(side_file));
-                }
+            // An encrypted database has no header by which it is known, so its log is kept apart.
+            if entry.content["base64"].is_string() {
+                let has =
+                    |end: &str| self.history.at_start.contains_key(&(entry.path.clone() + end));
+                remove_side_files(&file, has);
             }
             return Ok(());
         }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 
+use super::database::{database_of, logs_of};
 use crate::base::os;
 
 /// A scan gives up here: such a folder is no project's.
@@ -36,7 +37,18 @@ impl Stamp {
     };
 
     pub fn of(path: &Path) -> Option<Self> {
-        Some(Self::new(&fs::symlink_metadata(path).ok()?, SystemTime::now()))
+        let now = SystemTime::now();
+        Some(Self::new(&fs::symlink_metadata(path).ok()?, now).with_logs_of(path, now))
+    }
+
+    /// A database changes when its log does.
+    fn with_logs_of(mut self, database: &Path, now: SystemTime) -> Self {
+        for (_, found) in logs_of(database).into_iter().flatten() {
+            let log = Self::new(&found, now);
+            self.changed = self.changed.max(log.changed);
+            self.is_settled &= log.is_settled;
+        }
+        self
     }
 
     fn new(metadata: &fs::Metadata, now: SystemTime) -> Self {
@@ -60,6 +72,8 @@ pub struct Scan {
     /// Each ends in a slash, as do `inner_repositories`.
     pub empty_folders: Vec<String>,
     pub inner_repositories: Vec<String>,
+    /// The logs and the like of databases, which are not among the `files`, each with its database.
+    pub side_files: Vec<(String, String)>,
 }
 
 pub fn is_folder(path: &str) -> bool {
@@ -102,8 +116,18 @@ pub fn scan(root: &Path, start: &str, skipped: Option<&str>) -> Option<Scan> {
             } else if let Some(metadata) =
                 entry.metadata().ok().filter(|it| it.is_file() || it.is_symlink())
             {
-                scan.files.insert([folder.as_str(), name].concat(), Stamp::new(&metadata, now));
+                let path = [folder.as_str(), name].concat();
+                if let Some(database) = database_of(root, &path).map(String::from) {
+                    scan.side_files.push((path, database));
+                } else {
+                    scan.files.insert(path, Stamp::new(&metadata, now));
+                }
             }
+        }
+    }
+    for (_, database) in &scan.side_files {
+        if let Some(stamp) = scan.files.get_mut(database) {
+            *stamp = stamp.with_logs_of(&root.join(database), now);
         }
     }
     Some(scan)

@@ -5,13 +5,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::database::database_of;
 use super::entry::Entry;
 use super::scan::Stamp;
-use super::walk::{self, Watch, is_credential};
+use super::walk::{self, Watch};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::run::output::BranchWriter;
 use crate::run::recorded::{RecordedBranch, RecordedStep};
+use crate::secrets::is_credential;
 use crate::store::{Timeline, Trace};
 use crate::trace::*;
 
@@ -207,7 +209,8 @@ impl Files {
         let stamp = Stamp::of(path);
         let before = self.known.get(&name).copied();
         let stamps = before.and_then(|(known, _)| known).zip(stamp);
-        if is_credential(&name) || stamps.is_some_and(|(known, now)| known.still_holds(&now)) {
+        let is_left_out = is_credential(&name) || database_of(&self.root, &name).is_some();
+        if is_left_out || stamps.is_some_and(|(known, now)| known.still_holds(&now)) {
             return None;
         }
         let entry = Entry::read(path, &name, &mut writer.secrets)?;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::database::has_log;
 use super::entry::{Content, Entry, LARGEST_FILE};
 use super::git::{Git, GitState, GitWatch, Status, covers};
 use super::glances::{DATABASE_ENDINGS, Glances};
@@ -154,7 +155,7 @@ impl FileTracker {
         });
         let found = found?;
         let state = status.as_ref().map(|it| it.state.clone().masked(&mut writer.secrets.masker));
-        let Status { dirty, mut ignored, .. } = status.unwrap_or_else(|| {
+        let Status { mut dirty, mut ignored, .. } = status.unwrap_or_else(|| {
             let listed = tracked(&project.root).files;
             let names =
                 listed.iter().filter_map(|file| file.strip_prefix(&project.root).ok()?.to_str());
@@ -166,6 +167,14 @@ impl FileTracker {
                 ..Status::default()
             }
         });
+        // Git does not know that a database has changed if only its log has.
+        for (side_file, database) in &found.side_files {
+            let is_listed = dirty.remove(side_file);
+            if has_log(&view.join(database)) && (is_listed || !covers(&ignored, database)) {
+                ignored.remove(database);
+                dirty.insert(database.clone());
+            }
+        }
         if let Some(state) = &state {
             let others = found.inner_repositories.iter();
             ignored.extend(others.filter(|path| !state.submodules.contains_key(*path)).cloned());

@@ -1,17 +1,15 @@
 //! Finding the files of a folder, and those that a glob names.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::WalkBuilder;
-use regex::Regex;
 
 use super::scan::MOST_FILES;
-use crate::analysis::texts;
 use crate::base::error::{Error, Result};
 use crate::base::home;
+use crate::secrets::is_credential;
 
 /// New files that match a glob are looked for no more often than this.
 const RESCAN: Duration = Duration::from_secs(1);
@@ -34,21 +32,6 @@ impl Tracked {
 
 pub fn is_trace(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "retake")
-}
-
-/// Whether the path names a file that exists to hold keys or passwords.
-pub fn is_credential(path: &str) -> bool {
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-        texts::regex(concat!(
-            r"(?i)(^|/)(\.(ssh|aws|gnupg|kube|docker|azure)(/.*)?",
-            r"|\.env([._-][^/]*)?|\.envrc|\.dev\.vars|\.netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials",
-            r"|id_(rsa|dsa|ecdsa|ed25519)|kubeconfig|\.?credentials(\.(json|toml|ya?ml))?",
-            r"|(auth|token|oauth_creds|client_secret[^/]*|service[_-]?account[^/]*)\.json|\.?secrets?\.(json|toml|ya?ml)",
-            r"|[^/]*\.(env|pem|key|p12|pfx|jks|keystore|tfvars|tfstate))$",
-        ))
-    });
-    PATTERN.is_match(path)
-        && ![".example", ".sample", ".template"].iter().any(|end| path.ends_with(end))
 }
 
 /// Whether a trace may hold the file.

@@ -1,8 +1,10 @@
 use std::io::{Cursor, Read, Write};
 
+use ::zip::CompressionMethod::{Bzip2, Deflated};
+
 use super::*;
 
-const ENV: &str = "HOST=db\nAPP_PASSWORD=Zk3vQ8pLm2Xw9RtB\n";
+pub(super) const ENV: &str = "HOST=db\nAPP_PASSWORD=Zk3vQ8pLm2Xw9RtB\n";
 
 fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
@@ -20,24 +22,36 @@ fn gunzip(packed: &[u8]) -> Vec<u8> {
     read_all(flate2::read::GzDecoder::new(packed))
 }
 
-pub(super) fn zip(plain: &[u8]) -> Vec<u8> {
+pub(super) fn zip_of(files: &[(&str, &[u8])], method: ::zip::CompressionMethod) -> Vec<u8> {
     let mut writer = ::zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, content) in [("first", b"stays".as_slice()), ("second", plain)] {
-        writer.start_file(name, ::zip::write::SimpleFileOptions::default()).unwrap();
+    for (name, content) in files {
+        let options = ::zip::write::SimpleFileOptions::default().compression_method(method);
+        writer.start_file(*name, options).unwrap();
         writer.write_all(content).unwrap();
     }
     writer.finish().unwrap().into_inner()
 }
 
+pub(super) fn member(packed: &[u8], name: &str) -> Vec<u8> {
+    read_all(::zip::ZipArchive::new(Cursor::new(packed)).unwrap().by_name(name).unwrap())
+}
+
+pub(super) fn zip(plain: &[u8]) -> Vec<u8> {
+    zip_of(&[("first", b"stays"), ("second", plain)], Deflated)
+}
+
 pub(super) fn unzip(packed: &[u8]) -> Vec<u8> {
-    let mut archive = ::zip::ZipArchive::new(Cursor::new(packed)).unwrap();
-    assert_eq!(read_all(archive.by_name("first").unwrap()), b"stays");
-    read_all(archive.by_name("second").unwrap())
+    assert_eq!(member(packed, "first"), b"stays");
+    member(packed, "second")
 }
 
 fn tar(plain: &[u8]) -> Vec<u8> {
+    tar_with("name", plain)
+}
+
+fn tar_with(name: &str, plain: &[u8]) -> Vec<u8> {
     let mut builder = ::tar::Builder::new(Vec::new());
-    for (name, content) in [("long/".repeat(40) + "name", plain), ("last".into(), b"stays")] {
+    for (name, content) in [("long/".repeat(40) + name, plain), ("last".into(), b"stays")] {
         let mut header = ::tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         builder.append_data(&mut header, name, content).unwrap();
@@ -72,11 +86,24 @@ fn detach(json: &[u8]) -> Vec<u8> {
     STANDARD.decode(encoded.strip_suffix(" Bye").unwrap().replace("\r\n", "")).unwrap()
 }
 
-type Coding = fn(&[u8]) -> Vec<u8>;
+pub(super) fn utf16(plain: &[u8]) -> Vec<u8> {
+    [0xfeff].into_iter().chain(text(plain).encode_utf16()).flat_map(u16::to_le_bytes).collect()
+}
+
+pub(super) fn from_utf16(bytes: &[u8]) -> Vec<u8> {
+    let units: Vec<_> = bytes[2..].chunks(2).map(|it| u16::from_le_bytes([it[0], it[1]])).collect();
+    String::from_utf16(&units).unwrap().into()
+}
+
+pub(super) type Coding = fn(&[u8]) -> Vec<u8>;
 
 #[test]
 fn a_secret_in_an_archive_is_masked_and_put_back_and_the_archive_still_opens() {
-    let formats: [(Coding, Coding); 8] = [
+    survives_masking(&[
+        (utf16, from_utf16),
+        (|it| zip_of(&[("first", b"stays"), ("second", it)], Bzip2), unzip),
+        (|it| [b"#!/usr/bin/env python3\n".as_slice(), &zip(it)].concat(), unzip),
+        (|it| attach(&tar(it)), |it| untar(&detach(it))),
         (gzip, gunzip),
         (zip, unzip),
         (tar, untar),
@@ -88,8 +115,12 @@ fn a_secret_in_an_archive_is_masked_and_put_back_and_the_archive_still_opens() {
         ),
         (|it| gzip(&tar(&zip(it))), |it| unzip(&untar(&gunzip(it)))),
         (|it| attach(&zip(it)), |it| unzip(&detach(it))),
-    ];
-    for (index, (pack, unpack)) in formats.into_iter().enumerate() {
+    ]);
+}
+
+/// Each format is a way to pack a text, and the way to unpack it.
+pub(super) fn survives_masking(formats: &[(Coding, Coding)]) {
+    for (index, (pack, unpack)) in formats.iter().enumerate() {
         let mut masker = masker();
         let masked = masker.mask(&pack(ENV.as_bytes())).into_owned();
         let inside = String::from_utf8(unpack(&masked)).unwrap();
@@ -109,9 +140,66 @@ fn a_stream_that_is_cut_short_is_searched_as_far_as_it_goes() {
 }
 
 #[test]
+fn a_credential_file_in_an_archive_is_hidden_whole_and_comes_back_from_the_users_own() {
+    let netrc = b"machine db login bob password plain\n";
+    let packed = tar_with(".netrc", netrc);
+    let masked = masker().mask(&packed).into_owned();
+    assert_eq!(masked_parts(text(&untar(&masked))).next(), Some(0..untar(&masked).len()));
+    let mut later = masker();
+    assert_eq!(later.mask(&masked), masked);
+    assert_eq!(later.restore(&masked).1.len(), 1);
+    later.mask(&packed);
+    assert_eq!(untar(&later.restore(&masked).0), netrc);
+
+    let certificate = b"-----BEGIN CERTIFICATE-----".as_slice();
+    let masked = zip_of(&[("app/.env", b"A=b"), ("roots.pem", certificate)], Deflated);
+    let masked = masker().mask(&masked).into_owned();
+    assert!(member(&masked, "app/.env").starts_with(b"[masked:"));
+    assert_eq!(member(&masked, "roots.pem"), certificate);
+}
+
+/// A zip file whose first member has this value at these offsets of its two headers.
+pub(super) fn zip_with_odd_member(plain: &[u8], offset: usize, value: u8) -> Vec<u8> {
+    let mut packed = zip(plain);
+    let listed = memmem::find(&packed, b"PK\x01\x02").unwrap();
+    (packed[offset], packed[listed + offset + 2]) = (value, value);
+    packed
+}
+
+#[test]
+fn a_member_that_cannot_be_read_does_not_hide_the_others() {
+    let of_unknown_method = zip_with_odd_member(ENV.as_bytes(), 8, 77);
+    let masked = masker().mask(&of_unknown_method).into_owned();
+    assert!(member(&masked, "second").starts_with(b"HOST=db\nAPP_PASSWORD=[masked:"));
+
+    let (encrypted, mut masker) = (zip_with_odd_member(ENV.as_bytes(), 6, 1), masker());
+    let masked = masker.mask(&encrypted).into_owned();
+    assert!(masked.starts_with(b"PK\x03\x04[masked:"));
+    assert_eq!(masker.restore(&masked).0, encrypted);
+}
+
+#[test]
+fn a_binary_file_is_whole_again_with_its_secret_and_known_to_be_broken_without() {
+    let pickle = [b"\x80\x04\x8c\x38", fake("sk-proj-", 48).as_bytes(), b"\x94 /copy/a."].concat();
+    let mut first = masker();
+    first.alias("/copy".into(), "/the/real/one".into());
+    let masked = first.mask(&pickle).into_owned();
+    assert!(memmem::find(&masked, b"A1B2").is_none() && masked.ends_with(b" /copy/a."));
+    assert_eq!(first.restore(&masked).0, pickle);
+    assert_eq!(first.missing_in_binary(&masked), None);
+    assert!(masker().missing_in_binary(&gzip(&masked)).is_some());
+
+    let pickle = [b"\x80\x04\x95\0".as_slice(), &attach(&gzip(ENV.as_bytes()))].concat();
+    let masked = first.mask(&pickle).into_owned();
+    assert!(masker().missing_in_binary(&masked).is_some());
+    assert_eq!(first.restore(&masked).0, pickle);
+}
+
+#[test]
 fn damaged_archives_cause_no_panic() {
     let rng = &mut Rng::with_seed(7);
-    for whole in [zip(ENV.as_bytes()), tar(ENV.as_bytes()), xz(ENV.as_bytes())] {
+    for whole in [zip, tar, xz, utf16, forms::mail, databases::msgpack].map(|it| it(ENV.as_bytes()))
+    {
         for _ in 0..100 {
             let mut damaged = whole.clone();
             damaged[rng.usize(..whole.len())] = rng.u8(..);

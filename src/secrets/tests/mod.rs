@@ -1,4 +1,6 @@
 mod archives;
+mod databases;
+mod forms;
 mod names;
 mod redaction;
 

@@ -2,7 +2,8 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use serde_json::{Value, json};
 
-use super::archives::{unzip, zip};
+use super::archives::{from_utf16, member, unzip, utf16, zip, zip_with_odd_member};
+use super::{databases, forms};
 use crate::secrets::{Patterns, Redacted, redact};
 use crate::store::keys::Protection;
 use crate::store::{Options, Trace, Writer};
@@ -81,7 +82,8 @@ fn a_pattern_leaves_json_valid_and_ids_signatures_and_binary_data_alone() {
     let request = |account: Value, word: &str| {
         let result = json!({"account": account}).to_string();
         json!({"messages": [{
-            "tool_call_id": "call_123456", "signature": "Eq123456==", "data": data,
+            "tool_call_id": "call_123456", "signature": "Eq123456==",
+            "thought": {"type": "redacted_thinking", "data": data},
             "id": word, "content": result, "masked": "[masked:secret:0123456789abcdef]",
         }]})
     };
@@ -116,11 +118,8 @@ fn an_address_in_a_base64_mail_is_redacted() {
     );
     for engine in [STANDARD, URL_SAFE] {
         let redacted = in_request(&json!({"raw": engine.encode(&mail)}), &[]);
-        let (before, after) =
-            redacted["raw"].as_str().unwrap().split_once("[redacted:email:1]").unwrap();
-        let before = engine.decode(&before[..before.len() / 4 * 4]).unwrap();
-        assert!(mail.as_bytes().starts_with(&before) && !before.contains(&b'z'));
-        assert!(after.len() <= 8, "{after}");
+        let new = engine.decode(redacted["raw"].as_str().unwrap()).unwrap();
+        assert_eq!(new, mail.replace("zoe.miller@example.com", "[redacted:email:1]").as_bytes());
     }
 }
 
@@ -162,4 +161,65 @@ fn an_address_in_a_zipped_document_is_redacted() {
     let new = in_request(&json!({"file": document}), &[]);
     let inside = unzip(&STANDARD.decode(new["file"].as_str().unwrap()).unwrap());
     assert_eq!(String::from_utf8(inside).unwrap(), "<w:t>[redacted:email:1]</w:t>");
+}
+
+/// What a redacted copy holds for a file that a trace keeps.
+fn in_file(file: &[u8]) -> Vec<u8> {
+    let new = in_request(&json!({"content": {"base64": STANDARD.encode(file)}}), &[]);
+    STANDARD.decode(new["content"]["base64"].as_str().unwrap()).unwrap()
+}
+
+const LEFT_OUT: &[u8] = b"[redacted:media:0]";
+const PICTURE: &[u8] = b"\x89PNG\r\n\x1a\n and what a customer could be known by";
+
+#[test]
+fn a_file_is_searched_as_what_it_is_or_else_left_out() {
+    assert_eq!(from_utf16(&in_file(&utf16(b"a@b.co"))), b"[redacted:email:1]");
+    assert_eq!(in_file(b"caf\xe9 for zoe@example.com"), b"caf\xe9 for [redacted:email:1]");
+    let bundle = [b"# v2 git bundle\nzoe@example.com\n\nPACK\0".as_slice(), &[0x9c; 50]].concat();
+    assert_eq!(in_file(&bundle), LEFT_OUT);
+    let copy = in_file(&zip_with_odd_member(b"zoe@example.com", 6, 1));
+    assert_eq!(member(&copy, "first"), LEFT_OUT);
+    assert_eq!(member(&copy, "second"), b"[redacted:email:1]");
+}
+
+#[test]
+fn sound_without_a_header_is_left_out_and_ids_and_paths_stay() {
+    let stays =
+        json!(["0123456789abcdef".repeat(16), "/home/Me/src_2".repeat(20), "aB3xY9Qz".repeat(12)]);
+    let sound = STANDARD.encode(b"\x01\x80".repeat(30));
+    let new = in_request(&json!({"input_audio": {"data": sound}, "stays": stays}), &[]);
+    assert_eq!(new["input_audio"]["data"], STANDARD.encode(LEFT_OUT));
+    assert_eq!(new["stays"], stays);
+}
+
+#[test]
+fn uploads_and_mails_lose_their_pictures_and_addresses() {
+    for (pack, unpack) in forms::FORMATS {
+        let inside = |file: &[u8]| unpack(&in_file(&pack(file)));
+        assert_eq!(unzip(&inside(&zip(b"zoe@example.com"))).len(), "[redacted:email:1]".len());
+        let picture = inside(PICTURE);
+        assert!(picture.starts_with(b"\x89PNG") && !picture.ends_with(b"known by"));
+    }
+}
+
+#[test]
+fn a_redacted_database_opens_and_has_no_address_number_or_picture() {
+    let database = databases::database(|connection| {
+        connection.execute_batch(
+            "CREATE TABLE t(mail, phone, photo, state); CREATE INDEX i ON t(mail);
+             INSERT INTO t(mail) VALUES ('gone@example.com'); DELETE FROM t",
+        )?;
+        let row =
+            ("zoe@example.com", 4155550123_i64, PICTURE, databases::msgpack(b"zoe@example.com"));
+        connection.execute("INSERT INTO t VALUES (?, ?, ?, ?)", row).map(drop)
+    });
+    let copy = in_file(&database);
+    for gone in ["example.com", "known by"] {
+        assert!(memchr::memmem::find(&copy, gone.as_bytes()).is_none(), "{gone}");
+    }
+    let sql = "SELECT mail || phone FROM t WHERE mail = '[redacted:email:1]'";
+    assert_eq!(databases::cell(&copy, sql), b"[redacted:email:1][redacted:phone:1]");
+    let state = databases::cell(&copy, "SELECT state FROM t");
+    assert_eq!(state, databases::msgpack(b"[redacted:email:1]"));
 }

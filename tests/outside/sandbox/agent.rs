@@ -25,10 +25,20 @@ fn insert(address: &str) -> std::io::Result<String> {
     Ok(answer)
 }
 
+/// Runs statements on `state.db`, and gives what the last one selects. The database is never closed,
+/// so its log stays as it does when a program is still running.
+fn sql(script: &str) -> rusqlite::Result<String> {
+    let connection = Box::leak(Box::new(rusqlite::Connection::open("state.db")?));
+    let (first, last) = script.rsplit_once(';').unwrap_or(("", script));
+    connection.execute_batch(first)?;
+    connection.query_row(last, [], |row| row.get(0))
+}
+
 fn run_tool(name: &str, arguments: &Value) -> String {
     let text = |key: &str| arguments[key].as_str().unwrap_or_default();
     match name {
         "sh" => shell(text("script")),
+        "sql" => sql(text("script")).unwrap_or_else(|cause| cause.to_string()),
         "insert" => insert(text("address")).unwrap_or_else(|cause| cause.to_string()),
         _ => http::through_proxy(text("method"), text("url"), text("body")),
     }

@@ -63,12 +63,20 @@ fn a_commit_is_kept_without_its_secrets_and_is_made_again_in_a_fresh_clone() {
     let model = model(vec![sh("echo two > app/a; git add .; git commit -qm Two"), sh("true")]);
     machine.record(&model, &["HOOKED=1"]);
     let head = machine.sh("git rev-parse HEAD");
+    let ids = machine.sh("git rev-parse HEAD HEAD: HEAD:settings HEAD:id_rsa HEAD:notes");
     machine.sh("cd ..; mv repo old; mv fresh repo; cp old/run.retake repo");
     assert_eq!(run_at(&machine, &model, TRACE, 5, "git rev-parse HEAD"), head);
 
     // A checkout elsewhere has no way to learn a secret, so it shows all that the copy holds.
     let shared = machine.retake("redact run.retake -o ../shared.retake").expect(0).text();
     assert!(!shared.contains("id_rsa"), "{shared}");
+    // Each of these ids would confirm a guess at what was taken out.
+    let copy = crate::trust::unpacked(&machine.sandbox.path("shared.retake"));
+    let copy = String::from_utf8_lossy(&copy);
+    assert!(ids.lines().all(|id| id.len() == 40 && !copy.contains(&id[..7])), "{ids}");
+    assert!(
+        copy.contains("> 1") && !regex::Regex::new("<[^<> ]+@[^<> ]+> 1").unwrap().is_match(&copy)
+    );
     machine.retake("eval add run.retake 2 -y --expect contains:Done").expect(0);
     machine.sh("rm settings id_rsa; cp $(find evals -name '*.retake') ../case.retake");
     machine.subfolder = "";

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod agent;
+mod databases;
 mod files;
 mod git;
 mod machine;

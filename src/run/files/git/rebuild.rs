@@ -158,11 +158,14 @@ impl Rebuilder<'_> {
             };
         };
         let content = self.history.trace.value(body).ok()?;
-        let bytes = Entry { content, ..Entry::absent("") }.bytes();
+        let bytes = Entry { content, ..Entry::absent("") }.bytes().ok()?;
         if !secrets.masker.restore(&bytes).1.is_empty()
             && let Some(Content::File { bytes, .. }) = file_in(self.original)
         {
             secrets.masker.mask(&bytes);
+        }
+        if secrets.masker.missing_in_binary(&bytes).is_some() {
+            return None;
         }
         // The project's own path stays, since a copy's path in its place would change the id.
         Some(secrets.masker.secrets().restore(&bytes).into_owned())

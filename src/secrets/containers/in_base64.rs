@@ -1,0 +1,129 @@
+//! Finds the files that a text carries in base64, and tells them from ids and tokens.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::base64_run::Base64Run;
+use super::{Format, Unpacker, if_changed, is_binary};
+use crate::protocol::framing::splice;
+use crate::secrets::span::in_base64;
+use crate::secrets::{encoded, shapes};
+
+/// No container that holds a secret is shorter in base64.
+const SHORTEST_RUN: usize = 32;
+/// Redaction looks at shorter runs too, since a stored file can be tiny.
+const SHORTEST_SHARED_RUN: usize = 8;
+/// So many characters tell a format. The mark of a tar file comes last.
+const HEAD: usize = 360;
+/// A shorter run may start as a picture does only by chance.
+const SHORTEST_MEDIA: usize = 56;
+/// A shorter run of no known type is taken for an id or a token.
+const SHORTEST_UNKNOWN: usize = 200;
+/// How a trace keeps a file that is no text.
+const STORED_FILE: &[u8] = b"\"base64\":\"";
+/// What comes before a run that is sure to be a file.
+const DECLARATIONS: [&[u8]; 3] = [b";base64,", b"\"data\":\"", b"\"data\": \""];
+/// The types of the objects in whose `data` a provider keeps a model's thinking.
+const OPAQUE_TYPES: [&str; 2] = ["redacted_thinking", "reasoning.encrypted"];
+/// Fields that a provider or a client must get back as they were, besides those that masking knows.
+const OPAQUE_FIELDS: [&str; 3] = ["redactedContent", "reasoning_opaque", "embedding"];
+
+/// Where the next run of at least `length` may start. Looking at its end first skips most text.
+fn next_start(text: &[u8], mut at: usize, length: usize) -> Option<usize> {
+    let may_be_in_run = |byte: &u8| in_base64(*byte) || b"-_\\%".contains(byte);
+    while let Some(gap) = text.get(at..at + length)?.iter().rposition(|it| !may_be_in_run(it)) {
+        at += gap + 1;
+    }
+    // An escape such as `\n` or `%2C` is no part of the run, unless it stands for its first letter.
+    let escapes = text[at..].iter().take_while(|byte| **byte == b'\\').count();
+    Some(match &text[at + escapes..] {
+        [b'/', ..] => at,
+        _ if escapes > 0 => text.len().min(at + escapes + 1),
+        [b'%', b'2', b'F' | b'B', ..] => at,
+        [b'%', ..] => at + 3,
+        _ => at,
+    })
+}
+
+/// The base64 of each file that is stored in `json`.
+pub fn stored_files(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let starts = memmem::find_iter(json, STORED_FILE).map(|at| at + STORED_FILE.len());
+    starts.map(|start| Base64Run::at(json, start, 0).range)
+}
+
+/// Whether `text` starts with a container or a text in base64.
+pub fn opens_in_base64(text: &[u8]) -> bool {
+    let start = memmem::find(&text[..text.len().min(HEAD)], b";base64,").map_or(0, |at| at + 8);
+    let head = Base64Run::at(text, start, HEAD).decoded;
+    Format::of(&head).is_some() || !is_binary(&head)
+}
+
+fn is_opaque(text: &[u8], run: &Range<usize>) -> bool {
+    let before = &text[run.start.saturating_sub(SHORTEST_UNKNOWN)..run.start];
+    let before = before.rsplit(|byte| *byte == b'{').next().unwrap_or_default();
+    let after = &text[run.end..text.len().min(run.end + SHORTEST_UNKNOWN)];
+    let after = after.split(|byte| *byte == b'}').next().unwrap_or_default();
+    let has_type =
+        |kind: &&str| [before, after].iter().any(|it| memmem::find(it, kind.as_bytes()).is_some());
+    shapes::in_opaque_field(text, run.start)
+        || shapes::in_field(text, run.start, &OPAQUE_FIELDS)
+        || OPAQUE_TYPES.iter().any(has_type)
+}
+
+/// Whether a run that is neither a container nor a text is a file all the same.
+fn is_file(text: &[u8], run: &Base64Run) -> bool {
+    let written = &text[run.range.clone()];
+    if written.len() < SHORTEST_MEDIA {
+        return false;
+    }
+    // A path or a digest in hex has few capitals.
+    let capitals = written.iter().filter(|byte| byte.is_ascii_uppercase()).count();
+    let is_mixed = capitals * 4 >= written.len() && written.iter().any(u8::is_ascii_lowercase);
+    let is_declared = DECLARATIONS.iter().any(|it| text[..run.range.start].ends_with(it));
+    infer::get(&run.decoded).is_some()
+        || (is_mixed && (is_declared || written.len() >= SHORTEST_UNKNOWN))
+}
+
+impl Unpacker<'_> {
+    pub(super) fn in_base64<'a>(&mut self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let is_for_sharing = self.change.is_for_sharing();
+        let shortest = if is_for_sharing { SHORTEST_SHARED_RUN } else { SHORTEST_RUN };
+        let mut changes = Vec::new();
+        let mut at = 0;
+        while let Some(start) = next_start(text, at, shortest) {
+            let head = Base64Run::at(text, start, HEAD);
+            at = head.range.end.max(start + usize::from(start == at));
+            let is_stored = is_for_sharing && text[..start].ends_with(STORED_FILE);
+            if head.range.len() < SHORTEST_RUN && !is_stored {
+                continue;
+            }
+            // Masking never decodes a picture, which each request would repeat.
+            let may_open = Format::of(&head.decoded).is_some()
+                || encoded::starts_as_text(&text[head.range.clone()])
+                || !is_binary(&head.decoded);
+            if !(is_for_sharing || may_open) || is_opaque(text, &head.range) {
+                continue;
+            }
+            let run = Base64Run::at(text, start, usize::MAX);
+            let format = Format::of(&run.decoded);
+            let changed = if !is_for_sharing {
+                // Masking finds a secret in any other text where it stands.
+                match format {
+                    Some(format) => self.open(format, &run.decoded),
+                    None => self.deeper(|it| Ok(if_changed(it.in_base64(&run.decoded)))),
+                }
+            } else if is_stored || is_file(text, &run) || !is_binary(&run.decoded) {
+                let changed = self.deeper(|it| Ok(if_changed(it.content("", &run.decoded))));
+                changed.or_else(|_| Ok(self.change.hide(&run.decoded)))
+            } else {
+                format.map_or(Ok(None), |format| self.open(format, &run.decoded))
+            };
+            if let Ok(Some(new)) = changed {
+                changes.push((run.range.clone(), run.encode(&new)));
+            }
+        }
+        splice(text, changes)
+    }
+}

@@ -1,0 +1,223 @@
+//! Lets a change that knows only text reach into archives, databases, mails and the like.
+//!
+//! A container in which nothing changes keeps its bytes. Any other is packed again.
+
+mod archives;
+mod base64_run;
+mod in_base64;
+mod mime;
+mod msgpack;
+mod sqlite;
+pub mod sqlite_log;
+mod streams;
+mod utf16;
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+pub use in_base64::{opens_in_base64, stored_files};
+pub use sqlite::{HEADER as SQLITE_HEADER, holds_pages};
+use streams::Compression;
+
+use super::credential_files::holds_credentials;
+use crate::base::limits;
+
+/// A zip file in a compressed tar file is three deep.
+const DEEPEST: usize = 10;
+/// So many bytes at the start of a file usually tell its format.
+const MARK: usize = 4;
+
+/// What masking, restoring or redaction does to each part. Borrowed or `None` means unchanged.
+pub trait Change {
+    /// `field` is the name of the column or the field that holds `text`. It may be empty.
+    fn text<'t>(&mut self, field: &str, text: &'t [u8]) -> Cow<'t, [u8]>;
+
+    /// Changes bytes that are neither text nor a container that can be opened.
+    fn binary<'t>(&mut self, bytes: &'t [u8]) -> Cow<'t, [u8]>;
+
+    /// What stands for bytes of which nothing may be kept.
+    fn hide(&mut self, _bytes: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// How many places `text` would change, counted without any effect.
+    fn count(&self, _bytes: &[u8]) -> usize {
+        0
+    }
+
+    /// Whether the result is for others to read, so that nothing may stay in it unread.
+    fn is_for_sharing(&self) -> bool {
+        false
+    }
+}
+
+/// Applies `change` to `bytes`, or to each part of them if they are a container.
+pub fn change_unpacked<'a>(bytes: &'a [u8], change: &mut dyn Change) -> Cow<'a, [u8]> {
+    Unpacker::new(change).content("", bytes)
+}
+
+/// Applies `change` only to the files that `text` carries in base64.
+pub fn change_carried<'a>(text: &'a [u8], change: &mut dyn Change) -> Cow<'a, [u8]> {
+    Unpacker::new(change).in_base64(text)
+}
+
+/// Whether `bytes` are no text, so that a length or an offset in them may depend on each byte.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    let is_control = |byte: &u8| matches!(byte, 0..=6 | 14..=26 | 28..=31);
+    let controls = bytes.iter().filter(|byte| is_control(byte)).count();
+    if std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some()) {
+        // A text in an old encoding, such as Latin-1, is mostly ASCII.
+        let others = bytes.iter().filter(|byte| !byte.is_ascii()).count();
+        return controls > 0 || others * 8 > bytes.len() || !bytes[0].is_ascii() || is_pdf(bytes);
+    }
+    let has_many = controls * 100 > bytes.len();
+    (controls > 0 && (has_many || is_control(&bytes[0]) || bytes.contains(&0))) || is_pdf(bytes)
+}
+
+fn is_pdf(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"%PDF-")
+}
+
+/// Whether a replacement of another length leaves the form of `bytes` whole.
+pub fn is_text_or_form(bytes: &[u8]) -> bool {
+    !is_binary(bytes) || mime::is_mime(bytes)
+}
+
+#[derive(Clone, Copy)]
+enum Format {
+    Zip,
+    Tar,
+    Stream(Compression),
+    Sqlite,
+    Mime,
+    Utf16,
+}
+
+impl Format {
+    /// The first few hundred bytes are enough to tell.
+    fn of(bytes: &[u8]) -> Option<Self> {
+        if archives::zip_start(bytes).is_some() {
+            Some(Self::Zip)
+        } else if let Some(compression) = Compression::of(bytes) {
+            Some(Self::Stream(compression))
+        } else if bytes.starts_with(sqlite::HEADER) {
+            Some(Self::Sqlite)
+        } else if infer::archive::is_tar(bytes) {
+            Some(Self::Tar)
+        } else if utf16::has_mark(bytes) {
+            Some(Self::Utf16)
+        } else {
+            mime::is_mime(bytes).then_some(Self::Mime)
+        }
+    }
+}
+
+/// A container packed again, or `None` if nothing in it changed. An error says that it cannot be
+/// opened.
+type Repacked = io::Result<Option<Vec<u8>>>;
+
+fn if_changed(bytes: Cow<[u8]>) -> Option<Vec<u8>> {
+    match bytes {
+        Cow::Borrowed(_) => None,
+        Cow::Owned(changed) => Some(changed),
+    }
+}
+
+struct Unpacker<'c> {
+    change: &'c mut dyn Change,
+    /// How many more bytes may be unpacked.
+    room: u64,
+    depth: usize,
+}
+
+impl<'c> Unpacker<'c> {
+    fn new(change: &'c mut dyn Change) -> Self {
+        Self { change, room: limits::BODY as u64, depth: 0 }
+    }
+
+    fn content<'a>(&mut self, field: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if let Some(Ok(repacked)) = Format::of(bytes).map(|format| self.open(format, bytes)) {
+            return repacked.map_or(Cow::Borrowed(bytes), Cow::Owned);
+        }
+        self.plain(field, bytes)
+    }
+
+    /// Like `content`, for bytes that have no known header.
+    fn plain<'a>(&mut self, field: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if !is_binary(bytes) {
+            return match self.in_base64(bytes) {
+                Cow::Borrowed(text) => self.change.text(field, text),
+                Cow::Owned(text) => Cow::Owned(self.change.text(field, &text).into_owned()),
+            };
+        }
+        if let Ok(repacked) = self.deeper(|it| it.msgpack(field, bytes)) {
+            return repacked.map_or(Cow::Borrowed(bytes), Cow::Owned);
+        }
+        // An archive in base64 cannot be packed again to the length that the bytes round it expect.
+        if !self.change.is_for_sharing()
+            && let Cow::Owned(changed) = self.in_base64(bytes)
+        {
+            return self.hidden_whole(bytes, MARK).ok().flatten().unwrap_or(changed).into();
+        }
+        self.change.binary(bytes)
+    }
+
+    /// The new content of a value that is declared to be no text. MessagePack can look like text.
+    fn blob(&mut self, field: &str, bytes: &[u8]) -> Option<Vec<u8>> {
+        let packed = self.deeper(|it| it.msgpack(field, bytes));
+        packed.unwrap_or_else(|_| if_changed(self.content(field, bytes)))
+    }
+
+    /// The new content of the file at `path`.
+    fn file(&mut self, path: &str, bytes: &[u8]) -> Option<Vec<u8>> {
+        // A credential file is searched too, since its secrets may turn up elsewhere.
+        let changed = if_changed(self.content("", bytes));
+        if holds_credentials(path, bytes) { self.change.hide(bytes).or(changed) } else { changed }
+    }
+
+    /// A container that must change and cannot be packed again. Its first bytes stay, which tell a
+    /// rerun that it is no text.
+    fn hidden_whole(&mut self, bytes: &[u8], kept: usize) -> Repacked {
+        let (header, rest) = bytes.split_at(kept.min(bytes.len()));
+        let hidden = self.change.hide(rest).ok_or(io::ErrorKind::InvalidData)?;
+        Ok(Some([header, &hidden].concat()))
+    }
+
+    fn open(&mut self, format: Format, bytes: &[u8]) -> Repacked {
+        self.deeper(|it| match format {
+            Format::Zip => it.zip(bytes),
+            Format::Tar => it.tar(bytes),
+            Format::Stream(compression) => it.stream(compression, bytes),
+            Format::Sqlite => it.sqlite(bytes),
+            Format::Mime => it.mime(bytes),
+            Format::Utf16 => it.utf16(bytes),
+        })
+    }
+
+    fn deeper(&mut self, open: impl FnOnce(&mut Self) -> Repacked) -> Repacked {
+        if self.depth == DEEPEST {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.depth += 1;
+        let repacked = open(self);
+        self.depth -= 1;
+        repacked
+    }
+
+    /// Takes `length` bytes of the room.
+    fn spend(&mut self, length: usize) -> io::Result<()> {
+        self.room = self.room.saturating_sub(length as u64);
+        if self.room == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+    }
+
+    /// All that `file` holds. What comes before the damage in one that was cut short counts too.
+    fn read(&mut self, file: impl Read) -> io::Result<Vec<u8>> {
+        let mut plain = Vec::new();
+        let outcome = file.take(self.room).read_to_end(&mut plain);
+        self.spend(plain.len())?;
+        if plain.is_empty() || self.change.is_for_sharing() {
+            outcome?;
+        }
+        Ok(plain)
+    }
+}

@@ -1,0 +1,154 @@
+use ::zip::CompressionMethod::Deflated;
+use rusqlite::{Connection, MAIN_DB};
+
+use super::archives::{ENV, member, survives_masking, zip_of};
+use super::*;
+
+pub(super) fn database(fill: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Vec<u8> {
+    let connection = Connection::open_in_memory().unwrap();
+    fill(&connection).unwrap();
+    connection.serialize(MAIN_DB).unwrap().to_vec()
+}
+
+/// What `sql` selects first, from a database that must be sound.
+pub(super) fn cell(database: &[u8], sql: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("db"), database).unwrap();
+    let connection = Connection::open(folder.path().join("db")).unwrap();
+    let first = |sql| connection.query_row(sql, [], |row| Ok(row.get_ref(0)?.as_bytes()?.to_vec()));
+    assert_eq!(first("PRAGMA integrity_check").unwrap(), b"ok");
+    first(sql).unwrap()
+}
+
+fn holding(value: impl rusqlite::ToSql, schema: &str) -> Vec<u8> {
+    database(|connection| {
+        connection.execute_batch(schema)?;
+        connection.execute("INSERT INTO t VALUES ('ann', ?)", [value]).map(drop)
+    })
+}
+
+fn value(database: &[u8]) -> Vec<u8> {
+    cell(database, "SELECT b FROM t")
+}
+
+fn holds(bytes: &[u8], text: &str) -> bool {
+    memmem::find(bytes, text.as_bytes()).is_some()
+}
+
+/// A message as LangGraph keeps it, in an extension.
+pub(super) fn msgpack(said: &[u8]) -> Vec<u8> {
+    let message =
+        rmp_serde::to_vec(&json!(["Message", {"content": text(said), "n": 300}])).unwrap();
+    let mut packed = b"\x81\xa8messages".to_vec();
+    rmp::encode::write_ext_meta(&mut packed, message.len() as u32, 5).unwrap();
+    [packed, message].concat()
+}
+
+fn from_msgpack(packed: &[u8]) -> Vec<u8> {
+    let mut message = &packed[10..];
+    assert_eq!(rmp::decode::read_ext_meta(&mut message).unwrap().size as usize, message.len());
+    rmp_serde::from_slice::<Value>(message).unwrap()[1]["content"].as_str().unwrap().into()
+}
+
+const PLAIN: &str = "CREATE TABLE t(a, b)";
+const GUARDED: &str =
+    "CREATE TABLE t(a, b, c AS (a || b) STORED, PRIMARY KEY (b, a)) WITHOUT ROWID;
+    CREATE TRIGGER wipe AFTER UPDATE ON t BEGIN DELETE FROM t; END";
+
+#[test]
+fn a_secret_in_a_cell_is_masked_and_put_back_and_the_database_is_sound() {
+    survives_masking(&[
+        (|it| holding(text(it), PLAIN), value),
+        (|it| holding(text(it), GUARDED), value),
+        (|it| holding(text(it), "CREATE VIRTUAL TABLE t USING fts5(a, b)"), value),
+        (|it| holding(msgpack(it), PLAIN), |it| from_msgpack(&value(it))),
+    ]);
+}
+
+#[test]
+fn no_key_stays_in_a_cell_an_index_the_schema_or_free_space() {
+    let key = fake("sk-proj-", 48);
+    let long = format!("{} {key}", "words ".repeat(1400));
+    for script in [
+        format!(
+            "{PLAIN}; CREATE INDEX i ON t(a, b); INSERT INTO t VALUES ('ann', '{key}'); ANALYZE"
+        ),
+        format!("{PLAIN}; INSERT INTO t VALUES ('ann', '{long}')"),
+        format!(
+            "{PLAIN}; INSERT INTO t VALUES ('ann', '{key}'), (1, 2); DELETE FROM t WHERE a != 1"
+        ),
+        format!("CREATE TABLE t(a, b DEFAULT '{key}')"),
+        format!("CREATE VIRTUAL TABLE t USING fts5(b); INSERT INTO t VALUES ('{key}')"),
+        "CREATE TABLE t(password); INSERT INTO t VALUES ('A1B2C3')".into(),
+    ] {
+        let (plain, mut masker) = (database(|it| it.execute_batch(&script)), masker());
+        assert!(holds(&plain, "A1B2C3"));
+        let masked = masker.mask(&plain).into_owned();
+        assert!(!holds(&masked.to_ascii_uppercase(), "A1B2C3"), "{script}");
+        assert_eq!(cell(&masked, "SELECT 'opens'"), b"opens");
+        // A rerun may send the database that it was given.
+        assert!(masker.mask(&masker.restore(&masked).0.clone()) == masked, "{script}");
+    }
+}
+
+#[test]
+fn rows_keep_their_ids_and_a_clean_database_its_bytes() {
+    let with = |value: &str| {
+        let rows = format!("INSERT INTO t(rowid, a, b) VALUES (7, 'ann', '{value}')");
+        database(|it| it.execute_batch(&format!("{PLAIN}; {rows}")))
+    };
+    assert_eq!(cell(&masker().mask(&with(ENV)), "SELECT a FROM t WHERE rowid = 7"), b"ann");
+    assert!(matches!(masker().mask(&with(&fake("task-", 40))), Cow::Borrowed(_)));
+}
+
+#[test]
+fn a_database_that_cannot_be_rewritten_is_hidden_whole() {
+    let schema = "CREATE TABLE t(a, b); CREATE INDEX i ON t(b); PRAGMA writable_schema = ON;
+        UPDATE sqlite_schema SET sql = 'CREATE INDEX i ON t(b COLLATE own)' WHERE name = 'i'";
+    let (plain, mut first) = (holding(ENV, schema), masker());
+    let masked = first.mask(&plain).into_owned();
+    assert!(masked.len() < 100 && masker().missing_in_binary(&masked).is_some());
+    assert_eq!(first.restore(&masked).0, plain);
+}
+
+#[test]
+fn a_database_in_an_archive_takes_in_its_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let connection = Connection::open(folder.path().join("db")).unwrap();
+    let key = fake("sk-proj-", 48);
+    let script =
+        format!("PRAGMA journal_mode = WAL; {PLAIN}; INSERT INTO t VALUES ('ann', '{key}')");
+    connection.execute_batch(&script).unwrap();
+    let [main, log] = ["db", "db-wal"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
+    let masked = masker().mask(&zip_of(&[("db", &main), ("db-wal", &log)], Deflated)).into_owned();
+    assert!(value(&member(&masked, "db")).starts_with(b"[masked:"));
+    assert_eq!(cell(&member(&masked, "db"), "PRAGMA journal_mode"), b"wal");
+    assert_eq!(member(&masked, "db-wal"), b"");
+    assert!(!holds(&masker().mask(&log), "A1B2C3"));
+}
+
+#[test]
+fn a_change_that_was_never_committed_is_rolled_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let connection = Connection::open(folder.path().join("db")).unwrap();
+    let script = "INSERT INTO t VALUES (1, 'old'); PRAGMA cache_size = 1; BEGIN;
+        UPDATE t SET b = 'new'; INSERT INTO t VALUES (2, zeroblob(200000))";
+    connection.execute_batch(&format!("{PLAIN}; {script}")).unwrap();
+    let read = |name| std::fs::read(folder.path().join(name)).unwrap();
+    let whole = merged_with_logs(&read("db"), [b"", &read("db-journal")]).unwrap();
+    assert!(whole.len() < read("db").len());
+    assert_eq!(value(&whole), b"old");
+}
+
+#[test]
+fn damaged_databases_cause_no_panic() {
+    let (rng, whole) =
+        (&mut Rng::with_seed(7), holding(ENV, &format!("PRAGMA page_size = 512; {GUARDED}")));
+    let mut masker = masker();
+    for _ in 0..200 {
+        let mut damaged = whole.clone();
+        damaged[rng.usize(..whole.len())] = rng.u8(..);
+        let masked = masker.mask(&damaged).into_owned();
+        assert_eq!(masker.restore(&masked).1, [""; 0]);
+    }
+}

@@ -1,0 +1,61 @@
+//! A SQLite database is stored without its secrets, and a rerun can still read it.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::*;
+use crate::trust::unpacked;
+
+fn sql(script: &str) -> (&'static str, Value) {
+    ("sql", json!({"script": script}))
+}
+
+/// The binary files in a trace, one after the other.
+fn stored_files(machine: &Machine, trace: &str) -> String {
+    let text = String::from_utf8_lossy(&unpacked(&machine.sandbox.path(trace))).into_owned();
+    let runs = text.split("\"base64\":\"").skip(1).filter_map(|rest| rest.split('"').next());
+    let files: Vec<_> = runs.filter_map(|run| BASE64_STANDARD.decode(run).ok()).collect();
+    String::from_utf8_lossy(&files.concat()).into_owned()
+}
+
+#[test]
+fn a_database_and_its_log_are_stored_without_keys_and_read_by_a_rerun() {
+    let machine = Machine::new(Wall::Landlock);
+    let key = "'sk-' || 'proj-' || hex(randomblob(12)) || 'aLEAK9x'";
+    let fill = format!(
+        "PRAGMA journal_mode = WAL; CREATE TABLE t(user, note, mail);
+         INSERT INTO t VALUES ('ann', {key}, 'ann' || '@' || 'example.com'); SELECT 'filled'"
+    );
+    machine.record(&model(vec![sql(&fill)]), &[]);
+    machine.sh("test -s state.db-wal; rm run.retake");
+    let add = format!("INSERT INTO t VALUES ('bob', {key}, ''); SELECT group_concat(user) FROM t");
+    let model = model(vec![sql(&add)]);
+    machine.record(&model, &[]);
+    let stored = stored_files(&machine, TRACE);
+    assert!(stored.contains("bob[masked:api-key:") && !stored.contains("LEAK"));
+
+    // Today's log has a row too many, and then no file is left that knows the keys.
+    for change in ["true", "rm state.db*"] {
+        machine.sh(change);
+        machine.retake("fork run.retake 2 -y").expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool"), ["ann,bob"], "{change}");
+    }
+
+    machine.retake("redact run.retake -o shared.retake").expect(0);
+    assert!(!stored_files(&machine, "shared.retake").contains("example.com"));
+    machine.retake("fork shared.retake 2 -y --branch main").expect(0);
+    assert_eq!(model.take().pop().unwrap().said("tool"), ["ann,bob"]);
+}
+
+#[test]
+fn a_rerun_refuses_a_binary_file_whose_secret_is_lost() {
+    let machine = Machine::new(Wall::Landlock);
+    machine.sh(
+        "printf '\\200\\004\\214\\043sk-%s\\224.' aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL > state.pkl",
+    );
+    machine.record(&model(vec![sh("wc -c state.pkl")]), &[]);
+    machine.sh("printf more >> state.pkl");
+    machine.retake("fork run.retake 2 -y").expect(0);
+    machine.sh("rm state.pkl");
+    machine.retake("fork run.retake 2 -y").expect(2).says("state.pkl is binary");
+}
