@@ -3,7 +3,8 @@
 //! `shapes`, `named`, `fields`, `encoded` and `stream` find secrets, each as a `span`. `words`
 //! judges names and values, and `placeholder` stands in for what was found. `seen` keeps a run's
 //! secrets for its checks. `containers` lets all of them reach into archives and databases, with
-//! the `changes` that masking makes there. `redact`, `search`, `media` and `git_ids` make a copy for sharing.
+//! the `changes` that masking makes there. `redact`, `search`, `media` and `git_ids` make a copy
+//! for sharing.
 
 mod changes;
 mod containers;

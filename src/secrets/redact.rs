@@ -247,10 +247,11 @@ impl Redactor {
 impl Change for Redactor {
     /// A placeholder would break binary data, so it stays whole or goes whole.
     fn binary<'t>(&mut self, bytes: &'t [u8]) -> Cow<'t, [u8]> {
-        if self.keeps_media || bytes.len() <= LONGEST_ID {
+        let is_known = media::has_known_type(bytes);
+        if self.keeps_media || (bytes.len() <= LONGEST_ID && !is_known) {
             // A pattern matches by chance in a large picture.
             let is_clean = self.masker.find(bytes, Strictness::Content).is_empty()
-                && (media::has_known_type(bytes) || self.search.text(bytes, 0).is_empty());
+                && (is_known || self.search.text(bytes, 0).is_empty());
             if is_clean {
                 return Cow::Borrowed(bytes);
             }

@@ -7,7 +7,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{MARK, Repacked, Unpacker, if_changed, sqlite, sqlite_log};
 
-/// Where the zip file in `bytes` starts. One that can be run, such as a `.pyz`, has a line in front.
+/// Where the zip file in `bytes` starts. One that can be run, as a `.pyz` can, has a line first.
 pub fn zip_start(bytes: &[u8]) -> Option<usize> {
     let start = if bytes.starts_with(b"#!") { memchr::memchr(b'\n', bytes)? + 1 } else { 0 };
     infer::archive::is_zip(&bytes[start..]).then_some(start)
@@ -71,8 +71,25 @@ impl Unpacker<'_> {
         self.read(file)
     }
 
+    /// A zip file that was cut short has no list of its members, but they can still be unpacked.
+    fn cut_zip(&mut self, bytes: &[u8]) -> Repacked {
+        let mut rest = bytes;
+        while !self.change.is_for_sharing()
+            && let Ok(Some(file)) = zip::read::read_zipfile_from_stream(&mut rest)
+        {
+            let path = file.name().to_owned();
+            let content = self.read(file)?;
+            if self.file(&path, &content).is_some() {
+                return self.hidden_whole(bytes, MARK);
+            }
+        }
+        Err(io::ErrorKind::InvalidData.into())
+    }
+
     pub(super) fn zip(&mut self, bytes: &[u8]) -> Repacked {
-        let mut archive = ZipArchive::new(Cursor::new(bytes))?;
+        let Ok(mut archive) = ZipArchive::new(Cursor::new(bytes)) else {
+            return self.cut_zip(bytes);
+        };
         let (mut members, mut names) = (Vec::new(), Vec::new());
         for index in 0..archive.len() {
             let path = archive.name_for_index(index).unwrap_or_default().to_owned();

@@ -108,17 +108,23 @@ impl Unpacker<'_> {
             }
             let run = Base64Run::at(text, start, usize::MAX);
             let format = Format::of(&run.decoded);
-            let changed = if !is_for_sharing {
-                // Masking finds a secret in any other text where it stands.
-                match format {
-                    Some(format) => self.open(format, &run.decoded),
-                    None => self.deeper(|it| Ok(if_changed(it.in_base64(&run.decoded)))),
-                }
-            } else if is_stored || is_file(text, &run) || !is_binary(&run.decoded) {
-                let changed = self.deeper(|it| Ok(if_changed(it.content("", &run.decoded))));
-                changed.or_else(|_| Ok(self.change.hide(&run.decoded)))
+            let is_content = if is_for_sharing {
+                is_stored || is_file(text, &run) || !is_binary(&run.decoded)
             } else {
-                format.map_or(Ok(None), |format| self.open(format, &run.decoded))
+                format.is_some()
+            };
+            let changed = if is_content {
+                let changed = self.deeper(|it| Ok(if_changed(it.content("", &run.decoded))));
+                changed.or_else(|_| {
+                    Ok(is_for_sharing.then(|| self.change.hide(&run.decoded)).flatten())
+                })
+            } else if let Some(format) = format {
+                self.open(format, &run.decoded)
+            } else if is_for_sharing {
+                continue;
+            } else {
+                // Masking finds a secret in any other text where it stands.
+                self.deeper(|it| Ok(if_changed(it.in_base64(&run.decoded))))
             };
             if let Ok(Some(new)) = changed {
                 changes.push((run.range.clone(), run.encode(&new)));

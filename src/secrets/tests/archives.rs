@@ -167,6 +167,15 @@ pub(super) fn zip_with_odd_member(plain: &[u8], offset: usize, value: u8) -> Vec
 }
 
 #[test]
+fn a_zip_file_that_is_cut_short_is_hidden_whole_if_a_secret_can_be_unpacked() {
+    let (whole, mut masker) = (zip(ENV.as_bytes()), masker());
+    let cut = &whole[..memmem::find(&whole, b"PK\x01\x02").unwrap()];
+    let masked = masker.mask(&attach(cut)).into_owned();
+    assert!(detach(&masked).starts_with(b"PK\x03\x04[masked:"));
+    assert_eq!(detach(&masker.restore(&masked).0), cut);
+}
+
+#[test]
 fn a_member_that_cannot_be_read_does_not_hide_the_others() {
     let of_unknown_method = zip_with_odd_member(ENV.as_bytes(), 8, 77);
     let masked = masker().mask(&of_unknown_method).into_owned();

@@ -178,6 +178,7 @@ fn a_file_is_searched_as_what_it_is_or_else_left_out() {
     assert_eq!(in_file(b"caf\xe9 for zoe@example.com"), b"caf\xe9 for [redacted:email:1]");
     let bundle = [b"# v2 git bundle\nzoe@example.com\n\nPACK\0".as_slice(), &[0x9c; 50]].concat();
     assert_eq!(in_file(&bundle), LEFT_OUT);
+    assert_eq!(in_file(b"%PDF-1.4 Zoe"), LEFT_OUT);
     let copy = in_file(&zip_with_odd_member(b"zoe@example.com", 6, 1));
     assert_eq!(member(&copy, "first"), LEFT_OUT);
     assert_eq!(member(&copy, "second"), b"[redacted:email:1]");
