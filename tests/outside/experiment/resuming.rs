@@ -83,8 +83,9 @@ fn a_change_while_trials_run_is_reported_and_ends_the_experiment_for_good() {
 
 #[test]
 fn other_variables_ignored_files_or_packages_count_together_only_on_request() {
-    let changes: [(&str, fn(&mut Sandbox)); 4] = [
-        ("environment variables", |it| _ = it.set("STYLE", "terse")),
+    type Change = fn(&mut Sandbox);
+    let changes: [(&str, Change); 4] = [
+        ("environment variables", |it| it.set("STYLE", "terse")),
         ("environment variables", |it| it.write(".env", "MODEL=large\n")),
         ("ignored files", |it| it.write("local/prompt.md", "Be brief.")),
         ("installed packages", |it| it.write("venv/lib/python3/site-packages/a-2.dist-info/x", "")),
