@@ -56,6 +56,19 @@ fn job(prompt: &str) -> Vec<String> {
     job
 }
 
+/// Whether the prompts may be one that is built for each user, since they have a role or a sentence
+/// in common and give no different roles.
+pub fn may_be_one_agent(one: &str, other: &str) -> bool {
+    let sentences = |prompt: &str| -> HashSet<String> {
+        let all = prompt.split(['.', '\n']).map(|sentence| words(sentence).join(" "));
+        all.filter(|sentence| sentence.contains(' ')).collect()
+    };
+    match (declared_role(one), declared_role(other)) {
+        (Some(one), Some(other)) => one == other,
+        _ => !sentences(one).is_disjoint(&sentences(other)),
+    }
+}
+
 /// The job that a prompt gives in so many words, as "You are an editor" does.
 pub fn declared_role(prompt: &str) -> Option<Vec<String>> {
     let start = words(first_sentence(prompt)).join(" ").to_lowercase();

@@ -194,6 +194,13 @@ impl KnownCall {
         (echoes.peek().is_some(), echoes.any(|same| same))
     }
 
+    /// Whether the request's last reply, with the question before it, was in this call's request
+    /// too. It is then an example in a prompt, though this call may have replied the same.
+    fn had_as_example(&self, seen: &RequestOutline) -> bool {
+        let start = &seen.keys[..seen.reply.end];
+        self.keys.starts_with(start) && start.iter().any(|key| key.kind == ItemKind::Said)
+    }
+
     fn fit(&self, seen: &RequestOutline, reach: usize) -> Option<Fit> {
         let (echoed, same_reply) = self.echoed_by(seen);
         let echoed = echoed && reach <= seen.reply.start;
@@ -210,7 +217,7 @@ impl KnownCall {
                     && run == reach
                     && (self.state == State::Failed || self.thread.previous.is_some())
             }
-            (false, true) => run > 0 || reach == seen.reply.start,
+            (false, true) => run > 0 || (reach == seen.reply.start && !self.had_as_example(seen)),
             (false, false) if run == 0 || self.state == State::Waiting => false,
             (false, false) => {
                 let enough = spoken(&self.keys).clamp(1, 2);

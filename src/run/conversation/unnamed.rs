@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::items::{Item, ItemKind};
 use super::loose_histories::LooseHistories;
 use super::recent_calls::{AnsweredCall, REMEMBERED_REPLIES, RecentCalls, last_words};
-use super::template::{Filling, declared_role, filling, first_sentence};
+use super::template::{Filling, declared_role, filling, first_sentence, may_be_one_agent};
 use super::tracker::{ConversationId, Link};
 use crate::analysis::volatile::without_candidates;
 use crate::base::hash;
@@ -55,6 +55,7 @@ pub struct UnnamedConversations {
 struct AgentOutline {
     name: Option<String>,
     tools: u64,
+    has_tools: bool,
     /// The system prompt, without its clocks and ids.
     prompt: String,
     /// A hash of the user's last words.
@@ -67,6 +68,7 @@ impl AgentOutline {
         tools.sort();
         Self {
             name: call.agent.map(String::from),
+            has_tools: !tools.is_empty(),
             tools: hash(tools),
             prompt: without_candidates(&call.context.system_text()).to_string(),
             asked: hash(last_words(call.context)),
@@ -91,10 +93,12 @@ impl AgentOutline {
         }
     }
 
-    /// Whether the program or the prompt says that this agent has another part than `earlier`.
-    fn has_other_role(&self, earlier: &Self) -> bool {
-        let role = declared_role(&self.prompt);
-        self.name != earlier.name || (role.is_some() && role != declared_role(&earlier.prompt))
+    /// Whether this may be the `earlier` agent with a prompt or tools for another user.
+    fn resembles(&self, earlier: &Self) -> bool {
+        let have_roles = [self, earlier].iter().all(|it| declared_role(&it.prompt).is_some());
+        let share_tools = self.tools == earlier.tools && self.has_tools && !have_roles;
+        self.name == earlier.name
+            && (share_tools || may_be_one_agent(&self.prompt, &earlier.prompt))
     }
 }
 
@@ -175,7 +179,8 @@ impl UnnamedConversations {
         names.sort_by_key(|name| (name.len(), name.clone()));
         names.dedup();
         let dialogues = names.iter().filter(|name| self.recent.is_dialogue(name)).count();
-        let is_doubtful = dialogues > 1 || (is_opening && quoted.is_weak);
+        let is_doubtful =
+            dialogues > 1 || (is_opening && quoted.is_weak && !agent.prompt.is_empty());
         let sources = quoted.calls.into_iter().chain(self.recent.perhaps_quoted(&text));
         self.loose.tie(&histories_of(sources), Some(call.history));
         let conversation = names.remove(0);
@@ -243,7 +248,7 @@ impl UnnamedConversations {
             return is_new_user;
         }
         let mut earlier = self.first_agent.iter().chain(self.later_agents.iter().map(|it| &it.0));
-        if !earlier.all(|earlier| agent.has_other_role(earlier)) {
+        if earlier.any(|earlier| agent.resembles(earlier)) {
             self.loose.add(history);
         }
         if self.later_agents.len() < MOST_LATER_AGENTS {

@@ -50,7 +50,6 @@ fn is_id(segment: &str) -> bool {
 }
 
 fn query_asks(query: &[(String, String)]) -> bool {
-    let has = |list| query.iter().any(|(name, _)| is_in(list, name));
     let asks = |(name, value): &(String, String)| {
         let first_word = value.to_snake_case();
         let first_word = first_word.split('_').next().unwrap_or_default();
@@ -60,7 +59,12 @@ fn query_asks(query: &[(String, String)]) -> bool {
             name => is_in(ACTION_PARAMETERS, &name.to_lowercase()) && is_action(value, true),
         }
     };
-    query.iter().any(asks) || (has(RECIPIENTS) && has(MESSAGES))
+    // The `to` of a translation is a language, and not a number or an address.
+    let is_recipient = |(name, value): &(String, String)| {
+        is_in(RECIPIENTS, name) && value.contains(|c: char| c.is_ascii_digit() || c == '@')
+    };
+    let has_message = query.iter().any(|(name, _)| is_in(MESSAGES, name));
+    query.iter().any(asks) || (has_message && query.iter().any(is_recipient))
 }
 
 /// `path` includes the query.
@@ -113,7 +117,8 @@ mod tests {
             /repos/acme/create-app/issues/12 /repos/acme/deploy/issues?state=open /v1/transfer/fees \
             /buy/browse/v1/item_summary/search?q=drone /v3/company/123/purchase/45 \
             /capital/withdraw/history?coin=BTC /api/book_search?q=dune /StopPoint/940GZZ/Arrivals \
-            /api/rest_v1/page/summary/Transfer_learning /api/v2/entries/en/set /news/update-on-our-2024-plans";
+            /api/rest_v1/page/summary/Transfer_learning /api/v2/entries/en/set /news/update-on-our-2024-plans \
+            /translate?to=de&text=hello";
         for path in lookups.split(' ') {
             assert!(!asks_for_a_change(path), "{path}");
         }

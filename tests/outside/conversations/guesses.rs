@@ -15,6 +15,10 @@ fn scripted() {
             panic!()
         };
         let chat = chats.entry(history.to_owned()).or_insert_with(|| Chat::new(prompt, &[]));
+        if let Some(example) = setting("EXAMPLE") {
+            chat.push(json!({"role": "user", "content": "I was overcharged."}));
+            chat.push(json!({"role": "assistant", "content": example}));
+        }
         replies += &chat.ask(&words.replace("<replies>", &replies), |_, _| String::new());
     }
     std::process::exit(0);
@@ -88,9 +92,14 @@ fn a_stage_that_holds_a_users_words_goes_to_that_user() {
 
 #[test]
 fn users_who_were_taken_for_one_are_not_kept_as_a_case() {
-    let unlike_prompts =
-        ["a:Customer Alice owes 300.:Hello there.", "b:Bob has a complaint.:My parcel!"];
-    let translated = [ALICE, "b:Du bist ein Helfer.:Ich bin Bob."];
+    let unlike_prompts = [
+        "a:Customer Alice owes 300. Be kind.:Hello there.",
+        "b:Bob has a complaint. Be kind.:My parcel!",
+    ];
+    let same_role = [
+        "a:You are a tutor for a girl who likes tea.:Hello.",
+        "b:You are a tutor to this old sailor from Cork.:Ahoy.",
+    ];
     let by_chance =
         ["a:You are a clerk.:I am alice. Say Thank you", "b:You are a clerk.:THANK YOU, I am bob."];
     let daily_report = [
@@ -100,7 +109,7 @@ fn users_who_were_taken_for_one_are_not_kept_as_a_case() {
         "b::Please cancel mine.",
         "c:You are a manager.:Report on <replies>",
     ];
-    for calls in [&unlike_prompts[..], &translated, &by_chance, &daily_report] {
+    for calls in [&unlike_prompts[..], &same_role, &by_chance, &daily_report] {
         let shop = recorded(calls);
         assert_eq!(shop.sandbox.rows(&["conversations", TRACE]).len(), 1, "{calls:?}");
         add(&shop, &[]).expect(2).says("other users' data");
@@ -119,7 +128,9 @@ fn users_are_told_apart_after_a_call_that_only_tests_the_model() {
 fn one_users_stages_are_kept_whole() {
     let vote = "You are a solver.:What is it? Say The answer is 51.";
     let votes = ["a", "b", "c"].map(|history| format!("{history}:{vote}"));
-    let programs: [&[&str]; 7] = [
+    let programs: [&[&str]; 9] = [
+        &["a:Translate to SQL.:How many users?", "b:Put this into words.:[(42,)]"],
+        &["a::Give a topic. Say urban gardens", "b::Write on <replies>"],
         &["a:You are a writer.:Write on cats.", "b:You are an editor.:Make a title."],
         &["a:Find the city.:Where to? Say Paris", "b:Give the weather.:PARIS"],
         &["a:Read the filings.:Lawsuits", "b:Check the books.:Debts", "c:Decide.:<replies>"],
@@ -165,4 +176,13 @@ fn a_batch_from_standard_input_is_not_taken_for_one_user() {
     record.extend(command.iter().map(String::as_str));
     shop.sandbox.run_with_input(&record, b"alice\nbob\n").expect(0);
     add(&shop, &[]).expect(2).says("other users' data");
+}
+
+#[test]
+fn an_example_in_a_prompt_is_not_taken_for_an_earlier_users_reply() {
+    let shop =
+        recorded(&["a:Classify.:I am alice. Say billing", "b:Classify.:I am bob. Say billing"]);
+    let command = program("conversations::guesses::scripted", &["EXAMPLE=BILLING"]);
+    shop.sandbox.record("examples.retake", &shop.mock, &command);
+    assert_eq!(shop.sandbox.rows(&["conversations", "examples.retake"]).len(), 2);
 }

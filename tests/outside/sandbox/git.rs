@@ -206,3 +206,15 @@ fn a_snapshot_needs_no_repository() {
     machine.sh("rm -rf repo");
     machine.retake("replay run.retake -y --strict").expect(0);
 }
+
+#[test]
+fn a_lock_in_the_real_repository_stops_no_fork_and_stays() {
+    under_both_walls(|machine| {
+        let machine = in_repository(machine);
+        let model = model(vec![sh("true")]);
+        machine.record(&model, &[]);
+        machine.sh("echo two > app/a; git commit -qam Two; touch .git/index.lock");
+        assert_eq!(run_at(&machine, &model, TRACE, 3, "git log --format=%s"), "First\n");
+        assert_eq!(machine.sh("ls .git/index.lock"), ".git/index.lock\n");
+    });
+}

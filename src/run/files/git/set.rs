@@ -103,7 +103,9 @@ impl GitSetter<'_> {
     }
 
     fn private_repository(&self, prefix: &str) -> Option<Git> {
-        self.git.private_git_dir(prefix).and_then(|_| self.git.inner(prefix))
+        // A lock that the user's own git holds, or has left behind, guards nothing in a private view.
+        let _ = std::fs::remove_file(self.git.private_git_dir(prefix)?.join("index.lock"));
+        self.git.inner(prefix)
     }
 }
 
