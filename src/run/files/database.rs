@@ -3,6 +3,7 @@
 //! A log that was kept by itself would hide its secrets from masking, and would not fit a database
 //! that masking has rewritten.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -29,6 +30,16 @@ pub fn is_database(file: &Path) -> bool {
 pub fn database_of<'a>(root: &Path, path: &'a str) -> Option<&'a str> {
     let database = SIDE_ENDINGS.iter().find_map(|ending| path.strip_suffix(ending))?;
     is_database(&root.join(database)).then_some(database)
+}
+
+/// The `changed` paths, and each database whose log is among them. Older traces keep a log apart.
+pub fn with_their_databases<'a>(root: &Path, mut changed: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+    for path in changed.clone() {
+        if LOG_ENDINGS.iter().any(|ending| path.ends_with(ending)) {
+            changed.extend(database_of(root, path));
+        }
+    }
+    changed
 }
 
 /// The log and the journal of `database`, each if it is there and not empty.
@@ -72,5 +83,20 @@ pub fn read_whole(file: &Path) -> io::Result<Vec<u8>> {
 pub fn remove_side_files(database: &Path, stays: impl Fn(&str) -> bool) {
     for ending in SIDE_ENDINGS.into_iter().filter(|ending| !stays(ending)) {
         let _ = fs::remove_file(beside(database, ending));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_database_has_changed_if_its_log_has_and_not_if_it_was_only_read() {
+        let root = tempfile::tempdir().unwrap();
+        for name in ["written.db", "read.db"] {
+            fs::write(root.path().join(name), SQLITE_HEADER).unwrap();
+        }
+        let changed = with_their_databases(root.path(), ["written.db-wal", "read.db-shm"].into());
+        assert_eq!(changed, ["written.db", "written.db-wal", "read.db-shm"].into());
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::database::{database_of, remove_side_files};
+use super::database::{database_of, remove_side_files, with_their_databases};
 use super::entry::{Entry, place};
 use super::git_restore::GitRestorer;
 use super::history::{FileHistory, Start};
@@ -114,7 +114,7 @@ impl Restorer {
         }
         paths.extend(self.history.at_start.keys().cloned());
 
-        let changed = self.history.changed_paths();
+        let changed = with_their_databases(&self.view, self.history.changed_paths());
         let watched = Watch::new(&project.folder, &today.watched)?;
         let stays = |path: &String| {
             // A database that stays needs its log.
