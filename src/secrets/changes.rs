@@ -2,21 +2,60 @@
 
 use std::borrow::Cow;
 
-use super::containers::{Change, change_unpacked};
+use super::containers::{Change, Place, change_unpacked};
+use super::known::Source;
 use super::placeholder::Placeholders;
 use super::span::{Span, Strictness};
-use super::{Masker, named};
+use super::{Masker, fields, named};
 
-pub struct Masking<'m>(pub &'m mut Masker);
+/// Learning a value costs far more than masking it, and a table can have thousands.
+const MOST_LEARNED_FROM_CONTAINER: usize = 32;
 
-impl Change for Masking<'_> {
-    fn text<'t>(&mut self, field: &str, text: &'t [u8]) -> Cow<'t, [u8]> {
-        let mut spans = self.0.find_in_body(text);
-        if self.0.by_shape && spans.is_empty() && named::is_secret_in(field, text) {
-            self.0.learn_found(text, 0..text.len());
+pub struct Masking<'m> {
+    masker: &'m mut Masker,
+    place: Place,
+    /// How many more of the values in containers may be learned.
+    learnable: usize,
+}
+
+impl<'m> Masking<'m> {
+    pub fn new(masker: &'m mut Masker) -> Self {
+        Self { masker, place: Place::Outside, learnable: MOST_LEARNED_FROM_CONTAINER }
+    }
+
+    fn find_in_data(&mut self, field: &str, text: &[u8]) -> Vec<Span> {
+        let mut spans = fields::find(text);
+        spans.append(&mut self.masker.find(text, Strictness::Content));
+        if self.masker.by_shape && spans.is_empty() && named::is_secret_in(field, text) {
             spans.push(Span::secret(0..text.len()));
         }
-        self.0.placeholders.replace(text, spans)
+        let count = self.masker.learned;
+        for span in spans.iter().take(self.learnable) {
+            self.masker.learn_found(Source::Container, text, span.range.clone());
+            self.learnable -= 1;
+        }
+        if self.masker.learned != count {
+            spans.append(&mut self.masker.find(text, Strictness::Content));
+        }
+        spans
+    }
+}
+
+impl Change for Masking<'_> {
+    fn move_to(&mut self, place: Place) {
+        self.place = place;
+    }
+
+    fn text<'t>(&mut self, field: &str, text: &'t [u8]) -> Cow<'t, [u8]> {
+        let spans = match self.place {
+            Place::Outside => self.masker.find_in_body(text),
+            Place::Data => self.find_in_data(field, text),
+            Place::Code => self.masker.find(text, Strictness::Code),
+        };
+        if spans.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        self.masker.placeholders.replace(text, spans)
     }
 
     /// The placeholder shifts what follows it, so the bytes are whole again only with the secret.
@@ -25,12 +64,13 @@ impl Change for Masking<'_> {
     }
 
     fn hide(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
-        let is_hidden = self.0.placeholders.find(bytes).next() == Some(0..bytes.len());
-        (!is_hidden).then(|| self.0.placeholders.name_file(bytes).into_bytes())
+        let is_hidden = self.masker.placeholders.find(bytes).next() == Some(0..bytes.len());
+        (!is_hidden).then(|| self.masker.placeholders.name_file(bytes).into_bytes())
     }
 
     fn count(&self, bytes: &[u8]) -> usize {
-        self.0.find(bytes, Strictness::Content).len()
+        let is_code = self.place == Place::Code;
+        self.masker.find(bytes, if is_code { Strictness::Code } else { Strictness::Content }).len()
     }
 }
 

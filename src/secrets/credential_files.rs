@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
-use memchr::memmem;
 use regex::Regex;
+
+use super::code_files::has_name_of_code;
 
 static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(concat!(
@@ -22,9 +23,30 @@ pub fn is_credential(path: &str) -> bool {
         && ![".example", ".sample", ".template"].iter().any(|end| path.ends_with(end))
 }
 
-/// Like `is_credential`, for a file in an archive. Many packages carry public certificates.
+/// The names that `text` gives a value, other than in a comment or by referring to a variable.
+fn settings(text: &str) -> impl Iterator<Item = &str> {
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+    lines.filter_map(|line| {
+        let (name, value) = line.split_once('=').or_else(|| line.split_once(':'))?;
+        let value = value.trim().trim_matches(['"', '\'']);
+        (!value.is_empty() && !value.starts_with("${")).then_some(name)
+    })
+}
+
+/// Like `is_credential`, for a file in an archive. Many packages carry public certificates, or such
+/// a file with nothing but harmless settings.
 pub fn holds_credentials(path: &str, content: &[u8]) -> bool {
-    let has = |text: &str| memmem::find(content, text.as_bytes()).is_some();
-    let is_public = || path.ends_with(".pem") && has("BEGIN CERTIFICATE") && !has("PRIVATE KEY");
-    !content.is_empty() && is_credential(path) && !is_public()
+    if content.is_empty() || !is_credential(path) {
+        return false;
+    }
+    let text = String::from_utf8_lossy(content);
+    if path.ends_with(".npmrc") || path.ends_with(".pypirc") {
+        settings(&text).any(|name| name.contains("_auth") || name.contains("password"))
+    } else if path.ends_with(".pem") {
+        text.contains("PRIVATE KEY") || !text.contains("-----BEGIN")
+    } else if path.rsplit('/').next().is_some_and(|name| name.contains(".env")) {
+        settings(&text).next().is_some()
+    } else {
+        !has_name_of_code(path)
+    }
 }

@@ -22,7 +22,9 @@ fn parse<'a, T: Deserialize<'a> + Default>(value: Option<&&'a RawValue>) -> T {
 /// Finds the credentials in a request body. Gateways take an `api_key`. MCP servers, which have
 /// tokens and headers, are listed in `tools` by OpenAI and in `mcp_servers` by Anthropic.
 pub fn find(bytes: &[u8]) -> Vec<Span> {
-    if !SIGNS.iter().any(|sign| memmem::find(bytes, sign.as_bytes()).is_some()) {
+    if !bytes.trim_ascii_start().starts_with(b"{")
+        || !SIGNS.iter().any(|sign| memmem::find(bytes, sign.as_bytes()).is_some())
+    {
         return Vec::new();
     }
     let body: Object = serde_json::from_slice(bytes).unwrap_or_default();

@@ -1,17 +1,19 @@
 //! Keeping credentials out of traces.
 //!
 //! `shapes`, `named`, `fields`, `encoded` and `stream` find secrets, each as a `span`. `words`
-//! judges names and values, and `placeholder` stands in for what was found. `seen` keeps a run's
-//! secrets for its checks. `containers` lets all of them reach into archives and databases, with
-//! the `changes` that masking makes there. `redact`, `search`, `media` and `git_ids` make a copy
-//! for sharing.
+//! judges names and values, `known` remembers values, and `placeholder` stands in for what was
+//! found. `seen` keeps a run's secrets for its checks. `containers` lets all of them reach into
+//! archives and databases, with the `changes` that masking makes there. `redact`, `search`, `media`
+//! and `git_ids` make a copy for sharing.
 
 mod changes;
+mod code_files;
 mod containers;
 mod credential_files;
 mod encoded;
 mod fields;
 mod git_ids;
+mod known;
 mod media;
 mod named;
 pub mod own_key;
@@ -37,7 +39,8 @@ pub use containers::SQLITE_HEADER;
 pub use containers::sqlite_log::{LOG_ENDINGS, merged as merged_with_logs};
 pub use credential_files::is_credential;
 pub use encoded::without_logprobs;
-use memchr::memmem::{self, Finder};
+use known::{Known, MOST_LEARNED, Source};
+use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::base::config;
@@ -55,19 +58,13 @@ pub use words::holds_a_secret;
 
 /// Arguments inside a tool result inside a request are JSON three deep.
 const ESCAPE_DEPTH: usize = 3;
-/// The most learned secrets that are remembered. Each costs a pass over every body, and a client
-/// that signs its requests has no end of them.
-const MOST_LEARNED: usize = 64;
 const LONGEST_LEARNED: usize = 256;
 
 /// Replaces secrets with labelled, salted digests, and puts back those that it has seen.
 pub struct Masker {
     placeholders: Placeholders,
-    /// Each known secret, in each spelling that it can have in a body.
-    known: Vec<Finder<'static>>,
-    /// How many of `known` came from the environment.
-    permanent: usize,
-    /// How many secrets have been learned since then, including those that are forgotten again.
+    known: Known,
+    /// How many secrets have been learned, including those that are forgotten again.
     learned: usize,
     by_shape: bool,
     /// The newest request to a model, as it was stored.
@@ -117,14 +114,13 @@ impl Masker {
         let mut masker = Self { by_shape: true, ..Self::credentials_only(salt) };
         for (name, value) in variables {
             if words::holds_a_secret(&name, &value) {
-                masker.know(&value);
+                masker.know(&value, Source::Environment);
             }
             // A part of a value can be a secret too, such as the password in a database URL.
             for span in shapes::find(value.as_bytes(), Strictness::Content) {
-                masker.know(value.get(span.range).unwrap_or_default());
+                masker.know(value.get(span.range).unwrap_or_default(), Source::Environment);
             }
         }
-        masker.permanent = masker.known.len();
         masker
     }
 
@@ -132,8 +128,7 @@ impl Masker {
     pub fn credentials_only(salt: [u8; 16]) -> Self {
         Self {
             placeholders: Placeholders::new("masked", salt),
-            known: Vec::new(),
-            permanent: 0,
+            known: Known::default(),
             learned: 0,
             by_shape: false,
             stored: Bytes::new(),
@@ -149,19 +144,21 @@ impl Masker {
 
     /// Adds a credential that was seen in a header or a query string, with or without its scheme.
     pub fn learn(&mut self, secret: &str) {
+        self.learn_from(Source::Credential, secret);
+    }
+
+    fn learn_from(&mut self, source: Source, secret: &str) {
         // A value that the stored request already holds in the clear must stay so. A rerun may
         // never learn it, and its requests would then differ from the recorded ones.
         let secret = words::without_scheme(secret.trim());
-        if self.is_known(secret)
+        if self.known.has(secret, source)
             || !words::is_distinctive(secret)
             || memmem::find(&self.stored, secret.as_bytes()).is_some()
         {
             return;
         }
-        self.know(secret);
+        self.know(secret, source);
         self.learned += 1;
-        let excess = self.known.len().saturating_sub(self.permanent + MOST_LEARNED);
-        self.known.drain(self.permanent..self.permanent + excess);
     }
 
     /// Notes a request to a model, as it is stored.
@@ -204,22 +201,18 @@ impl Masker {
         self.placeholders.name(&Span::secret(0..value.len()), value.as_bytes())
     }
 
-    fn is_known(&self, text: &str) -> bool {
-        self.known.iter().any(|finder| finder.needle() == text.as_bytes())
-    }
-
-    fn know(&mut self, secret: &str) {
+    fn know(&mut self, secret: &str, source: Source) {
         let secret = words::without_scheme(secret.trim());
         // A secret that is too plain to be searched for is still masked under its name, and put
         // back.
         self.placeholders.register(secret.as_bytes(), None);
-        if self.is_known(secret) || !words::is_distinctive(secret) {
+        if self.known.has(secret, source) || !words::is_distinctive(secret) {
             return;
         }
         for spelling in spellings(secret) {
-            if !self.is_known(&spelling) {
+            if !self.known.has(&spelling, source) {
                 self.placeholders.register(spelling.as_bytes(), None);
-                self.known.push(Finder::new(&spelling).into_owned());
+                self.known.add(&spelling, source);
             }
         }
         for spelling in encoded::spellings(secret.as_bytes()) {
@@ -229,7 +222,8 @@ impl Masker {
 
     fn find(&self, bytes: &[u8], strictness: Strictness) -> Vec<Span> {
         let mut spans = self.find_plain(bytes, strictness);
-        let mut in_base64 = encoded::find(bytes, |text| self.find_plain(text, Strictness::Content));
+        let inside = if strictness == Strictness::Code { strictness } else { Strictness::Content };
+        let mut in_base64 = encoded::find(bytes, |text| self.find_plain(text, inside));
         in_base64.retain(|span| !shapes::in_opaque_field(bytes, span.range.start));
         spans.append(&mut in_base64);
         spans
@@ -241,7 +235,11 @@ impl Masker {
         } else {
             Vec::new()
         };
-        for finder in &self.known {
+        for finder in self.known.finders() {
+            // Most of a database's cells are short, and nearly all are clean.
+            if finder.needle().len() > bytes.len() || finder.find(bytes).is_none() {
+                continue;
+            }
             spans.extend(finder.find_iter(bytes).map(|at| {
                 // What looks like its first letter may be the second half of an escape.
                 let escaped = bytes[..at].ends_with(b"\\") && b"bfnrt/\"".contains(&bytes[at]);
@@ -255,12 +253,13 @@ impl Masker {
         let fields = fields::find(bytes);
         for span in &fields {
             let quoted = [b"\"", &bytes[span.range.clone()], b"\""].concat();
-            self.learn(&serde_json::from_slice::<String>(&quoted).unwrap_or_default());
+            let value: String = serde_json::from_slice(&quoted).unwrap_or_default();
+            self.learn_from(Source::Field, &value);
         }
         let mut spans = self.find(bytes, Strictness::Content);
         let count = self.learned;
         for Span { range, .. } in spans.iter().take(MOST_LEARNED) {
-            self.learn_found(bytes, range.clone());
+            self.learn_found(Source::Text, bytes, range.clone());
         }
         if self.learned != count {
             spans = self.find(bytes, Strictness::Content);
@@ -269,7 +268,7 @@ impl Masker {
     }
 
     /// A secret that its name gave away may be said again without that name.
-    fn learn_found(&mut self, bytes: &[u8], range: std::ops::Range<usize>) {
+    fn learn_found(&mut self, source: Source, bytes: &[u8], range: Range<usize>) {
         let found = &bytes[range.clone()];
         let has_no_shape = shapes::label(found) == "secret"
             && !found.contains(&b'\\')
@@ -277,16 +276,16 @@ impl Masker {
         let Ok(text) = std::str::from_utf8(found) else { return };
         if has_no_shape
             && !words::is_made_of_words(text)
-            && !self.is_known(text)
+            && !self.known.has(text, source)
             && memmem::find(&bytes[..range.start], found).is_none()
         {
-            self.learn(text);
+            self.learn_from(source, text);
         }
     }
 
     /// Masks a request, a JSON value or plain bytes. Borrowed means unchanged.
     pub fn mask<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let masked = containers::change_unpacked(bytes, &mut Masking(self));
+        let masked = containers::change_unpacked(bytes, &mut Masking::new(self));
         if !self.has_paths(&masked) {
             return masked;
         }

@@ -92,9 +92,10 @@ pub fn find(bytes: &[u8], strictness: Strictness) -> Vec<Span> {
         let found = match KEYS.iter().find(|(prefix, ..)| prefix.as_bytes() == needle) {
             Some(&(prefix, _, least)) => key(bytes, hit.start(), prefix, least),
             None if needle == PEM.as_bytes() => private_key(bytes, hit.end()),
+            None if needle == WEBHOOK.as_bytes() => webhook_path(bytes, hit.end()),
+            None if strictness == Strictness::Code => None,
             None if needle == URL.as_bytes() => url_password(bytes, hit.end(), strictness),
             None if needle == BEARER.as_bytes() => bearer_token(bytes, hit.end(), strictness),
-            None if needle == WEBHOOK.as_bytes() => webhook_path(bytes, hit.end()),
             None => named::find(bytes, hit.range(), strictness),
         };
         from = found.as_ref().map_or(0, |range| range.end).max(hit.end());
@@ -222,7 +223,7 @@ fn bearer_token(bytes: &[u8], start: usize, strictness: Strictness) -> Option<Ra
     let end = run_end(bytes, end, |byte| byte == b'=');
     let text = std::str::from_utf8(&bytes[start..end]).ok()?;
     let secret = match strictness {
-        Strictness::Content => looks_random(text.as_bytes()),
+        Strictness::Code | Strictness::Content => looks_random(text.as_bytes()),
         Strictness::Address => {
             text.len() >= 12 || text.len() >= 6 && text.contains(char::is_numeric)
         }

@@ -22,6 +22,8 @@ impl Span {
 /// How much it takes for a value to count as a secret.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Strictness {
+    /// For the source code in an archive, which is full of examples. Only a key's shape counts.
+    Code,
     /// For prompts and results, where a false alarm changes what a fork sends.
     Content,
     /// For a URL, a command or an error, where any value with a secret's name is one.

@@ -23,7 +23,7 @@ struct Member {
 impl Unpacker<'_> {
     fn change_members(&mut self, members: &mut [Member]) {
         for member in members.iter_mut().filter(|member| !member.content.is_empty()) {
-            member.new_content = self.file(&member.path, &member.content);
+            member.new_content = self.member(&member.path, &member.content);
         }
         let paths = members.iter().enumerate().map(|(index, it)| (it.path.clone(), index));
         let indexes: HashMap<_, _> = paths.collect();
@@ -79,7 +79,7 @@ impl Unpacker<'_> {
         {
             let path = file.name().to_owned();
             let content = self.read(file)?;
-            if self.file(&path, &content).is_some() {
+            if self.member(&path, &content).is_some() {
                 return self.hidden_whole(bytes, MARK);
             }
         }

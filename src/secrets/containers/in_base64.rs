@@ -9,7 +9,7 @@ use super::base64_run::Base64Run;
 use super::{Format, Unpacker, if_changed, is_binary};
 use crate::protocol::framing::splice;
 use crate::secrets::span::in_base64;
-use crate::secrets::{encoded, shapes};
+use crate::secrets::{encoded, media, shapes};
 
 /// No container that holds a secret is shorter in base64.
 const SHORTEST_RUN: usize = 32;
@@ -20,7 +20,9 @@ const HEAD: usize = 360;
 /// A shorter run may start as a picture does only by chance.
 const SHORTEST_MEDIA: usize = 56;
 /// A shorter run of no known type is taken for an id or a token.
-const SHORTEST_UNKNOWN: usize = 200;
+const SHORTEST_UNKNOWN: usize = 2048;
+/// How far from a run the type of its object is looked for.
+const NEARBY: usize = 200;
 /// How a trace keeps a file that is no text.
 const STORED_FILE: &[u8] = b"\"base64\":\"";
 /// What comes before a run that is sure to be a file.
@@ -61,15 +63,30 @@ pub fn opens_in_base64(text: &[u8]) -> bool {
 }
 
 fn is_opaque(text: &[u8], run: &Range<usize>) -> bool {
-    let before = &text[run.start.saturating_sub(SHORTEST_UNKNOWN)..run.start];
+    let before = &text[run.start.saturating_sub(NEARBY)..run.start];
     let before = before.rsplit(|byte| *byte == b'{').next().unwrap_or_default();
-    let after = &text[run.end..text.len().min(run.end + SHORTEST_UNKNOWN)];
+    let after = &text[run.end..text.len().min(run.end + NEARBY)];
     let after = after.split(|byte| *byte == b'}').next().unwrap_or_default();
     let has_type =
         |kind: &&str| [before, after].iter().any(|it| memmem::find(it, kind.as_bytes()).is_some());
     shapes::in_opaque_field(text, run.start)
         || shapes::in_field(text, run.start, &OPAQUE_FIELDS)
         || OPAQUE_TYPES.iter().any(has_type)
+}
+
+fn is_in_url(text: &[u8], start: usize) -> bool {
+    let before = &text[start.saturating_sub(SHORTEST_UNKNOWN)..start];
+    let word = before.rsplit(|byte| byte.is_ascii_whitespace() || b"\"'<>".contains(byte)).next();
+    let word = word.unwrap_or_default();
+    let line = memmem::rfind(word, b"\\n").map_or(word, |at| &word[at..]);
+    memmem::find(line, b"://").is_some()
+}
+
+/// Whether the run is a word in a sentence, which no program expects to be base64.
+fn is_in_prose(text: &[u8], run: &Range<usize>) -> bool {
+    let is_wrapped =
+        text[run.clone()].contains(&b'\n') || memmem::find(&text[run.clone()], b"\\n").is_some();
+    !is_wrapped && matches!(text[..run.start], [.., b' ' | b'\n'] | [.., b'\\', b'n'])
 }
 
 /// Whether a run that is neither a container nor a text is a file all the same.
@@ -82,8 +99,8 @@ fn is_file(text: &[u8], run: &Base64Run) -> bool {
     let capitals = written.iter().filter(|byte| byte.is_ascii_uppercase()).count();
     let is_mixed = capitals * 4 >= written.len() && written.iter().any(u8::is_ascii_lowercase);
     let is_declared = DECLARATIONS.iter().any(|it| text[..run.range.start].ends_with(it));
-    infer::get(&run.decoded).is_some()
-        || (is_mixed && (is_declared || written.len() >= SHORTEST_UNKNOWN))
+    let is_long = written.len() >= SHORTEST_UNKNOWN && !is_in_url(text, run.range.start);
+    infer::get(&run.decoded).is_some() || (is_mixed && (is_declared || is_long))
 }
 
 impl Unpacker<'_> {
@@ -127,7 +144,9 @@ impl Unpacker<'_> {
                 self.deeper(|it| Ok(if_changed(it.in_base64(&run.decoded))))
             };
             if let Ok(Some(new)) = changed {
-                changes.push((run.range.clone(), run.encode(&new)));
+                let is_readable = new == media::LEFT_OUT && is_in_prose(text, &run.range);
+                let new = if is_readable { new } else { run.encode(&new).into_bytes() };
+                changes.push((run.range, new));
             }
         }
         splice(text, changes)

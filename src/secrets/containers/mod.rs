@@ -8,6 +8,7 @@ mod in_base64;
 mod mime;
 mod msgpack;
 mod sqlite;
+mod sqlite_in_place;
 pub mod sqlite_log;
 mod streams;
 mod utf16;
@@ -19,6 +20,7 @@ pub use in_base64::{opens_in_base64, stored_files};
 pub use sqlite::{HEADER as SQLITE_HEADER, holds_pages};
 use streams::Compression;
 
+use super::code_files::is_code;
 use super::credential_files::holds_credentials;
 use crate::base::limits;
 
@@ -27,8 +29,21 @@ const DEEPEST: usize = 10;
 /// So many bytes at the start of a file usually tell its format.
 const MARK: usize = 4;
 
+/// Where a part lies. Whatever is inside code counts as code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Outside,
+    /// In a container.
+    Data,
+    /// In a member of an archive that is source code, a manual or a test.
+    Code,
+}
+
 /// What masking, restoring or redaction does to each part. Borrowed or `None` means unchanged.
 pub trait Change {
+    /// Says where the parts lie that come next.
+    fn move_to(&mut self, _place: Place) {}
+
     /// `field` is the name of the column or the field that holds `text`. It may be empty.
     fn text<'t>(&mut self, field: &str, text: &'t [u8]) -> Cow<'t, [u8]>;
 
@@ -128,11 +143,12 @@ struct Unpacker<'c> {
     /// How many more bytes may be unpacked.
     room: u64,
     depth: usize,
+    place: Place,
 }
 
 impl<'c> Unpacker<'c> {
     fn new(change: &'c mut dyn Change) -> Self {
-        Self { change, room: limits::BODY as u64, depth: 0 }
+        Self { change, room: limits::BODY as u64, depth: 0, place: Place::Outside }
     }
 
     fn content<'a>(&mut self, field: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
@@ -175,6 +191,14 @@ impl<'c> Unpacker<'c> {
         if holds_credentials(path, bytes) { self.change.hide(bytes).or(changed) } else { changed }
     }
 
+    /// Like `file`, in an archive. A download that is packed again fails its checksum, so an example in
+    /// its code must not be taken for a secret.
+    fn member(&mut self, path: &str, bytes: &[u8]) -> Option<Vec<u8>> {
+        let is_code =
+            is_code(path) && !bytes.starts_with(sqlite::HEADER) && !holds_credentials(path, bytes);
+        self.within(if is_code { Place::Code } else { Place::Data }, |it| it.file(path, bytes))
+    }
+
     /// A container that must change and cannot be packed again. Its first bytes stay, which tell a
     /// rerun that it is no text.
     fn hidden_whole(&mut self, bytes: &[u8], kept: usize) -> Repacked {
@@ -199,9 +223,19 @@ impl<'c> Unpacker<'c> {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         self.depth += 1;
-        let repacked = open(self);
+        let repacked = self.within(Place::Data, open);
         self.depth -= 1;
         repacked
+    }
+
+    fn within<T>(&mut self, place: Place, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.place;
+        self.place = outer.max(place);
+        self.change.move_to(self.place);
+        let result = work(self);
+        self.place = outer;
+        self.change.move_to(outer);
+        result
     }
 
     /// Takes `length` bytes of the room.

@@ -1,10 +1,12 @@
 //! A SQLite database, which is changed cell by cell in a copy in memory.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rusqlite::config::DbConfig;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::limits::Limit;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, Error, MAIN_DB, Result, params_from_iter};
@@ -15,7 +17,7 @@ use crate::base::limits;
 pub const HEADER: &[u8] = b"SQLite format 3\0";
 pub const JOURNAL_HEADER: &[u8] = b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7";
 const LOG_HEADER: &[u8] = b"\x37\x7f\x06";
-const SMALLEST_PAGE: usize = 512;
+pub const SMALLEST_PAGE: usize = 512;
 /// The bytes of the header that say whether the database uses a write-ahead log.
 const LOG_MODE: Range<usize> = 18..20;
 /// The header's counters of changes. They are kept, so that equal content gives equal bytes.
@@ -26,6 +28,8 @@ const SAMPLES: &str = "sqlite_stat4";
 /// How many steps SQLite may take for each byte of a database.
 const STEPS_PER_BYTE: usize = 200;
 const STEPS_PER_LOOK: usize = 10_000;
+/// SQLite refuses a longer name for a function.
+const LONGEST_FUNCTION: usize = 255;
 
 /// Whether `bytes` are pages of a database, in which nothing stands between two values.
 pub fn holds_pages(bytes: &[u8]) -> bool {
@@ -135,6 +139,7 @@ impl Table {
 
 struct NewCell {
     column: usize,
+    old: Vec<u8>,
     content: Vec<u8>,
     is_blob: bool,
 }
@@ -150,21 +155,62 @@ struct ChangedRow {
     cells: Vec<NewCell>,
 }
 
-/// A full-text index spells out the words of its table, also those that were deleted.
-fn rebuild_text_indexes(connection: &Connection) -> Result<()> {
-    let sql = "SELECT name FROM sqlite_schema WHERE rootpage = 0 AND sql LIKE '%USING fts_%'
+type Changes = Vec<(Table, Vec<ChangedRow>)>;
+
+/// The name of each full-text index, and whether it has a table from which it can be built again.
+fn text_indexes(connection: &Connection) -> Result<Vec<(String, bool)>> {
+    let sql = "SELECT name, sql FROM sqlite_schema WHERE rootpage = 0 AND sql LIKE '%USING fts_%'
                AND type = 'table' AND sql NOT LIKE '%fts5vocab%' AND sql NOT LIKE '%fts4aux%'";
     let mut query = connection.prepare(sql)?;
-    for name in query.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>>>()? {
-        connection
-            .execute(&format!("INSERT INTO {0}({0}) VALUES ('rebuild')", quoted(&name)), [])?;
+    let indexes = query.query_map([], |row| {
+        let mut sql = row.get::<_, String>(1)?.to_ascii_lowercase();
+        sql.retain(|c| !c.is_whitespace() && c != '"' && c != '\'');
+        Ok((row.get(0)?, !sql.contains("content=,") && !sql.contains("content=)")))
+    })?;
+    indexes.collect()
+}
+
+/// A full-text index spells out the words of its table, also those that were deleted. One without a
+/// table cannot be searched, so a copy for sharing has it empty.
+fn rebuild_text_indexes(connection: &Connection, is_for_sharing: bool) -> Result<()> {
+    for (name, has_table) in text_indexes(connection)? {
+        if has_table || is_for_sharing {
+            let command = if has_table { "rebuild" } else { "delete-all" };
+            connection
+                .execute(&format!("INSERT INTO {0}({0}) VALUES (?)", quoted(&name)), [command])?;
+        }
+    }
+    Ok(())
+}
+
+/// Lets SQLite copy a schema that names the application's own functions. A stand-in fails if it is
+/// ever called, so no index gets a wrong key.
+fn stand_in_for_functions(connection: &Connection) -> Result<()> {
+    let texts = |sql| -> Result<BTreeSet<String>> {
+        connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+    };
+    let mut present = texts("PRAGMA function_list")?;
+    let flags = FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
+    for sql in texts("SELECT lower(sql) FROM sqlite_schema WHERE sql NOT NULL")? {
+        for before in sql.split('(') {
+            let mut words = before.trim_end().rsplit(|c: char| !c.is_alphanumeric() && c != '_');
+            if let Some(name) =
+                words.next().filter(|name| (1..=LONGEST_FUNCTION).contains(&name.len()))
+                && present.insert(name.into())
+            {
+                connection.create_scalar_function(name, -1, flags, |_| {
+                    Err::<bool, _>(Error::InvalidQuery)
+                })?;
+            }
+        }
     }
     Ok(())
 }
 
 /// The database with `changes` made, and with nothing in its free space.
-fn rewrite(connection: &Connection, changes: &[(Table, Vec<ChangedRow>)]) -> Result<Vec<u8>> {
+fn rewrite(connection: &Connection, changes: &Changes, is_for_sharing: bool) -> Result<Vec<u8>> {
     static COPIES: AtomicU64 = AtomicU64::new(0);
+    stand_in_for_functions(connection)?;
     connection.execute_batch("BEGIN")?;
     for (table, rows) in changes {
         connection.pragma_update(None, "writable_schema", table.name == SCHEMA)?;
@@ -173,7 +219,7 @@ fn rewrite(connection: &Connection, changes: &[(Table, Vec<ChangedRow>)]) -> Res
         }
     }
     connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET")?;
-    rebuild_text_indexes(connection)?;
+    rebuild_text_indexes(connection, is_for_sharing)?;
     if connection.table_exists(None, SAMPLES)? {
         connection.execute(&format!("DELETE FROM {SAMPLES}"), [])?;
     }
@@ -213,7 +259,10 @@ impl Unpacker<'_> {
                     _ => None,
                 };
                 let is_blob = matches!(value, ValueRef::Blob(_));
-                cells.extend(new.map(|content| NewCell { column, content, is_blob }));
+                if let Some(content) = new {
+                    let old = value.as_bytes().unwrap_or_default().to_vec();
+                    cells.push(NewCell { column, old, content, is_blob });
+                }
             }
             if !cells.is_empty() {
                 let key =
@@ -228,27 +277,46 @@ impl Unpacker<'_> {
         Ok(changed)
     }
 
+    fn changed_tables(&mut self, connection: &Connection) -> Result<Changes> {
+        let mut changes = Vec::new();
+        for table in Table::all(connection)? {
+            let rows = self.changed_rows(connection, &table)?;
+            if !rows.is_empty() {
+                changes.push((table, rows));
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Whether the database opens, has no cell to change, and has no index that spells out its cells.
+    pub(super) fn shows_nothing(&mut self, bytes: &[u8]) -> Result<bool> {
+        let connection = open(bytes)?;
+        let spells_cells = text_indexes(&connection)?.iter().any(|(_, has_table)| *has_table);
+        Ok(!spells_cells && self.changed_tables(&connection)?.is_empty())
+    }
+
     pub(super) fn sqlite(&mut self, bytes: &[u8]) -> Repacked {
         // A database that could not be opened has its placeholders where the secrets were.
         if !bytes.len().is_multiple_of(SMALLEST_PAGE) {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let connection = open(bytes).map_err(io::Error::other)?;
-        let mut changes = Vec::new();
-        for table in Table::all(&connection).map_err(io::Error::other)? {
-            let rows = self.changed_rows(&connection, &table).map_err(io::Error::other)?;
-            if !rows.is_empty() {
-                changes.push((table, rows));
-            }
-        }
+        let changes = self.changed_tables(&connection).map_err(io::Error::other)?;
         // A deleted row stays in the file's free space.
         let is_needed = !changes.is_empty() || self.change.is_for_sharing();
         let suspects = if is_needed { 0 } else { self.change.count(bytes) };
         if !is_needed && suspects == 0 {
             return Ok(None);
         }
-        let rewritten = rewrite(&connection, &changes).ok().filter(|it| it.len() >= SMALLEST_PAGE);
-        let Some(mut new) = rewritten else { return self.hidden_whole(bytes, HEADER.len()) };
+        let rewritten = rewrite(&connection, &changes, self.change.is_for_sharing());
+        let Some(mut new) = rewritten.ok().filter(|it| it.len() >= SMALLEST_PAGE) else {
+            let rows = changes.iter().flat_map(|(_, rows)| rows);
+            let cells = rows.flat_map(|row| &row.cells).map(|cell| cell.old.as_slice());
+            return match self.hidden_in_place(bytes, cells.collect()) {
+                Some(hidden) => Ok(Some(hidden)),
+                None => self.hidden_whole(bytes, HEADER.len()),
+            };
+        };
         for range in COUNTERS.into_iter().chain([LOG_MODE]) {
             new[range.clone()].copy_from_slice(&bytes[range]);
         }

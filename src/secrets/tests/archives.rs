@@ -219,3 +219,38 @@ fn damaged_archives_cause_no_panic() {
         }
     }
 }
+
+#[test]
+fn a_package_with_examples_and_harmless_settings_keeps_its_bytes() {
+    let example = b"get('https://jo:s3cretpw@example.com', password=\"a secret\")".as_slice();
+    let package = zip_of(
+        &[
+            ("p/client.py", example),
+            ("p/README.md", example),
+            ("p-1.dist-info/METADATA", example),
+            ("p/tests/settings.json", example),
+            ("p/.npmrc", b"package-lock=false\n//registry/:_authToken=${NPM_TOKEN}\n"),
+            ("p/.pypirc", b"[pypi]\nusername = __token__\n"),
+            ("p/.env", b"# KEY=value\nKEY=\n"),
+            ("p/signer.pem", b"-----BEGIN PUBLIC KEY-----"),
+        ],
+        Deflated,
+    );
+    assert!(matches!(masker().mask(&package), Cow::Borrowed(_)));
+}
+
+#[test]
+fn what_is_sure_to_be_a_secret_is_masked_in_a_package_too() {
+    let key = format!("KEY = '{}'", fake("sk-proj-", 48));
+    for (name, content, secret) in [
+        ("p/client.py", key.as_str(), "A1B2"),
+        ("p/client.py", "login('hunter2-from-a-url')", "hunter2"),
+        ("p/settings.yaml", "password: tulips77\n", "tulips"),
+        ("p/.npmrc", "//registry/:_auth=tulips\n", "tulips"),
+        ("p/.pypirc", "[pypi]\npassword: tulips\n", "tulips"),
+        ("p/tests/.env.sh", "WORD=tulips\n", "tulips"),
+    ] {
+        let masked = masker().mask(&tar_with(name, content.as_bytes())).into_owned();
+        assert!(!text(&untar(&masked)).contains(secret), "{name}");
+    }
+}

@@ -101,14 +101,80 @@ fn rows_keep_their_ids_and_a_clean_database_its_bytes() {
     assert!(matches!(masker().mask(&with(&fake("task-", 40))), Cow::Borrowed(_)));
 }
 
+/// A database with an index on `key`, which this program could not have made.
+fn indexed_by(key: &str, cell: &str, more: &str) -> Vec<u8> {
+    database(|it| {
+        it.execute_batch(&format!(
+"CREATE TABLE t(a, b); CREATE INDEX i ON t(lower(a)); INSERT INTO t VALUES ('Ann', '{cell}');
+             {more}; PRAGMA writable_schema = ON;
+             UPDATE sqlite_schema SET sql = 'CREATE INDEX i ON t({key})' WHERE name = 'i'"
+))
+    })
+}
+
 #[test]
-fn a_database_that_cannot_be_rewritten_is_hidden_whole() {
-    let schema = "CREATE TABLE t(a, b); CREATE INDEX i ON t(b); PRAGMA writable_schema = ON;
-        UPDATE sqlite_schema SET sql = 'CREATE INDEX i ON t(b COLLATE own)' WHERE name = 'i'";
-    let (plain, mut first) = (holding(ENV, schema), masker());
-    let masked = first.mask(&plain).into_owned();
-    assert!(masked.len() < 100 && masker().missing_in_binary(&masked).is_some());
-    assert_eq!(first.restore(&masked).0, plain);
+fn a_database_with_its_own_function_or_an_index_without_content_is_rewritten() {
+    let words = "CREATE VIRTUAL TABLE v USING fts5(a, content = ''); INSERT INTO v VALUES ('hi')";
+    let masked = masker().mask(&indexed_by("lower(a)", ENV, words)).into_owned();
+    assert_eq!(cell(&masked, "SELECT 'found' FROM v('hi')"), b"found");
+    assert!(holds(&value(&masked), "=[masked:"));
+
+    let masked = masker().mask(&indexed_by("norm(a)", ENV, "")).into_owned();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("db"), masked).unwrap();
+    let connection = Connection::open(folder.path().join("db")).unwrap();
+    let flags = rusqlite::functions::FunctionFlags::SQLITE_DETERMINISTIC;
+    connection
+        .create_scalar_function("norm", 1, flags, |it| Ok(it.get::<String>(0)?.to_lowercase()))
+        .unwrap();
+    let first = |sql| connection.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
+    assert_eq!(first("PRAGMA integrity_check"), "ok");
+    assert!(first("SELECT b FROM t INDEXED BY i WHERE norm(a) = 'ann'").contains("=[masked:"));
+}
+
+#[test]
+fn a_database_that_cannot_be_rewritten_is_repaired_from_a_later_version() {
+    let users = "CREATE TABLE users(password); INSERT INTO users VALUES ('tulips')";
+    let plain = indexed_by("a COLLATE own", ENV, users);
+    let masked = masker().mask(&plain).into_owned();
+    assert!(!holds(&masked, "Zk3v") && !holds(&masked, "tulips"));
+    let mut later = masker();
+    assert!(later.missing_in_binary(&masked).is_some());
+    later.mask(&indexed_by("a COLLATE own", ENV, &format!("{users}, ('roses')")));
+    assert_eq!(later.restore(&masked).0, plain);
+}
+
+#[test]
+fn such_a_database_is_hidden_whole_if_a_secret_would_stay_in_its_pages() {
+    let long = "words ".repeat(1400) + ENV;
+    let words = format!("CREATE VIRTUAL TABLE v USING fts5(a); INSERT INTO v VALUES ('{ENV}')");
+    for plain in [indexed_by("a COLLATE own", &long, ""), indexed_by("a COLLATE own", "", &words)] {
+        let mut first = masker();
+        let masked = first.mask(&plain).into_owned();
+        assert!(masked.len() < 100 && masker().missing_in_binary(&masked).is_some());
+        assert_eq!(first.restore(&masked).0, plain);
+    }
+}
+
+#[test]
+fn a_flood_of_found_secrets_pushes_out_no_credential() {
+    let (token, named) = ("dY5cR3wB7nT4vX9mL2kH8qz", "Qw7Er5Ty3Ui1Op9As");
+    let mut masker = masker();
+    masker.mask(format!("API_TOKEN={token} DB_PASSWORD={named}").as_bytes());
+    masker.learn(token);
+    let users = database(|it| {
+        it.execute_batch(
+"CREATE TABLE users(password, settings);
+             WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 200) INSERT INTO users
+             SELECT 'LEAK$' || hex(randomblob(16)), json_object('api_key', hex(randomblob(16))) FROM n")
+    });
+    assert!(!holds(&masker.mask(&users), "LEAK"));
+    assert!(masker.learned < 40, "learning is slow");
+    assert!(!holds(&masker.mask(named.as_bytes()), named));
+    for number in 0..200 {
+        masker.mask(format!("DB_PASSWORD=Zk3v{number}Q8pLm2Xw").as_bytes());
+    }
+    assert!(!holds(&masker.mask(token.as_bytes()), token));
 }
 
 #[test]

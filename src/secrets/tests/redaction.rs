@@ -224,3 +224,19 @@ fn a_redacted_database_opens_and_has_no_address_number_or_picture() {
     let state = databases::cell(&copy, "SELECT state FROM t");
     assert_eq!(state, databases::msgpack(b"[redacted:email:1]"));
 }
+
+#[test]
+fn long_ids_and_urls_stay_and_a_file_in_a_sentence_gets_a_readable_placeholder() {
+    let noise = |length| {
+        let mut rng = fastrand::Rng::with_seed(7);
+        URL_SAFE.encode((0..length).map(|_| rng.u8(..)).collect::<Vec<_>>())
+    };
+    let stays = json!([
+        format!("https://news.example.com/rss/articles/CBMi{}?oc=5", noise(2400)),
+        format!("resp_{}", noise(210)),
+        format!("ssh-rsa AAAAB3NzaC1yc2E{} me", noise(540)),
+    ]);
+    let new = in_request(&json!({"stays": stays, "text": format!("See {} now", noise(2400))}), &[]);
+    assert_eq!(new["stays"], stays);
+    assert_eq!(new["text"], "See [redacted:media:0] now");
+}
