@@ -139,6 +139,11 @@ impl TrialContext {
         if verdict.state == State::Passed && matches!(outcome.ending, Ending::TimedOut { .. }) {
             verdict = Verdict::new(State::Incomplete, outcome.ending.describe());
         }
+        if verdict.state == State::Failed
+            && let Some(excuse) = outcome.excuse()
+        {
+            verdict = Verdict::new(State::Errored, format!("{excuse}; {}", verdict.reason));
+        }
         let decided = matches!(verdict.state, State::Passed | State::Failed);
         if !decided && matches!(outcome.ending, Ending::Exited { code } if code != 0) {
             verdict.reason += &output.clause(&outcome.secrets);

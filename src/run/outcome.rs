@@ -81,6 +81,8 @@ pub struct Outcome {
     pub variations: Variations,
     /// What the placeholders of this run stand for, so that checks can judge the real text.
     pub secrets: Secrets,
+    /// A file that the program was given with placeholders where its secrets had been.
+    pub masked_file: Option<String>,
 }
 
 /// Why a fork or a replay did not do what was asked.
@@ -102,6 +104,15 @@ pub enum Fault<'a> {
 }
 
 impl Outcome {
+    /// Why a failure says nothing about the agent, if one of its files was not as it was recorded.
+    pub fn excuse(&self) -> Option<String> {
+        let path = self.masked_file.as_ref()?;
+        Some(format!(
+            "{path} has masked secrets that could not be put back, since neither a copy of that \
+             file here nor the environment has them"
+        ))
+    }
+
     /// The counts in words, such as `2 calls replayed (1 inexact), 1 live`.
     pub fn describe_calls(&self) -> String {
         let mut text = format!("{} replayed", plural(self.replayed_calls, "call"));

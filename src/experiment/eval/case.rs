@@ -13,7 +13,7 @@ use crate::experiment::check::{self, Checks, Span, State};
 use crate::experiment::{DEFAULT_TRIALS, MOST_TRIALS};
 use crate::run::coding::AgentCommand;
 use crate::run::{
-    CarriedFiles, ConversationFiles, Joined, NoiseRule, RerunOptions, ToolPolicy,
+    CarriedFiles, ConversationFiles, FileHistory, Joined, NoiseRule, RerunOptions, ToolPolicy,
     with_prerequisites,
 };
 use crate::store::Trace;
@@ -162,8 +162,18 @@ impl Draft {
         let text = format!("# A case for `retake eval run`. {}\n{body}", one_line(&about, 100));
         recording::save_with(trace, branch, &file.with_extension(recording::EXTENSION), files)?;
         let saved = Trace::open(&file.with_extension(recording::EXTENSION))?;
-        let carried = CarriedFiles::of(&saved, &[saved.pick_branch(None)?.id])?;
+        let saved_branch = saved.pick_branch(None)?.id;
+        let carried = CarriedFiles::of(&saved, &[saved_branch])?;
         notes.extend(carried.row().map(|(_, files)| format!("its recording carries {files}")));
+        let history = FileHistory::of_branch(&saved, saved_branch)?;
+        let masked = history.masked_at_start()?;
+        if !masked.is_empty() {
+            notes.push(format!(
+                "secrets are masked in {}: the case may be errored where neither a copy with those \
+                 secrets nor the environment has them, as in a fresh clone",
+                one_line(&masked.join(", "), 200)
+            ));
+        }
         crate::export::replace_file(&file, |out| {
             out.write_all(text.as_bytes()).map_err(|cause| Error::file("write", &file, &cause))
         })?;

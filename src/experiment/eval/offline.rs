@@ -98,6 +98,12 @@ impl Replay {
             Ending::Failed { .. } => (State::Errored, ending + &output.clause(&outcome.secrets)),
             _ => (State::Errored, ending),
         };
+        let (state, reason) = match outcome.excuse() {
+            Some(excuse) if matches!(state, State::Failed | State::Incomplete) => {
+                (State::Errored, format!("{excuse}; {reason}"))
+            }
+            _ => (state, reason),
+        };
         Ok((Verdict::new(state, one_line(&reason, 600)), outcome.divergence))
     }
 

@@ -186,7 +186,7 @@ fn offline_result(replay: &Replay, cancel: &Cancel) -> Result<CaseResult> {
         State::Failed | State::Incomplete => CaseStatus::Failed,
         State::Errored => CaseStatus::Errored,
     };
-    let agent_differs = divergence.as_ref().is_some_and(|it| !it.needs_another_key());
+    let agent_differs = divergence.is_some() && status != CaseStatus::Errored;
     let hint = agent_differs.then(|| {
         replay.advise(
             "if the change is meant, `retake eval run --update` tries it live and records it again; \

@@ -14,6 +14,7 @@ use super::scan::is_folder;
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
 use crate::run::output::{BranchWriter, SecretFilter};
+use crate::secrets::Masker;
 use crate::store::Trace;
 use crate::trace::*;
 
@@ -161,12 +162,26 @@ impl Entry {
             return Ok(restored.into_owned().into());
         }
         Self::read(own_file, &self.path, secrets);
-        let Some(placeholder) = secrets.masker.missing_in_binary(&bytes) else {
-            return Ok(secrets.unmask(&bytes));
-        };
         let path = &self.path;
-        Err(Error::new(format!("{path} is binary, and broken without the secret of {placeholder}"))
-            .hint("set a variable such as MY_SECRET to that secret, or put your own file back"))
+        let (restored, unknown) = secrets.masker.restore(&bytes);
+        if !unknown.is_empty() {
+            if let Some(placeholder) = secrets.masker.missing_in_binary(&bytes) {
+                let problem =
+                    format!("{path} is binary, and broken without the secret of {placeholder}");
+                return Err(Error::new(problem).hint(format!(
+                    "replay or fork with `--current {path}` to use today's file, or put back a \
+                     version of it that has the secret"
+                )));
+            }
+            secrets.note_masked_file(path, unknown.len());
+        }
+        Ok(restored.into_owned().into())
+    }
+
+    /// Whether masking has taken a secret out of the file.
+    pub fn has_placeholders(&self) -> bool {
+        let knows_nothing = Masker::credentials_only([0; 16]);
+        self.bytes().is_ok_and(|bytes| !knows_nothing.restore(&bytes).1.is_empty())
     }
 
     /// Puts the file into `root`. Secrets come back from the user's own file under `original`.
@@ -224,7 +239,6 @@ mod tests {
     use super::*;
     use crate::base::cancel::Cancel;
     use crate::run::control::{Control, Warnings};
-    use crate::secrets::Masker;
 
     #[test]
     fn a_file_whose_base64_is_damaged_is_an_error_and_not_an_empty_file() {

@@ -258,6 +258,17 @@ impl FileHistory {
         paths.filter(|path| !self.at_start.contains_key(*path)).collect()
     }
 
+    /// The files that the run found with secrets in them, which only the user's own copies still have.
+    pub fn masked_at_start(&self) -> Result<Vec<&str>> {
+        let mut paths = Vec::new();
+        for (path, version) in &self.at_start {
+            if self.read(path, version)?.has_placeholders() {
+                paths.push(path.as_str());
+            }
+        }
+        Ok(paths)
+    }
+
     /// The text that a file had before the change with this id, if it was text.
     pub fn text_before(&self, change: StepId) -> Option<String> {
         let position = self.changes.iter().position(|it| it.step.id == change)?;

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::base::error::{Error, Result};
+use crate::base::text::plural;
 use crate::run::control::{Warning, Warnings};
 use crate::run::net::Served;
 use crate::secrets::Masker;
@@ -17,17 +18,29 @@ pub fn masked_change(masker: &mut Masker, change: &Change) -> Result<Change> {
 
 pub struct SecretFilter {
     pub masker: Masker,
+    /// The first file that was put back with placeholders in it.
+    pub masked_file: Option<String>,
     warnings: Warnings,
 }
 
 impl SecretFilter {
     pub fn new(masker: Masker, warnings: Warnings) -> Self {
-        Self { masker, warnings }
+        Self { masker, masked_file: None, warnings }
     }
 
     /// Tells the user of something that could not be kept or put back.
     pub fn warn(&self, problem: Error) {
         self.warnings.warn(Warning::Problem(problem));
+    }
+
+    /// Warns once of a file that is put back with `count` placeholders, since it can have thousands.
+    pub fn note_masked_file(&mut self, path: &str, count: usize) {
+        self.masked_file.get_or_insert(path.into());
+        let lost = plural(count, "secret");
+        self.warn(
+            Error::new(format!("{path} has placeholders for {lost} that could not be put back"))
+                .hint("secrets come back from your own copy of the file, or from the environment"),
+        );
     }
 
     /// Warns of each placeholder whose secret is not known.

@@ -193,6 +193,7 @@ pub fn run(
     let ending = ending.unwrap_or(own_ending);
     Ok(Outcome {
         secrets: writer.secrets.masker.secrets(),
+        masked_file: writer.secrets.masked_file.clone(),
         branch: writer.finish(&ending)?,
         ending,
         divergence,

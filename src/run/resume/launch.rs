@@ -107,6 +107,7 @@ impl ResumePlan {
         Ok(Outcome {
             responses: Vec::new(),
             secrets: writer.secrets.masker.secrets(),
+            masked_file: None,
             branch: writer.finish(&ending)?,
             ending,
             divergence: None,

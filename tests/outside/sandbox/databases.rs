@@ -57,5 +57,32 @@ fn a_rerun_refuses_a_binary_file_whose_secret_is_lost() {
     machine.sh("printf more >> state.pkl");
     machine.retake("fork run.retake 2 -y").expect(0);
     machine.sh("rm state.pkl");
-    machine.retake("fork run.retake 2 -y").expect(2).says("state.pkl is binary");
+    machine
+        .retake("fork run.retake 2 -y")
+        .expect(2)
+        .says("state.pkl is binary")
+        .says("--current state.pkl");
+    machine.retake("fork run.retake 2 -y --current state.pkl").expect(0);
+}
+
+#[test]
+fn a_case_whose_database_has_lost_its_secrets_is_errored_and_not_failed() {
+    let machine = Machine::new(Wall::Landlock);
+    let fill = "CREATE TABLE t(password); INSERT INTO t VALUES ('tulips'); SELECT 'filled'";
+    machine.record(&model(vec![sql(fill)]), &[]);
+    machine.sh("rm run.retake");
+    let read = "INSERT INTO t VALUES (''); SELECT 'letters: ' || sum(length(password)) FROM t";
+    let model = model(vec![sql(read)]);
+    machine.record(&model, &[]);
+    machine
+        .retake("eval add run.retake 2 -y --expect contains:Done")
+        .expect(0)
+        .says("secrets are masked in state.db");
+    machine.retake("eval run -y").expect(0);
+    machine.sh("rm state.db*");
+    for line in ["eval run -y", "trials run.retake 2 -n 1 -y --expect contains:Never"] {
+        let ran = machine.retake(line).expect(1);
+        let said = ran.text() + &ran.stderr;
+        assert!(said.contains("errored") && said.contains("state.db has masked secrets"), "{said}");
+    }
 }

@@ -61,6 +61,7 @@ pub fn run(
         responses: Vec::new(),
         applied: fork.edits.applied_counts(),
         secrets: fork.writer.secrets.masker.secrets(),
+        masked_file: None,
         branch: fork.writer.finish(&ending)?,
         ending,
         divergence: None,
