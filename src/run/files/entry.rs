@@ -168,8 +168,10 @@ impl Entry {
             if let Some(placeholder) = secrets.masker.missing_in_binary(&bytes) {
                 let problem =
                     format!("{path} is binary, and broken without the secret of {placeholder}");
+                // The flag's paths start at the run's folder, which may lie below the project's root.
+                let own = text::shell_words(&[own_file.display().to_string()]);
                 return Err(Error::new(problem).hint(format!(
-                    "replay or fork with `--current {path}` to use today's file, or put back a \
+                    "replay or fork with `--current {own}` to use today's file, or put back a \
                      version of it that has the secret"
                 )));
             }

@@ -57,12 +57,9 @@ fn a_rerun_refuses_a_binary_file_whose_secret_is_lost() {
     machine.sh("printf more >> state.pkl");
     machine.retake("fork run.retake 2 -y").expect(0);
     machine.sh("rm state.pkl");
-    machine
-        .retake("fork run.retake 2 -y")
-        .expect(2)
-        .says("state.pkl is binary")
-        .says("--current state.pkl");
-    machine.retake("fork run.retake 2 -y --current state.pkl").expect(0);
+    let refused = machine.retake("fork run.retake 2 -y").expect(2).says("state.pkl is binary");
+    let advice = refused.stderr.split('`').find(|it| it.starts_with("--current")).unwrap();
+    machine.retake(&format!("fork run.retake 2 -y {advice}")).expect(0);
 }
 
 #[test]
