@@ -14,13 +14,15 @@ const MOST_LEARNED_FROM_CONTAINER: usize = 32;
 pub struct Masking<'m> {
     masker: &'m mut Masker,
     place: Place,
+    /// The code in a download is other people's, and its passwords are examples.
+    is_download: bool,
     /// How many more of the values in containers may be learned.
     learnable: usize,
 }
 
 impl<'m> Masking<'m> {
-    pub fn new(masker: &'m mut Masker) -> Self {
-        Self { masker, place: Place::Outside, learnable: MOST_LEARNED_FROM_CONTAINER }
+    pub fn new(masker: &'m mut Masker, is_download: bool) -> Self {
+        Self { masker, place: Place::Outside, is_download, learnable: MOST_LEARNED_FROM_CONTAINER }
     }
 
     fn find_in_data(&mut self, field: &str, text: &[u8]) -> Vec<Span> {
@@ -43,7 +45,7 @@ impl<'m> Masking<'m> {
 
 impl Change for Masking<'_> {
     fn move_to(&mut self, place: Place) {
-        self.place = place;
+        self.place = if place == Place::Code && !self.is_download { Place::Data } else { place };
     }
 
     fn text<'t>(&mut self, field: &str, text: &'t [u8]) -> Cow<'t, [u8]> {

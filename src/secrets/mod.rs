@@ -285,7 +285,11 @@ impl Masker {
 
     /// Masks a request, a JSON value or plain bytes. Borrowed means unchanged.
     pub fn mask<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let masked = containers::change_unpacked(bytes, &mut Masking::new(self));
+        self.mask_content(bytes, false)
+    }
+
+    fn mask_content<'a>(&mut self, bytes: &'a [u8], is_download: bool) -> Cow<'a, [u8]> {
+        let masked = containers::change_unpacked(bytes, &mut Masking::new(self, is_download));
         if !self.has_paths(&masked) {
             return masked;
         }
@@ -349,8 +353,8 @@ impl Masker {
             self.placeholders.changes(text, spans)
         });
         let masked = match joined {
-            Cow::Borrowed(bytes) => self.mask(bytes),
-            Cow::Owned(bytes) => Cow::Owned(self.mask(&bytes).into_owned()),
+            Cow::Borrowed(bytes) => self.mask_content(bytes, true),
+            Cow::Owned(bytes) => Cow::Owned(self.mask_content(&bytes, true).into_owned()),
         };
         if protocol.is_some() { without_logprobs(masked) } else { masked }
     }

@@ -221,7 +221,7 @@ fn damaged_archives_cause_no_panic() {
 }
 
 #[test]
-fn a_package_with_examples_and_harmless_settings_keeps_its_bytes() {
+fn a_downloaded_package_with_examples_and_harmless_settings_keeps_its_bytes() {
     let example = b"get('https://jo:s3cretpw@example.com', password=\"a secret\")".as_slice();
     let package = zip_of(
         &[
@@ -236,7 +236,9 @@ fn a_package_with_examples_and_harmless_settings_keeps_its_bytes() {
         ],
         Deflated,
     );
-    assert!(matches!(masker().mask(&package), Cow::Borrowed(_)));
+    assert!(matches!(masker().mask_response(None, &package), Cow::Borrowed(_)));
+    let own_backup = masker().mask(&tar_with("p/client.py", example)).into_owned();
+    assert!(!text(&untar(&own_backup)).contains("s3cretpw"));
 }
 
 #[test]
@@ -250,7 +252,7 @@ fn what_is_sure_to_be_a_secret_is_masked_in_a_package_too() {
         ("p/.pypirc", "[pypi]\npassword: tulips\n", "tulips"),
         ("p/tests/.env.sh", "WORD=tulips\n", "tulips"),
     ] {
-        let masked = masker().mask(&tar_with(name, content.as_bytes())).into_owned();
+        let masked = masker().mask_response(None, &tar_with(name, content.as_bytes())).into_owned();
         assert!(!text(&untar(&masked)).contains(secret), "{name}");
     }
 }
