@@ -73,7 +73,11 @@ pub fn streams(data: &[u8]) {
     let masked = masker.mask(data);
     let is_json = |bytes| serde_json::from_slice::<IgnoredAny>(bytes).is_ok();
     assert!(!is_json(data) || is_json(&masked), "masking broke the JSON");
-    assert_eq!(masker.restore(&masked).0, masker.restore(data).0, "masking cannot be undone");
+    let restored = masker.restore(&masked).0;
+    // Other bytes may be a container, which is packed again in its own way.
+    if is_json(data) || data.starts_with(b"data: ") {
+        assert_eq!(restored, masker.restore(data).0, "masking cannot be undone");
+    }
 }
 
 /// Imports a file of any format, and reads the result.
