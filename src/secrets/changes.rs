@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::containers::{Change, Place, change_unpacked};
 use super::known::Source;
 use super::placeholder::Placeholders;
-use super::span::{Span, Strictness};
-use super::{Masker, fields, named};
+use super::span::{LONGEST_VALUE, Span, Strictness};
+use super::{Masker, fields, named, words};
 
 /// Learning a value costs far more than masking it, and a table can have thousands.
 const MOST_LEARNED_FROM_CONTAINER: usize = 32;
@@ -73,6 +73,12 @@ impl Change for Masking<'_> {
     fn count(&self, bytes: &[u8]) -> usize {
         let is_code = self.place == Place::Code;
         self.masker.find(bytes, if is_code { Strictness::Code } else { Strictness::Content }).len()
+    }
+
+    fn known_secrets(&self) -> Vec<&str> {
+        let values = self.masker.placeholders.values().filter(|it| it.len() <= LONGEST_VALUE);
+        let texts = values.filter_map(|value| str::from_utf8(value).ok());
+        texts.filter(|text| words::is_distinctive(text)).collect()
     }
 }
 

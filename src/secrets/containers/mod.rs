@@ -10,6 +10,7 @@ mod msgpack;
 mod sqlite;
 mod sqlite_in_place;
 pub mod sqlite_log;
+mod sqlite_text_index;
 mod streams;
 mod utf16;
 
@@ -58,6 +59,11 @@ pub trait Change {
     /// How many places `text` would change, counted without any effect.
     fn count(&self, _bytes: &[u8]) -> usize {
         0
+    }
+
+    /// The values that may not stay even in a form that `text` would not recognise.
+    fn known_secrets(&self) -> Vec<&str> {
+        Vec::new()
     }
 
     /// Whether the result is for others to read, so that nothing may stay in it unread.

@@ -11,6 +11,7 @@ use rusqlite::limits::Limit;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, Error, MAIN_DB, Result, params_from_iter};
 
+use super::sqlite_text_index::{TextIndex, quoted};
 use super::{Repacked, Unpacker, if_changed};
 use crate::base::limits;
 
@@ -68,10 +69,6 @@ fn open(bytes: &[u8]) -> Result<Connection> {
          PRAGMA ignore_check_constraints = ON",
     )?;
     Ok(connection)
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 struct Table {
@@ -157,32 +154,6 @@ struct ChangedRow {
 
 type Changes = Vec<(Table, Vec<ChangedRow>)>;
 
-/// The name of each full-text index, and whether it has a table from which it can be built again.
-fn text_indexes(connection: &Connection) -> Result<Vec<(String, bool)>> {
-    let sql = "SELECT name, sql FROM sqlite_schema WHERE rootpage = 0 AND sql LIKE '%USING fts_%'
-               AND type = 'table' AND sql NOT LIKE '%fts5vocab%' AND sql NOT LIKE '%fts4aux%'";
-    let mut query = connection.prepare(sql)?;
-    let indexes = query.query_map([], |row| {
-        let mut sql = row.get::<_, String>(1)?.to_ascii_lowercase();
-        sql.retain(|c| !c.is_whitespace() && c != '"' && c != '\'');
-        Ok((row.get(0)?, !sql.contains("content=,") && !sql.contains("content=)")))
-    })?;
-    indexes.collect()
-}
-
-/// A full-text index spells out the words of its table, also those that were deleted. One without a
-/// table cannot be searched, so a copy for sharing has it empty.
-fn rebuild_text_indexes(connection: &Connection, is_for_sharing: bool) -> Result<()> {
-    for (name, has_table) in text_indexes(connection)? {
-        if has_table || is_for_sharing {
-            let command = if has_table { "rebuild" } else { "delete-all" };
-            connection
-                .execute(&format!("INSERT INTO {0}({0}) VALUES (?)", quoted(&name)), [command])?;
-        }
-    }
-    Ok(())
-}
-
 /// Lets SQLite copy a schema that names the application's own functions. A stand-in fails if it is
 /// ever called, so no index gets a wrong key.
 fn stand_in_for_functions(connection: &Connection) -> Result<()> {
@@ -219,7 +190,9 @@ fn rewrite(connection: &Connection, changes: &Changes, is_for_sharing: bool) -> 
         }
     }
     connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET")?;
-    rebuild_text_indexes(connection, is_for_sharing)?;
+    for index in TextIndex::all(connection)? {
+        index.refresh(connection, is_for_sharing)?;
+    }
     if connection.table_exists(None, SAMPLES)? {
         connection.execute(&format!("DELETE FROM {SAMPLES}"), [])?;
     }
@@ -291,8 +264,20 @@ impl Unpacker<'_> {
     /// Whether the database opens, has no cell to change, and has no index that spells out its cells.
     pub(super) fn shows_nothing(&mut self, bytes: &[u8]) -> Result<bool> {
         let connection = open(bytes)?;
-        let spells_cells = text_indexes(&connection)?.iter().any(|(_, has_table)| *has_table);
+        let spells_cells = TextIndex::all(&connection)?.iter().any(|index| index.has_table);
         Ok(!spells_cells && self.changed_tables(&connection)?.is_empty())
+    }
+
+    /// Whether a secret is among the words of an index that cannot be built again without it.
+    fn has_secret_in_contentless_index(&self, connection: &Connection) -> Result<bool> {
+        for index in TextIndex::all(connection)?.iter().filter(|index| !index.has_table) {
+            for secret in self.change.known_secrets() {
+                if index.spells(connection, secret)? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     pub(super) fn sqlite(&mut self, bytes: &[u8]) -> Repacked {
@@ -302,6 +287,10 @@ impl Unpacker<'_> {
         }
         let connection = open(bytes).map_err(io::Error::other)?;
         let changes = self.changed_tables(&connection).map_err(io::Error::other)?;
+        // An index that cannot be searched is likely to spell what the cells hold.
+        if self.has_secret_in_contentless_index(&connection).unwrap_or(!changes.is_empty()) {
+            return self.hidden_whole(bytes, HEADER.len());
+        }
         // A deleted row stays in the file's free space.
         let is_needed = !changes.is_empty() || self.change.is_for_sharing();
         let suspects = if is_needed { 0 } else { self.change.count(bytes) };

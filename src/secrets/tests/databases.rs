@@ -157,6 +157,48 @@ fn such_a_database_is_hidden_whole_if_a_secret_would_stay_in_its_pages() {
 }
 
 #[test]
+fn a_database_is_hidden_whole_if_a_contentless_index_spells_a_secret() {
+    let key = fake("sk-proj-", 48);
+    let kinds = [
+        "fts5(a, content = '')",
+        "fts5(a, content = '', detail = none)",
+        "fts5(a, content = '', tokenize = trigram)",
+        "fts5(a, content = '', tokenize = \"porter unicode61 tokenchars '-'\")",
+        "fts4(a, content='')",
+    ];
+    for kind in kinds {
+        let with = |cell: &str, indexed: &str| {
+            database(|it| {
+                it.execute_batch(&format!(
+                    "{PLAIN}; INSERT INTO t VALUES ('ann', '{cell}');
+                     CREATE VIRTUAL TABLE v USING {kind};
+                     INSERT INTO v(rowid, a) VALUES (1, 'please use {indexed} here')"
+                ))
+            })
+        };
+        // The second secret is in no cell, and is known from the environment.
+        for plain in [with(&key, &key), with("hello", "hunter2-from-a-url")] {
+            let mut first = masker();
+            let masked = first.mask(&plain).into_owned();
+            assert!(masked.len() < 100, "{kind}");
+            assert_eq!(first.restore(&masked).0, plain);
+        }
+        // SQLite's integrity check, which `cell` runs, fails any contentless index of FTS4.
+        let read = |bytes: &[u8], sql| {
+            let mut connection = Connection::open_in_memory().unwrap();
+            connection.deserialize_read_exact(MAIN_DB, bytes, bytes.len(), false).unwrap();
+            connection.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()
+        };
+        let plain = with(&key, "a test password from a url");
+        let masked = masker().mask(&plain).into_owned();
+        let found = read(&masked, "SELECT b FROM t, v WHERE v MATCH 'use'");
+        assert!(found.starts_with("[masked:"), "{kind}");
+        assert_eq!(read(&masked, "PRAGMA integrity_check"), read(&plain, "PRAGMA integrity_check"));
+        assert!(matches!(masker().mask(&with("hello", "a test")), Cow::Borrowed(_)), "{kind}");
+    }
+}
+
+#[test]
 fn a_flood_of_found_secrets_pushes_out_no_credential() {
     let (token, named) = ("dY5cR3wB7nT4vX9mL2kH8qz", "Qw7Er5Ty3Ui1Op9As");
     let mut masker = masker();
