@@ -140,7 +140,8 @@ impl Clients {
             remaining,
             started,
             first_byte_ms: None,
-            previewed: None,
+            previewed_length: 0,
+            next_preview: started,
             failure: None,
         })
     }
@@ -154,7 +155,8 @@ pub struct Download {
     remaining: Option<u64>,
     started: Instant,
     first_byte_ms: Option<u64>,
-    previewed: Option<Instant>,
+    previewed_length: usize,
+    next_preview: Instant,
     failure: Option<String>,
 }
 
@@ -200,20 +202,34 @@ impl Download {
         stream_has_ended(protocol, &bytes[bytes.len().saturating_sub(TAIL)..])
     }
 
-    /// The reply's text so far, at a pace that a person can read.
-    pub fn preview(&mut self, protocol: Protocol) -> Option<String> {
-        if self.previewed.is_some_and(|last| last.elapsed() < PREVIEW_INTERVAL)
-            || self.decoded_len() > TAIL
-        {
-            return None;
+    /// Like `next`, and gives `show` the reply's text so far, at a pace that a person can read.
+    /// Text that had to wait for its turn is shown even if the stream then pauses.
+    pub async fn next_with_preview(
+        &mut self,
+        protocol: Protocol,
+        show: impl FnOnce(String),
+    ) -> Result<Option<Bytes>, String> {
+        let length = self.decoded_len();
+        if length == self.previewed_length || length > TAIL {
+            return self.next().await;
         }
-        self.previewed = Some(Instant::now());
-        Some(
-            Response { protocol, body: Bytes::copy_from_slice(self.decoder.decoded()) }
-                .decode()
-                .text(),
-        )
-        .filter(|text| !text.is_empty())
+        let due = self.next_preview;
+        if Instant::now() < due
+            && let Ok(chunk) = tokio::time::timeout_at(due.into(), self.next()).await
+        {
+            return chunk;
+        }
+        self.previewed_length = length;
+        self.next_preview = Instant::now() + PREVIEW_INTERVAL;
+        // A reply that has ended is in its step, and its text would be taken for the next call's.
+        if !self.has_all_bytes() && !self.has_ended(protocol) {
+            let body = Bytes::copy_from_slice(self.decoder.decoded());
+            let text = Response { protocol, body }.decode().text();
+            if !text.is_empty() {
+                show(text);
+            }
+        }
+        self.next().await
     }
 
     pub fn received(&self) -> Received {

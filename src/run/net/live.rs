@@ -44,11 +44,10 @@ impl Caller {
         let mut download = None;
         let whole = async {
             let download = download.insert(self.clients.send(outgoing, started).await?);
-            while download.next().await?.is_some() && !download.has_ended(request.protocol) {
-                if let Some(text) = download.preview(request.protocol) {
-                    control.tell(Event::Streaming(text));
-                }
-            }
+            let show = |text| control.tell(Event::Streaming(text));
+            while download.next_with_preview(request.protocol, show).await?.is_some()
+                && !download.has_ended(request.protocol)
+            {}
             // What follows a stream's last event is kept, unless the server just holds on.
             while let Ok(Ok(Some(_))) = tokio::time::timeout(5 * POLL, download.next()).await {}
             Ok(())

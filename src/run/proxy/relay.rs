@@ -212,17 +212,18 @@ impl Call {
         download: &mut Download,
         client_left: impl Future,
     ) -> Result<Option<Bytes>, String> {
+        let control = &self.shared.control;
+        let previewed = self.protocol.filter(|_| control.console == Console::Captured);
+        let next = async {
+            let show = |text| control.tell(Event::Streaming(text));
+            match previewed {
+                Some(protocol) => download.next_with_preview(protocol, show).await,
+                None => download.next().await,
+            }
+        };
         let why = tokio::select! {
             biased;
-            chunk = download.next() => {
-                if self.shared.control.console == Console::Captured
-                    && let Some(protocol) = self.protocol
-                    && let Some(text) = download.preview(protocol)
-                {
-                    self.shared.control.tell(Event::Streaming(text));
-                }
-                return chunk;
-            }
+            chunk = next => return chunk,
             _ = client_left => HUNG_UP,
             _ = self.stopped.wait_for(|stop| *stop) => RUN_ENDED,
         };

@@ -156,9 +156,15 @@ fn a_fork_streams_in_and_can_be_cancelled() {
     let sandbox = Sandbox::new();
     let mock = Mock::new(|seen| match seen.said("user")[..] {
         ["slowly"] => Answer::Raw(Box::new(|stream| {
-            let chunk = json!({"choices": [{"index": 0, "delta": {"content": "the first words"}}]});
-            let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n";
-            write!(stream, "{head}data: {chunk}\n\n").unwrap();
+            let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n";
+            write!(stream, "{head}transfer-encoding: chunked\r\n\r\n").unwrap();
+            // The second piece comes right after the first, and must show although no third does.
+            let pieces = ["the first", " words"].map(|text| {
+                let delta = json!({"choices": [{"index": 0, "delta": {"content": text}}]});
+                let event = format!("data: {delta}\n\n");
+                format!("{:x}\r\n{event}\r\n", event.len())
+            });
+            stream.write_all(pieces.concat().as_bytes()).unwrap();
             let _ = stream.read(&mut [0]);
         })),
         _ => Answer::text("at once"),
