@@ -141,7 +141,7 @@ impl Clients {
             started,
             first_byte_ms: None,
             previewed_length: 0,
-            next_preview: started,
+            next_preview_at: started,
             failure: None,
         })
     }
@@ -156,7 +156,7 @@ pub struct Download {
     started: Instant,
     first_byte_ms: Option<u64>,
     previewed_length: usize,
-    next_preview: Instant,
+    next_preview_at: Instant,
     failure: Option<String>,
 }
 
@@ -213,15 +213,15 @@ impl Download {
         if length == self.previewed_length || length > TAIL {
             return self.next().await;
         }
-        let due = self.next_preview;
+        let due = self.next_preview_at;
         if Instant::now() < due
             && let Ok(chunk) = tokio::time::timeout_at(due.into(), self.next()).await
         {
             return chunk;
         }
         self.previewed_length = length;
-        self.next_preview = Instant::now() + PREVIEW_INTERVAL;
-        // A reply that has ended is in its step, and its text would be taken for the next call's.
+        self.next_preview_at = Instant::now() + PREVIEW_INTERVAL;
+        // The TUI would show a preview of a finished reply as the start of the next one.
         if !self.has_all_bytes() && !self.has_ended(protocol) {
             let body = Bytes::copy_from_slice(self.decoder.decoded());
             let text = Response { protocol, body }.decode().text();

@@ -45,9 +45,11 @@ impl Caller {
         let whole = async {
             let download = download.insert(self.clients.send(outgoing, started).await?);
             let show = |text| control.tell(Event::Streaming(text));
-            while download.next_with_preview(request.protocol, show).await?.is_some()
-                && !download.has_ended(request.protocol)
-            {}
+            while download.next_with_preview(request.protocol, show).await?.is_some() {
+                if download.has_ended(request.protocol) {
+                    break;
+                }
+            }
             // What follows a stream's last event is kept, unless the server just holds on.
             while let Ok(Ok(Some(_))) = tokio::time::timeout(5 * POLL, download.next()).await {}
             Ok(())

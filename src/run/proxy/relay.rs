@@ -213,12 +213,12 @@ impl Call {
         client_left: impl Future,
     ) -> Result<Option<Bytes>, String> {
         let control = &self.shared.control;
-        let previewed = self.protocol.filter(|_| control.console == Console::Captured);
+        let is_watched = control.console == Console::Captured;
         let next = async {
             let show = |text| control.tell(Event::Streaming(text));
-            match previewed {
-                Some(protocol) => download.next_with_preview(protocol, show).await,
-                None => download.next().await,
+            match self.protocol {
+                Some(protocol) if is_watched => download.next_with_preview(protocol, show).await,
+                _ => download.next().await,
             }
         };
         let why = tokio::select! {

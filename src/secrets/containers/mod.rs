@@ -61,7 +61,7 @@ pub trait Change {
         0
     }
 
-    /// The values that may not stay even in a form that `text` would not recognise.
+    /// The secrets met so far, to look for where text is kept as words, as in a full-text index.
     fn known_secrets(&self) -> Vec<&str> {
         Vec::new()
     }

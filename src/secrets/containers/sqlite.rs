@@ -191,7 +191,7 @@ fn rewrite(connection: &Connection, changes: &Changes, is_for_sharing: bool) -> 
     }
     connection.execute_batch("COMMIT; PRAGMA writable_schema = RESET")?;
     for index in TextIndex::all(connection)? {
-        index.refresh(connection, is_for_sharing)?;
+        index.drop_stale_words(connection, is_for_sharing)?;
     }
     if connection.table_exists(None, SAMPLES)? {
         connection.execute(&format!("DELETE FROM {SAMPLES}"), [])?;
@@ -272,7 +272,7 @@ impl Unpacker<'_> {
     fn has_secret_in_contentless_index(&self, connection: &Connection) -> Result<bool> {
         for index in TextIndex::all(connection)?.iter().filter(|index| !index.has_table) {
             for secret in self.change.known_secrets() {
-                if index.spells(connection, secret)? {
+                if index.has_words_of(connection, secret)? {
                     return Ok(true);
                 }
             }
@@ -287,7 +287,7 @@ impl Unpacker<'_> {
         }
         let connection = open(bytes).map_err(io::Error::other)?;
         let changes = self.changed_tables(&connection).map_err(io::Error::other)?;
-        // An index that cannot be searched is likely to spell what the cells hold.
+        // If the search fails and a cell has a secret, the index is taken to have that secret too.
         if self.has_secret_in_contentless_index(&connection).unwrap_or(!changes.is_empty()) {
             return self.hidden_whole(bytes, HEADER.len());
         }

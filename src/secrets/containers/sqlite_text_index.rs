@@ -5,7 +5,7 @@ use rusqlite::{Connection, Result};
 /// An index of trigrams finds no shorter word.
 const SHORTEST_WORD: usize = 3;
 /// A word of this length gives much of a secret away, even without the others.
-const TELLING_WORD: usize = 16;
+const LONG_WORD: usize = 16;
 
 /// Quotes a name in SQL, or a phrase in a full-text search.
 pub fn quoted(name: &str) -> String {
@@ -35,7 +35,7 @@ impl TextIndex {
 
     /// Drops the words of what has been changed or deleted. The text behind a contentless index
     /// cannot be searched, so a copy for sharing has that index empty.
-    pub fn refresh(&self, connection: &Connection, is_for_sharing: bool) -> Result<()> {
+    pub fn drop_stale_words(&self, connection: &Connection, is_for_sharing: bool) -> Result<()> {
         let command = match (self.has_table, is_for_sharing) {
             (true, _) => "rebuild",
             (false, true) => "delete-all",
@@ -46,16 +46,17 @@ impl TextIndex {
     }
 
     /// Whether one document has all the words of `secret`, or a long one.
-    pub fn spells(&self, connection: &Connection, secret: &str) -> Result<bool> {
+    pub fn has_words_of(&self, connection: &Connection, secret: &str) -> Result<bool> {
         let sql = format!("SELECT 1 FROM {0} WHERE {0} MATCH ?", quoted(&self.name));
         let mut search = connection.prepare_cached(&sql)?;
-        // The index may count `-` as a letter. One that keeps no positions refuses a phrase.
+        // The whole secret is tried first, since an index may keep `sk-abc` as one word. An index
+        // without positions refuses that search, and the single words below still find it.
         if search.exists([quoted(secret)]).unwrap_or(false) {
             return Ok(true);
         }
         let mut all_words = Vec::new();
         for word in secret.split(|c: char| !c.is_alphanumeric()) {
-            if word.len() >= TELLING_WORD && search.exists([quoted(word)])? {
+            if word.len() >= LONG_WORD && search.exists([quoted(word)])? {
                 return Ok(true);
             }
             if word.len() >= SHORTEST_WORD {
