@@ -170,7 +170,17 @@ impl UnnamedConversations {
         let is_opening = self.is_first_agent(&agent);
         let items = call.link.items.iter().filter(|item| item.key.kind != ItemKind::System);
         let text = format!("{}\n{}", call.context.system_text(), text_of(call.context, items));
-        let quoted = self.recent.quoted(call.context, &text, !is_opening);
+        let mut quoted = self.recent.quoted(call.context, &text, !is_opening);
+        // Without a prompt or tools, each stage of a script looks like the first. A one-word reply
+        // may then be all that ties a stage to the last, though another user could say it by chance.
+        let is_bare = agent.prompt.is_empty() && !agent.has_tools;
+        let rests_on_a_word = is_opening && is_bare && quoted.calls.is_empty();
+        if rests_on_a_word {
+            let latest = self.latest.as_ref().map(|(_, history)| *history);
+            quoted
+                .calls
+                .extend(self.recent.perhaps_quoted(&text).find(|it| Some(it.history) == latest));
+        }
         if quoted.calls.is_empty() {
             return if is_opening { None } else { self.place_stage(call, agent, &text) };
         }
@@ -179,8 +189,9 @@ impl UnnamedConversations {
         names.sort_by_key(|name| (name.len(), name.clone()));
         names.dedup();
         let dialogues = names.iter().filter(|name| self.recent.is_dialogue(name)).count();
-        let is_doubtful =
-            dialogues > 1 || (is_opening && quoted.is_weak && !agent.prompt.is_empty());
+        let is_doubtful = dialogues > 1
+            || rests_on_a_word
+            || (is_opening && quoted.is_weak && !agent.prompt.is_empty());
         let sources = quoted.calls.into_iter().chain(self.recent.perhaps_quoted(&text));
         self.loose.tie(&histories_of(sources), Some(call.history));
         let conversation = names.remove(0);

@@ -118,6 +118,18 @@ fn users_who_were_taken_for_one_are_not_kept_as_a_case() {
 }
 
 #[test]
+fn a_stage_that_only_a_one_word_reply_ties_to_the_last_makes_no_case_that_fails_unchanged() {
+    let shop = recorded(&["a::Name a city. Say Paris", "b::Write on <replies>"]);
+    assert_eq!(shop.sandbox.rows(&["conversations", TRACE]).len(), 1);
+    add(&shop, &[]).expect(2).says("--all-conversations");
+    add(&shop, &["--all-conversations"]).expect(0);
+    shop.run(&["eval", "run", "--yes"]).expect(0).says("1 passed");
+
+    let strangers = recorded(&["a::Name a city. Say Paris", "b::Write on Rome."]);
+    assert_eq!(strangers.sandbox.rows(&["conversations", TRACE]).len(), 2);
+}
+
+#[test]
 fn users_are_told_apart_after_a_call_that_only_tests_the_model() {
     let shop = recorded(&["p::ping", ALICE, BOB, "c:You are a clerk.:I am carol."]);
     shop.run(&["redact", TRACE, "--conversation", "unnamed-2", "-o", "bob.retake"]).expect(0);
