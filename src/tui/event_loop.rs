@@ -65,6 +65,10 @@ fn serve(app: &mut App, inbox: &Receiver<Message>) -> Result<Option<i32>> {
             match message {
                 Message::Input(events) => {
                     for event in events {
+                        // A terminal that shrank has lost text, even if it has its old size again.
+                        if event.is_resize() {
+                            terminal::repaint();
+                        }
                         app.handle(event);
                     }
                     let _ = keep_reading.send(());

@@ -152,6 +152,11 @@ impl Tui {
         self
     }
 
+    /// Erases the screen without telling the program.
+    pub fn wipe_screen(&mut self) {
+        self.output.lock().unwrap().parser.process(b"\x1b[2J");
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.process_id().unwrap()
     }

@@ -82,3 +82,14 @@ fn no_key_is_left_unread_behind_a_resize_or_a_long_burst() {
     all_at_once(&mut tui, |tui| _ = tui.send(&format!("{}jj", "jk".repeat(1200))));
     tui.sees("step 5/6").quit();
 }
+
+#[test]
+fn the_screen_is_drawn_again_after_it_shrank_and_grew_back_between_two_frames() {
+    let sandbox = Sandbox::new();
+    recorded(&sandbox);
+    let mut tui = Tui::start(&sandbox, &[TRACE]);
+    tui.sees("q quit").wipe_screen();
+    // This is all that the program learns of such a resize, since the size is as before.
+    Command::new("kill").args(["-WINCH", &tui.pid().to_string()]).status().unwrap();
+    tui.sees("q quit").quit();
+}
