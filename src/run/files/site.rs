@@ -114,8 +114,9 @@ impl SitePlan {
         site.confinement = keeper.namespaces();
         if self.wall.is_some() && !has_layers {
             site.move_home_and_temporary_folder(&scratch).map_err(failed)?;
-            layers.writable.push(scratch);
-            site.confinement = Some(Confinement::WritesOnlyTo(layers.writable));
+            layers.writable.push(scratch.clone());
+            site.confinement =
+                Some(Confinement::WritesOnlyTo { writable: layers.writable, scratch });
         }
         site.keeper = Some(keeper.into());
         Ok(site)
@@ -249,7 +250,7 @@ impl Site {
 
     /// Whether the program shares the real network, and its wall can give it other ports.
     pub(in crate::run) fn can_move_ports(&self) -> bool {
-        wall::CAN_MOVE_PORTS && matches!(self.confinement, Some(Confinement::WritesOnlyTo(_)))
+        wall::CAN_MOVE_PORTS && matches!(self.confinement, Some(Confinement::WritesOnlyTo { .. }))
     }
 
     /// A word of the command, which leads into the copy if it led into the project.

@@ -8,6 +8,7 @@ mod git;
 mod machine;
 mod network;
 mod processes;
+mod shared_memory;
 
 use serde_json::{Value, json};
 

@@ -57,7 +57,8 @@ pub struct Layers {
 pub enum Confinement {
     /// The namespaces of the keeper with this process id.
     Namespaces(u32),
-    WritesOnlyTo(Vec<PathBuf>),
+    /// The keeper's `scratch` folder is among the `writable` ones.
+    WritesOnlyTo { writable: Vec<PathBuf>, scratch: PathBuf },
 }
 
 /// The connections that a watched program may open without asking.

@@ -65,7 +65,7 @@ mod system {
         network: Option<&Network>,
         program: &OsStr,
     ) -> io::Result<(Command, Option<OwnedFd>)> {
-        let Confinement::WritesOnlyTo(writable) = confinement else {
+        let Confinement::WritesOnlyTo { writable, .. } = confinement else {
             return Err(io::ErrorKind::Unsupported.into());
         };
         let mut command = Command::new(SANDBOX_EXEC);
@@ -77,6 +77,10 @@ mod system {
     pub fn supervise(_: OwnedFd, _: Network, _: Confinement, _: Insiders, _: Judge) {}
 
     /// A process that has left the program's group cannot be found here. It stays confined.
+    pub fn files_outside(_: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     pub fn kill_the_rest(_: &Confinement) {}
 }
 

@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
 
-use super::filter::{Answer, Call, Calls};
+use super::file_guard::FileGuard;
+use super::filter::{Answer, Call, Calls, Trap};
 use crate::base::lock;
 use crate::base::os::sockets::{Insiders, Listener, has_abstract_socket, program_name};
 use crate::base::os::wall::{Confinement, Judge, MovedPorts, Network, Peer};
@@ -43,9 +44,18 @@ enum Address {
 struct Supervisor {
     calls: Calls,
     network: Network,
-    confinement: Confinement,
     insiders: Insiders,
     judge: Judge,
+}
+
+pub fn traps(network: &Network) -> Vec<Trap> {
+    // The last argument of `sendto` is the length of its address, if it has one.
+    let mut traps =
+        vec![Trap::always(libc::SYS_connect), Trap::with_bits(libc::SYS_sendto, 5, u32::MAX)];
+    if network.moved_ports.is_some() {
+        traps.push(Trap::always(libc::SYS_bind));
+    }
+    traps
 }
 
 /// Answers the attempts in the background, until every confined process has ended.
@@ -56,13 +66,14 @@ pub fn supervise(
     insiders: Insiders,
     judge: Judge,
 ) {
-    let supervisor =
-        Arc::new(Supervisor { calls: Calls(attempts), network, confinement, insiders, judge });
+    let supervisor = Arc::new(Supervisor { calls: Calls(attempts), network, insiders, judge });
+    let files = match &confinement {
+        Confinement::WritesOnlyTo { writable, scratch } => Some(FileGuard::new(writable, scratch)),
+        Confinement::Namespaces(_) => None,
+    };
     std::thread::spawn(move || {
         while let Some(call) = supervisor.calls.next() {
-            if let Confinement::WritesOnlyTo(writable) = &supervisor.confinement
-                && let Some(answer) = super::metadata::decide(call, writable)
-            {
+            if let Some(answer) = files.as_ref().and_then(|files| files.decide(call)) {
                 supervisor.calls.answer(call, answer);
                 continue;
             }

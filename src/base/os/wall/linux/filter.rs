@@ -1,4 +1,4 @@
-//! The seccomp filter that makes a program wait at each `connect`, and the calls that answer it.
+//! The seccomp filter that makes a program wait at some system calls, and the means to answer them.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -16,38 +16,62 @@ const ARCHITECTURE: Option<u32> = None;
 /// Where the filter finds the fields of `seccomp_data`.
 const CALL_NUMBER: u32 = 0;
 const CALL_ARCHITECTURE: u32 = 4;
-const SENDTO_ADDRESS_LENGTH: u32 = 16 + 5 * 8;
+const CALL_ARGUMENTS: u32 = 16;
 
-/// The filter's program. It makes `connect` wait for an answer, and likewise a `sendto` with an
-/// address and the calls whose numbers are in `more`.
-fn rules(architecture: u32, more: &[c_long]) -> Vec<sock_filter> {
+/// A system call that the filter stops.
+#[derive(Clone, Copy)]
+pub struct Trap {
+    pub number: c_long,
+    /// If this is set, the call is stopped only if that argument has one of these bits.
+    bits: Option<(u32, u32)>,
+    action: u32,
+}
+
+impl Trap {
+    /// The call waits for an answer.
+    pub const fn always(number: c_long) -> Self {
+        Self { number, bits: None, action: SECCOMP_RET_USER_NOTIF }
+    }
+
+    pub const fn with_bits(number: c_long, argument: u32, bits: u32) -> Self {
+        Self { bits: Some((argument, bits)), ..Self::always(number) }
+    }
+
+    /// The call fails as if the system did not have it.
+    pub const fn missing(number: c_long) -> Self {
+        Self { action: SECCOMP_RET_ERRNO | ENOSYS as u32, ..Self::always(number) }
+    }
+}
+
+fn rules(architecture: u32, traps: &[Trap]) -> Vec<sock_filter> {
     let rule = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| rule(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
-    let skip = |value, if_equal, if_not| rule(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, if_not);
+    let skip_unless = |test, value, count| rule(BPF_JMP | test | BPF_K, value, 0, count);
     let answer = |action| rule(BPF_RET | BPF_K, action, 0, 0);
-    let count = more.len() as u8;
-    let mut rules =
-        vec![load(CALL_ARCHITECTURE), skip(architecture, 0, 7 + count), load(CALL_NUMBER)];
-    for (passed, number) in (0..).zip(more) {
-        rules.push(skip(*number as u32, count - passed + 4, 0));
+    let allow = answer(SECCOMP_RET_ALLOW);
+    let is_native = rule(BPF_JMP | BPF_JEQ | BPF_K, architecture, 1, 0);
+    let mut rules = vec![load(CALL_ARCHITECTURE), is_native, allow, load(CALL_NUMBER)];
+    // A ring could make any call without a system call. Programs do without one where it is missing.
+    for trap in traps.iter().chain(&[Trap::missing(SYS_io_uring_setup)]) {
+        let verdict = match trap.bits {
+            None => vec![answer(trap.action)],
+            Some((argument, bits)) => vec![
+                load(CALL_ARGUMENTS + argument * 8),
+                skip_unless(BPF_JSET, bits, 1),
+                answer(trap.action),
+                allow,
+            ],
+        };
+        rules.push(skip_unless(BPF_JEQ, trap.number as u32, verdict.len() as u8));
+        rules.extend(verdict);
     }
-    rules.extend([
-        // A ring could connect without a system call. Programs do without one where it is missing.
-        skip(SYS_io_uring_setup as u32, 6, 0),
-        skip(SYS_connect as u32, 3, 0),
-        skip(SYS_sendto as u32, 0, 3),
-        load(SENDTO_ADDRESS_LENGTH),
-        skip(0, 1, 0),
-        answer(SECCOMP_RET_USER_NOTIF),
-        answer(SECCOMP_RET_ALLOW),
-        answer(SECCOMP_RET_ERRNO | ENOSYS as u32),
-    ]);
+    rules.push(allow);
     rules
 }
 
 /// Puts the filter on this thread and on all that it starts. Their attempts arrive on the result.
-pub fn install(more: &[c_long]) -> io::Result<OwnedFd> {
-    let mut rules = rules(ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?, more);
+pub fn install(traps: &[Trap]) -> io::Result<OwnedFd> {
+    let mut rules = rules(ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?, traps);
     let program = sock_fprog { len: rules.len() as u16, filter: rules.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true)?;
     // Before Linux 5.19 a signal can interrupt a call that waits for its answer.

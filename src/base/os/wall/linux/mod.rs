@@ -2,19 +2,23 @@
 //! attempt to connect.
 
 mod attempts;
+mod file_guard;
 mod filter;
 mod layers;
 mod metadata;
 mod namespaces;
+mod shared_memory;
+mod targets;
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
 pub use attempts::supervise;
+use file_guard::FileGuard;
 use landlock::*;
 pub use namespaces::create_namespaces;
 use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
@@ -67,7 +71,7 @@ fn restrict(writable: &[PathBuf], network: Option<&Network>) -> Result<bool, Rul
         .create()?
         .add_rules(path_beneath_rules(writable, writes))?
         .add_rules(path_beneath_rules(["/dev"], AccessFs::WriteFile | AccessFs::Truncate))?
-        .add_rules(path_beneath_rules(["/dev/shm"], writes))?;
+        .add_rules(path_beneath_rules([shared_memory::FOLDER], writes & !AccessFs::MakeSock))?;
     if let Some(network) = network {
         rules = rules.add_rule(NetPort::new(network.proxy_port, AccessNet::ConnectTcp))?;
     }
@@ -80,22 +84,34 @@ pub fn confine(
     network: Option<&Network>,
     program: &OsStr,
 ) -> io::Result<(Command, Option<OwnedFd>)> {
+    let mut traps = network.map(attempts::traps).unwrap_or_default();
+    let mut own_guard = None;
     match confinement {
         Confinement::Namespaces(keeper) => namespaces::enter(*keeper, network.is_some())?,
-        Confinement::WritesOnlyTo(writable) => {
+        Confinement::WritesOnlyTo { writable, scratch } => {
+            traps.extend(FileGuard::traps());
+            if network.is_none() {
+                // Retake answers only for a program whose connections it watches.
+                own_guard = Some(FileGuard::new(writable, scratch).in_background());
+            }
             if !restrict(writable, network).map_err(io::Error::other)? {
                 return Err(io::Error::other("Landlock is not enforced"));
             }
             set_child_subreaper(Some(getpid()))?;
         }
     }
-    let has_layers = matches!(confinement, Confinement::Namespaces(_));
-    let mut more = if has_layers { Vec::new() } else { metadata::call_numbers() };
-    if network.is_some_and(|network| network.moved_ports.is_some()) {
-        more.push(libc::SYS_bind);
+    let mut calls = if traps.is_empty() { None } else { Some(filter::install(&traps)?) };
+    if let Some(guard) = own_guard
+        && let Some(calls) = calls.take()
+    {
+        guard.send(calls).map_err(io::Error::other)?;
     }
-    let attempts = if network.is_some() { Some(filter::install(&more)?) } else { None };
-    Ok((Command::new(program), attempts))
+    Ok((Command::new(program), calls))
+}
+
+/// What the programs with this scratch folder have made outside it.
+pub fn files_outside(scratch: &Path) -> Vec<PathBuf> {
+    shared_memory::OwnFiles::of(scratch).list()
 }
 
 /// Kills what the program has left running, such as a daemon in a session of its own.
