@@ -8,6 +8,7 @@ pub mod home;
 pub mod limits;
 pub mod log;
 pub mod os;
+pub mod own_key;
 pub mod source;
 pub mod text;
 

@@ -180,7 +180,7 @@ fn run(Cli { command, open, global }: Cli) -> Result<ExitCode> {
         return Err(mistakes::file_before_command(file));
     }
     global.unlock.install();
-    crate::secrets::own_key::check_variable()?;
+    crate::base::own_key::check_variable()?;
     crate::run::net::client::serve_scripted_model(crate::demo::model_address);
     match command {
         None => open::run(open, &global),

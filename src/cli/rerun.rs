@@ -190,6 +190,7 @@ fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<E
             "ok": problem.is_none(),
             "ending": outcome.ending,
             "divergence": outcome.divergence,
+            "differences": outcome.differences,
             "replayed_calls": outcome.replayed_calls,
             "inexact_calls": outcome.inexact_calls,
             "live_calls": outcome.live_calls,
@@ -241,7 +242,14 @@ fn report(trace: &Trace, plan: &Plan, outcome: &Outcome, json: bool) -> Result<E
             }
         }
         None if problem.is_none() => {
-            output::note(format_args!("The replay kept to the recording: {calls}."));
+            if outcome.differences.is_empty() {
+                output::note(format_args!("The replay kept to the recording: {calls}."));
+            } else {
+                output::note(format_args!(
+                    "The replay made the recorded calls, but with other results, at which --strict \
+                     would stop: {calls}."
+                ));
+            }
             for note in outcome.notes() {
                 output::note(format_args!("  {note}"));
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::surroundings::Surroundings;
+use crate::base::error::Result;
 use crate::run::{Plan, Project, tracked};
 
 /// A larger file is fingerprinted by its size and time, not by its content. So is every file once
@@ -21,6 +22,8 @@ pub(super) struct Code {
     named: BTreeSet<PathBuf>,
     /// The first word of the agent's command.
     program: String,
+    /// The files that trials read as they are at the moment, so that an edit reaches the next one.
+    pub read_by_trials: BTreeSet<PathBuf>,
 }
 
 /// An experiment itself adds to its trace, and perhaps to a log of its output.
@@ -30,7 +33,7 @@ pub(super) fn is_output(file: &Path) -> bool {
 
 impl Code {
     /// `scripts` are the shell commands of the checks.
-    pub fn of(plans: &[Plan], scripts: &[String]) -> Self {
+    pub fn of(plans: &[Plan], scripts: &[String]) -> Result<Self> {
         let mut code = Self::default();
         for plan in plans {
             if let Some(folder) = plan.code_folder() {
@@ -41,10 +44,21 @@ impl Code {
             }
         }
         let base = code.folder.clone().unwrap_or_default();
+        let mut of_checks = BTreeSet::new();
         for script in scripts {
-            code.named.extend(shlex::split(script).iter().flatten().map(|word| base.join(word)));
+            of_checks.extend(shlex::split(script).iter().flatten().map(|word| base.join(word)));
         }
-        code
+        code.named.extend(of_checks.clone());
+        let files = code.files();
+        // Trials that work on the real files may change them themselves.
+        if plans.iter().any(|plan| plan.code_folder().is_some() && !plan.preview.in_copy) {
+            return Ok(code);
+        }
+        code.read_by_trials.extend(files.intersection(&of_checks).cloned());
+        for plan in plans {
+            code.read_by_trials.extend(plan.todays_among(&files)?.into_iter().cloned());
+        }
+        Ok(code)
     }
 
     /// There are none unless the agent's present code runs.

@@ -57,8 +57,8 @@ pub struct Trial {
     /// A digest of the outcome, which is equal for trials that did the same.
     pub digest: String,
     pub spent: Spent,
-    /// Whether an interruption or a cap ended the trial. It then counts only towards what was
-    /// spent.
+    /// Whether an interruption or a cap ended the trial, or its code changed. It then counts only
+    /// towards what was spent.
     pub cut: bool,
 }
 

@@ -5,6 +5,7 @@
 
 mod blame;
 pub mod check;
+mod code_watch;
 mod episodes;
 pub mod eval;
 mod fingerprint;
@@ -21,8 +22,10 @@ mod trial;
 mod trials;
 
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use check::Checks;
+use code_watch::CodeWatch;
 pub use episodes::Episodes;
 use fingerprint::Code;
 pub use journal::{Conclusion, Record, Spent, Trial};
@@ -78,11 +81,8 @@ pub struct Experiment {
     changed_surroundings: Option<String>,
     /// Whether trials work on the user's own files, and so may change them.
     works_in_place: bool,
+    planned: SystemTime,
 }
-
-/// The journal has this in place of a fingerprint when the code changed between trials. No real
-/// fingerprint equals it, so such an experiment cannot be resumed.
-const MIXED_CODE: &str = "mixed";
 
 impl Experiment {
     /// Plans an experiment. Unless `fresh` is set, it continues an unfinished one that has the same
@@ -162,6 +162,7 @@ impl Experiment {
     }
 
     fn prepare(trace: &Trace, spec: &Spec, record: Record, limits: Limits) -> Result<Self> {
+        let planned = SystemTime::now();
         let branch = trace.branch(spec.branch).ok_or_else(|| missing_branch(&record))?;
         let subject = &spec.subject(trace, branch)?;
         let checks = Checks::at(&spec.checks, subject, branch, spec.design.step().unwrap_or(1))?;
@@ -198,7 +199,8 @@ impl Experiment {
         preview.extend(limits.rows());
         let jobs = if plans.iter().any(shares_files) { 1 } else { limits.jobs };
         let limits = Limits { jobs, ..limits };
-        let code = Code::of(&plans, &checks.scripts());
+        plans.iter().try_for_each(Plan::check)?;
+        let code = Code::of(&plans, &checks.scripts())?;
         Ok(Self {
             preview,
             trace: trace.clone(),
@@ -209,6 +211,7 @@ impl Experiment {
             fingerprint: code.fingerprint(trace.salt()),
             code,
             changed_surroundings: None,
+            planned,
             works_in_place: plans.iter().any(|plan| !plan.preview.in_copy),
         })
     }
@@ -229,6 +232,7 @@ impl Experiment {
     pub fn run(self, cancel: Cancel, listener: Listener) -> Result<Record> {
         let salt = self.trace.salt();
         // The user may have edited the code while the preview waited for an answer.
+        let code_watch = CodeWatch::start(self.code.read_by_trials.iter().cloned(), self.planned);
         let at_start = self.code.fingerprint(salt);
         if at_start != self.fingerprint && !self.record.trials.is_empty() {
             return Err(code_changed(&self.record));
@@ -252,7 +256,7 @@ impl Experiment {
             listener,
             warned: Default::default(),
         };
-        let mut scheduler = Scheduler::new(context, journal, self.limits);
+        let mut scheduler = Scheduler::new(context, journal, self.limits, code_watch);
         let stopped = |why: &str| Conclusion {
             stopped: Some(why.into()),
             ..Conclusion::new(format!("stopped early: {why}"))
@@ -266,18 +270,12 @@ impl Experiment {
         if self.works_in_place && notes_surroundings {
             scheduler.journal.add(Entry::Surroundings(self.code.surroundings(salt)))?;
         }
-        if let Some(at_end) = self.code.fingerprint(salt)
+        if self.works_in_place
+            && let Some(at_end) = self.code.fingerprint(salt)
             && at_start.as_ref() != Some(&at_end)
         {
-            if self.works_in_place {
-                // What the trials wrote themselves must not keep the experiment from resuming.
-                scheduler.journal.add(Entry::Code(at_end))?;
-            } else {
-                scheduler.journal.add(Entry::Code(MIXED_CODE.into()))?;
-                let doubt = "files changed while it ran, so its trials may have run different code";
-                scheduler.context.warn(doubt);
-                conclusion.notes.push(doubt.into());
-            }
+            // What the trials wrote themselves must not keep the experiment from resuming.
+            scheduler.journal.add(Entry::Code(at_end))?;
         }
         let record = scheduler.journal.close(conclusion)?;
         match failure {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, mpsc};
 
+use super::code_watch::CodeWatch;
 use super::journal::{Entry, Journal, Spent, Trial};
 use super::spec::Limits;
 use super::trial::{Arm, FinishedTrial, Progress, TrialContext};
@@ -45,10 +46,16 @@ pub(super) struct Scheduler {
     uncosted: Option<String>,
     /// The number in the name of the last trial's branch.
     serial: usize,
+    code_watch: CodeWatch,
 }
 
 impl Scheduler {
-    pub fn new(context: TrialContext, journal: Journal, limits: Limits) -> Self {
+    pub fn new(
+        context: TrialContext,
+        journal: Journal,
+        limits: Limits,
+        code_watch: CodeWatch,
+    ) -> Self {
         os::return_large_buffers();
         let mut earlier = BTreeMap::<_, VecDeque<_>>::new();
         for trial in journal.record.counted_trials() {
@@ -69,6 +76,7 @@ impl Scheduler {
                 .follows_unknown_cost
                 .then(|| "an earlier call has no known cost".into()),
             serial,
+            code_watch,
         }
     }
 
@@ -216,8 +224,10 @@ impl Scheduler {
 
     fn record_trial(
         &mut self,
-        FinishedTrial { trial, throttled, uncosted }: FinishedTrial,
+        FinishedTrial { mut trial, throttled, uncosted }: FinishedTrial,
     ) -> Result<Trial, Halt> {
+        let edited = self.code_watch.changed_file().map(|file| file.display().to_string());
+        trial.cut |= edited.is_some();
         self.spent = self.spent.plus(trial.spent);
         self.ended += 1;
         if self.uncosted.is_none() {
@@ -230,7 +240,11 @@ impl Scheduler {
         }
         self.journal.add(Entry::Trial(trial.clone()))?;
         (self.context.listener)(Progress::Trial(&self.journal.record));
-        if trial.cut { Err(self.stopped()) } else { Ok(trial) }
+        match edited {
+            Some(file) => Err(Halt::Stopped(format!("{file} changed while it ran"))),
+            None if trial.cut => Err(self.stopped()),
+            None => Ok(trial),
+        }
     }
 }
 

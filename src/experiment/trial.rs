@@ -11,6 +11,7 @@ use super::output_tail::OutputTail;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::lock;
+use crate::base::text::one_line;
 use crate::protocol::LossKind;
 use crate::protocol::price::Prices;
 use crate::protocol::price::tariff::add_step;
@@ -138,6 +139,13 @@ impl TrialContext {
         // A check that has found nothing wrong so far has not seen the end.
         if verdict.state == State::Passed && matches!(outcome.ending, Ending::TimedOut { .. }) {
             verdict = Verdict::new(State::Incomplete, outcome.ending.describe());
+        }
+        if verdict.state == State::Passed
+            && let Some(response) = outcome.responses.iter().find(|it| it.live && it.drops_reply)
+        {
+            let body = one_line(&response.body, 160);
+            let reason = format!("the service did not pass the model's reply on: {body}");
+            verdict = Verdict::new(State::Failed, reason);
         }
         if verdict.state == State::Failed
             && let Some(excuse) = outcome.excuse()

@@ -4,8 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::recorded::RecordedStep;
+use crate::base::own_key;
 use crate::base::text::{one_line, shared_start};
-use crate::secrets::{SecretMatch, compare_placeholders, masked_parts, own_key};
+use crate::secrets::{SecretMatch, compare_placeholders, masked_parts};
 use crate::trace::value_text;
 
 /// A value is shown up to this many columns.

@@ -61,6 +61,8 @@ pub struct Outcome {
     pub branch: Option<BranchId>,
     pub ending: Ending,
     pub divergence: Option<Divergence>,
+    /// The first few tool results and responses that differed in a replay which went on all the same.
+    pub differences: Vec<Divergence>,
     pub replayed_calls: usize,
     /// How many of the replayed calls did not match byte for byte.
     pub inexact_calls: usize,
@@ -124,7 +126,11 @@ impl Outcome {
 
     /// What else the user should know of the run, as sentences without a full stop.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::from_iter(self.requests.describe());
+        let mut notes = Vec::new();
+        for difference in &self.differences {
+            notes.push(format!("differs {}", difference.describe()));
+        }
+        notes.extend(self.requests.describe());
         if !self.responses.is_empty() {
             notes.push(format!("the service answered {}", plural(self.responses.len(), "request")));
         }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::containers::{Change, Place, change_unpacked};
-use super::known::Source;
 use super::placeholder::Placeholders;
 use super::span::{LONGEST_VALUE, Span, Strictness};
 use super::{Masker, fields, named, words};
@@ -33,7 +32,7 @@ impl<'m> Masking<'m> {
         }
         let count = self.masker.learned;
         for span in spans.iter().take(self.learnable) {
-            self.masker.learn_found(Source::Container, text, span.range.clone());
+            self.masker.learn_found(text, span.range.clone());
             self.learnable -= 1;
         }
         if self.masker.learned != count {

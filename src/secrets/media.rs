@@ -38,3 +38,8 @@ pub fn stand_in(file: &[u8]) -> Vec<u8> {
 pub fn has_known_type(file: &[u8]) -> bool {
     infer::get(file).is_some()
 }
+
+/// Whether `bytes` are so few that they are an id, a digest or a time, and no picture or document.
+pub fn is_id(bytes: &[u8]) -> bool {
+    bytes.len() <= 32 && !has_known_type(bytes)
+}

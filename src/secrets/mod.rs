@@ -1,10 +1,10 @@
 //! Keeping credentials out of traces.
 //!
 //! `shapes`, `named`, `fields`, `encoded` and `stream` find secrets, each as a `span`. `words`
-//! judges names and values, `known` remembers values, and `placeholder` stands in for what was
+//! judges names and values, `known` and `plain_passwords` remember values, and `placeholder` stands in for what was
 //! found. `seen` keeps a run's secrets for its checks. `containers` lets all of them reach into
 //! archives and databases, with the `changes` that masking makes there. `redact`, `search`, `media`
-//! and `git_ids` make a copy for sharing.
+//! and `git_ids` make a copy for sharing, and `unmasked` tells what masking cannot vouch for.
 
 mod changes;
 mod code_files;
@@ -16,9 +16,9 @@ mod git_ids;
 mod known;
 mod media;
 mod named;
-pub mod own_key;
 mod phones;
 mod placeholder;
+mod plain_passwords;
 mod redact;
 mod search;
 mod seen;
@@ -27,6 +27,7 @@ mod span;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod unmasked;
 mod words;
 
 use std::borrow::Cow;
@@ -46,15 +47,18 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::base::config;
 use crate::protocol::framing::change_as_text;
 use crate::trace::Protocol;
+pub use code_files::has_name_of_code;
 use placeholder::Placeholders;
 pub use placeholder::{
     SecretMatch, compare_placeholders, masked_parts, short_digest, stored_digest,
 };
+use plain_passwords::PlainPasswords;
 pub use redact::{Redacted, placeholders_in, redact};
 pub use search::Patterns;
 pub use seen::Secrets;
 use span::{Span, Strictness};
-pub use words::holds_a_secret;
+pub use unmasked::Survey;
+pub use words::{holds_a_secret, may_be_key, names_a_secret};
 
 /// Arguments inside a tool result inside a request are JSON three deep.
 const ESCAPE_DEPTH: usize = 3;
@@ -64,7 +68,8 @@ const LONGEST_LEARNED: usize = 256;
 pub struct Masker {
     placeholders: Placeholders,
     known: Known,
-    /// How many secrets have been learned, including those that are forgotten again.
+    plain_passwords: PlainPasswords,
+    /// How many secrets have been learned.
     learned: usize,
     by_shape: bool,
     /// The newest request to a model, as it was stored.
@@ -111,7 +116,9 @@ impl Masker {
     }
 
     fn with_variables(salt: [u8; 16], variables: impl Iterator<Item = (String, String)>) -> Self {
-        let mut masker = Self { by_shape: true, ..Self::credentials_only(salt) };
+        let variables: Vec<_> = variables.collect();
+        let plain_passwords = PlainPasswords::among(&variables);
+        let mut masker = Self { by_shape: true, plain_passwords, ..Self::credentials_only(salt) };
         for (name, value) in variables {
             if words::holds_a_secret(&name, &value) {
                 masker.know(&value, Source::Environment);
@@ -129,6 +136,7 @@ impl Masker {
         Self {
             placeholders: Placeholders::new("masked", salt),
             known: Known::default(),
+            plain_passwords: PlainPasswords::default(),
             learned: 0,
             by_shape: false,
             stored: Bytes::new(),
@@ -144,20 +152,16 @@ impl Masker {
 
     /// Adds a credential that was seen in a header or a query string, with or without its scheme.
     pub fn learn(&mut self, secret: &str) {
-        self.learn_from(Source::Credential, secret);
-    }
-
-    fn learn_from(&mut self, source: Source, secret: &str) {
         // A value that the stored request already holds in the clear must stay so. A rerun may
         // never learn it, and its requests would then differ from the recorded ones.
         let secret = words::without_scheme(secret.trim());
-        if self.known.has(secret, source)
+        if self.known.has(secret)
             || !words::is_distinctive(secret)
             || memmem::find(&self.stored, secret.as_bytes()).is_some()
         {
             return;
         }
-        self.know(secret, source);
+        self.know(secret, Source::Run);
         self.learned += 1;
     }
 
@@ -201,16 +205,21 @@ impl Masker {
         self.placeholders.name(&Span::secret(0..value.len()), value.as_bytes())
     }
 
+    /// The placeholder for a random value that may be a key or only an id. It stays as it is elsewhere.
+    pub fn hide_random_value(&mut self, value: &str) -> String {
+        self.placeholders.register(value.as_bytes(), Some("value"))
+    }
+
     fn know(&mut self, secret: &str, source: Source) {
         let secret = words::without_scheme(secret.trim());
         // A secret that is too plain to be searched for is still masked under its name, and put
         // back.
         self.placeholders.register(secret.as_bytes(), None);
-        if self.known.has(secret, source) || !words::is_distinctive(secret) {
+        if self.known.has(secret) || !words::is_distinctive(secret) {
             return;
         }
         for spelling in spellings(secret) {
-            if !self.known.has(&spelling, source) {
+            if !self.known.has(&spelling) {
                 self.placeholders.register(spelling.as_bytes(), None);
                 self.known.add(&spelling, source);
             }
@@ -235,16 +244,13 @@ impl Masker {
         } else {
             Vec::new()
         };
-        for finder in self.known.finders() {
-            // Most of a database's cells are short, and nearly all are clean.
-            if finder.needle().len() > bytes.len() || finder.find(bytes).is_none() {
-                continue;
-            }
-            spans.extend(finder.find_iter(bytes).map(|at| {
-                // What looks like its first letter may be the second half of an escape.
-                let escaped = bytes[..at].ends_with(b"\\") && b"bfnrt/\"".contains(&bytes[at]);
-                Span::secret(at + usize::from(escaped)..at + finder.needle().len())
-            }));
+        for Range { start, end } in self.known.find(bytes) {
+            // What looks like its first letter may be the second half of an escape.
+            let escaped = bytes[..start].ends_with(b"\\") && b"bfnrt/\"".contains(&bytes[start]);
+            spans.push(Span::secret(start + usize::from(escaped)..end));
+        }
+        if strictness != Strictness::Code {
+            spans.extend(self.plain_passwords.find(bytes).into_iter().map(Span::secret));
         }
         spans
     }
@@ -254,12 +260,12 @@ impl Masker {
         for span in &fields {
             let quoted = [b"\"", &bytes[span.range.clone()], b"\""].concat();
             let value: String = serde_json::from_slice(&quoted).unwrap_or_default();
-            self.learn_from(Source::Field, &value);
+            self.learn(&value);
         }
         let mut spans = self.find(bytes, Strictness::Content);
         let count = self.learned;
         for Span { range, .. } in spans.iter().take(MOST_LEARNED) {
-            self.learn_found(Source::Text, bytes, range.clone());
+            self.learn_found(bytes, range.clone());
         }
         if self.learned != count {
             spans = self.find(bytes, Strictness::Content);
@@ -268,7 +274,7 @@ impl Masker {
     }
 
     /// A secret that its name gave away may be said again without that name.
-    fn learn_found(&mut self, source: Source, bytes: &[u8], range: Range<usize>) {
+    fn learn_found(&mut self, bytes: &[u8], range: Range<usize>) {
         let found = &bytes[range.clone()];
         let has_no_shape = shapes::label(found) == "secret"
             && !found.contains(&b'\\')
@@ -276,10 +282,10 @@ impl Masker {
         let Ok(text) = std::str::from_utf8(found) else { return };
         if has_no_shape
             && !words::is_made_of_words(text)
-            && !self.known.has(text, source)
+            && !self.known.has(text)
             && memmem::find(&bytes[..range.start], found).is_none()
         {
-            self.learn_from(source, text);
+            self.learn(text);
         }
     }
 

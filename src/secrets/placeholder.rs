@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use memchr::memmem;
 
 use super::span::Span;
-use super::{encoded, own_key, shapes, words};
+use super::{encoded, shapes, words};
+use crate::base::own_key;
 use crate::protocol::framing::splice;
 
 const DIGEST_DIGITS: usize = 16;
@@ -101,6 +102,10 @@ pub fn compare_placeholders(recorded: &str, actual: &str) -> SecretMatch {
         None if keyed_digest(recorded) == digest => SecretMatch::Same,
         _ => SecretMatch::Different,
     }
+}
+
+pub fn is_of_guessable(placeholder: &str) -> bool {
+    keyed_parts(placeholder).is_some()
 }
 
 /// The digits of a guessable value's placeholder: those of the key's owner, and those of the value.

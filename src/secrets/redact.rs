@@ -29,8 +29,6 @@ const MEDIA: &str = "media";
 /// A longer text is not a summary, so nothing in it was cut short or joined up.
 const LONGEST_SUMMARY: usize = 512;
 const SHORTEST_REMNANT: usize = 3;
-/// Binary data of this size is an id, a digest or a time, and holds no picture or document.
-const LONGEST_ID: usize = 32;
 
 static PLACEHOLDER: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\[(?:masked|redacted):[a-z-]+:[0-9a-f]+\]").ok());
@@ -248,7 +246,7 @@ impl Change for Redactor {
     /// A placeholder would break binary data, so it stays whole or goes whole.
     fn binary<'t>(&mut self, bytes: &'t [u8]) -> Cow<'t, [u8]> {
         let is_known = media::has_known_type(bytes);
-        if self.keeps_media || (bytes.len() <= LONGEST_ID && !is_known) {
+        if self.keeps_media || media::is_id(bytes) {
             // A pattern matches by chance in a large picture.
             let is_clean = self.masker.find(bytes, Strictness::Content).is_empty()
                 && (is_known || self.search.text(bytes, 0).is_empty());

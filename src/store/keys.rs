@@ -7,12 +7,13 @@ use std::sync::{Mutex, MutexGuard};
 
 use age::secrecy::ExposeSecret;
 use age::{scrypt, x25519};
+use bech32::{ToBase32, Variant};
 use serde::Deserialize;
 
 use super::cipher::{Cipher, FileKey, random};
 use crate::base::error::{Error, Result};
 use crate::base::lock;
-use crate::base::{config, home, os};
+use crate::base::{config, home, os, own_key};
 
 pub const PASSPHRASE_VARIABLE: &str = "RETAKE_PASSPHRASE";
 /// The passphrase that a change of key sets.
@@ -120,6 +121,26 @@ impl Protection {
         Ok(Self::Recipients(recipients))
     }
 
+    /// For whoever has this user's placeholder key, as a team and its CI do.
+    pub fn for_placeholder_key() -> Result<Self> {
+        // This fails unless the key is saved.
+        own_key::reveal()?;
+        let identity = placeholder_identity().ok_or(Error::new("cannot derive an age identity"))?;
+        Ok(Self::Recipients(vec![identity.to_public()]))
+    }
+
+    /// Whether the user chose to encrypt the trace. One that is for the placeholder key was encrypted
+    /// for a part of its content, and the rest of it is no secret.
+    pub fn is_by_choice(&self) -> bool {
+        match self {
+            Self::None => false,
+            Self::Like(key) => {
+                placeholder_identity().and_then(|it| decrypt(&key.wrapped, &it)).is_none()
+            }
+            Self::Passphrase(_) | Self::Recipients(_) => true,
+        }
+    }
+
     /// Fails unless this user could open a trace that has this protection.
     pub fn check_own(&self) -> Result<()> {
         let Self::Recipients(recipients) = self else { return Ok(()) };
@@ -200,6 +221,12 @@ impl Key {
     }
 }
 
+fn placeholder_identity() -> Option<x25519::Identity> {
+    let secret = blake3::derive_key("retake case identity 1", own_key::get());
+    let spelled = bech32::encode("age-secret-key-", secret.to_base32(), Variant::Bech32).ok()?;
+    spelled.to_uppercase().parse().ok()
+}
+
 fn message(wrapped: &[u8]) -> Option<age::Decryptor<&[u8]>> {
     if wrapped.len() > LONGEST_WRAPPED_KEY {
         return None;
@@ -262,14 +289,19 @@ impl Keyring {
 
     fn by_identity(&self, path: &Path, wrapped: &[u8]) -> Result<FileKey> {
         let identities = self.identities()?;
-        identities.iter().find_map(|identity| decrypt(wrapped, identity)).ok_or_else(|| {
+        let placeholder = placeholder_identity();
+        let mut all = identities.iter().chain(&placeholder);
+        all.find_map(|identity| decrypt(wrapped, identity)).ok_or_else(|| {
             let name = path.display();
             let message = match identities.len() {
                 0 => format!("{name} is encrypted to age recipients, and no identity was given"),
                 _ => format!("wrong key: {name} is encrypted to none of your identities"),
             };
-            Error::new(message)
-                .hint(format!("name the identity file with --identity or {IDENTITY_VARIABLE}"))
+            Error::new(message).hint(format!(
+                "name the identity file with --identity or {IDENTITY_VARIABLE}; for an eval case, set \
+                 {} to what `retake keys --placeholder` prints where it was added",
+                own_key::VARIABLE
+            ))
         })
     }
 }

@@ -70,6 +70,12 @@ pub(in crate::cli) struct Add {
     /// With one conversation, keep this file as it then was, though it may hold other users' data
     #[arg(long, value_name = "GLOB", conflicts_with = "all_conversations")]
     with_file: Vec<String>,
+    /// Use today's version of the files that match, although the run changed them
+    #[arg(long, value_name = "GLOB")]
+    current: Vec<String>,
+    /// Do not encrypt the recording for holding pictures, ignored files or the like
+    #[arg(long)]
+    plaintext: bool,
     /// Agree to the rerun by which the case learns its noise
     #[arg(long, short)]
     yes: bool,
@@ -148,6 +154,8 @@ fn add(arguments: Add, global: &Global) -> Result<ExitCode> {
         model,
         system_file,
         ignore,
+        current: arguments.current,
+        plaintext: arguments.plaintext,
         timeout: arguments.time_limit.timeout,
         ..Settings::default()
     };

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::report;
 use crate::base::error::{Error, Result};
+use crate::base::own_key;
 use crate::base::text::sanitize;
 use crate::cli::{Global, output};
-use crate::secrets::own_key;
 use crate::store::Signer;
 use crate::store::keys::{self, PASSPHRASE_VARIABLE, Protection, Settings};
 

@@ -44,6 +44,12 @@ pub struct Settings {
     /// A file whose present text is the system prompt of live trials.
     pub system_file: Option<PathBuf>,
     pub ignore: Vec<String>,
+    /// Globs of the files that are taken as they are today, although the recorded run changed them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub current: Vec<String>,
+    /// The recording stays readable even if it holds what masking cannot vouch for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plaintext: bool,
     /// The time limit of each rerun, in seconds.
     pub timeout: Option<u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -68,6 +74,8 @@ impl Default for Settings {
             model: None,
             system_file: None,
             ignore: Vec::new(),
+            current: Vec::new(),
+            plaintext: false,
             timeout: None,
             tools: BTreeMap::new(),
             noise: Vec::new(),
@@ -160,8 +168,10 @@ impl Draft {
         let body = toml::to_string(settings)
             .map_err(|cause| Error::new(format!("cannot write the case: {cause}")))?;
         let text = format!("# A case for `retake eval run`. {}\n{body}", one_line(&about, 100));
-        recording::save_with(trace, branch, &file.with_extension(recording::EXTENSION), files)?;
-        let saved = Trace::open(&file.with_extension(recording::EXTENSION))?;
+        let path = file.with_extension(recording::EXTENSION);
+        let why_encrypted = recording::save(trace, branch, &path, files, settings.plaintext)?;
+        notes.extend(why_encrypted.map(|why| format!("{why}, unless you add it with --plaintext")));
+        let saved = Trace::open(&path)?;
         let saved_branch = saved.pick_branch(None)?.id;
         let carried = CarriedFiles::of(&saved, &[saved_branch])?;
         notes.extend(carried.row().map(|(_, files)| format!("its recording carries {files}")));
@@ -378,6 +388,7 @@ impl Case {
             isolated: !in_place,
             in_place,
             allow: self.settings.allow.clone(),
+            current: self.settings.current.clone(),
             no_sandbox: self.no_sandbox,
             upstream,
             tools,

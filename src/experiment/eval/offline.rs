@@ -107,14 +107,14 @@ impl Replay {
         Ok((Verdict::new(state, one_line(&reason, 600)), outcome.divergence))
     }
 
-    /// A case whose checks all need a model has not passed, since none of them was made.
+    /// A case has not passed while one of its checks has not been made.
     fn kept_to_recording(&self, calls: usize) -> (State, String) {
         let replayed = format!("{} as recorded", plural(calls, "request"));
         let why = "a model as judge is asked only live";
         if self.judges == 0 {
             (State::Passed, replayed)
         } else if self.judges < self.case.settings.expect.len() {
-            (State::Passed, format!("{replayed}; {why}"))
+            (State::Unchecked, format!("{replayed}, and its other checks hold; {why}"))
         } else {
             (State::Unchecked, format!("{replayed}, but no check was made: {why}"))
         }

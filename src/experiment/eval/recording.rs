@@ -1,12 +1,17 @@
 //! A case's recording: one run, alone in a trace.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
-use crate::run::{ConversationFiles, FileHistory};
-use crate::store::{self, Filter, Options, Trace, Writer};
+use crate::base::own_key;
+use crate::base::text::one_line;
+use crate::run::{ConversationFiles, FileHistory, Project};
+use crate::secrets::Survey;
+use crate::store::keys::Protection;
+use crate::store::{self, Content, Filter, Options, Trace, Writer};
 use crate::trace::*;
 
 pub const EXTENSION: &str = "retake";
@@ -21,9 +26,17 @@ struct AsFixed<'a> {
     /// The files that the trace holds as the run found them.
     found: BTreeSet<&'a str>,
     files: ConversationFiles,
+    survey: Option<Survey>,
 }
 
 impl Filter for AsFixed<'_> {
+    fn bytes<'b>(&mut self, _content: Content, bytes: &'b [u8]) -> Cow<'b, [u8]> {
+        if let Some(survey) = &mut self.survey {
+            survey.look_at_bytes(bytes);
+        }
+        Cow::Borrowed(bytes)
+    }
+
     fn branch(&mut self, branch: &mut Branch) {
         branch.name = MAIN_BRANCH.into();
         branch.experiment = None;
@@ -31,6 +44,9 @@ impl Filter for AsFixed<'_> {
     }
 
     fn step(&mut self, step: &mut Step) {
+        if let Some(survey) = &mut self.survey {
+            survey.look_at_step(self.trace, step);
+        }
         // A file that a case takes as it is today does not come along in a commit either.
         if let Some(path) = step.blob_of()
             && !self.changed.contains(path)
@@ -66,32 +82,62 @@ impl Filter for AsFixed<'_> {
     }
 }
 
-/// Saves `branch` as a trace at `path`. If that fails, the old file is left as it was.
-pub fn save(trace: &Trace, branch: &Branch, path: &Path) -> Result<()> {
-    save_with(trace, branch, path, ConversationFiles::default())
-}
+struct Unchanged;
 
-/// Like `save`, for a trace that is narrowed to one conversation, with the files that go along.
-pub fn save_with(
+impl Filter for Unchanged {}
+
+/// Saves `branch` as a trace at `path`. If that fails, the old file is left as it was. For a trace
+/// that is narrowed to one conversation, `files` go along.
+///
+/// A case is committed. So unless `plaintext` is set, one that may hold what its readers should not
+/// see is encrypted, and the result says why.
+pub fn save(
     trace: &Trace,
     branch: &Branch,
     path: &Path,
     files: ConversationFiles,
-) -> Result<()> {
+    plaintext: bool,
+) -> Result<Option<String>> {
     let failed = |cause| Error::file("write", path, &cause);
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let drafts = tempfile::tempdir_in(folder.unwrap_or(".".as_ref())).map_err(failed)?;
-    let draft = drafts.path().join("draft");
+    let mut draft = drafts.path().join("draft");
     let options = Options { protection: trace.protection(), salt: Some(trace.salt()), level: 19 };
     let mut writer = Writer::create(&draft, &options)?;
     let history = FileHistory::of_effects(trace, &Effects::of(trace, branch.id))?;
     let (changed, found) = (history.changed_paths(), history.paths_until(0));
-    let mut filter = AsFixed { trace, changed, found, files };
+    let survey = (!plaintext && !trace.is_encrypted()).then(|| Survey::new(trace));
+    let mut filter = AsFixed { trace, changed, found, files, survey };
     let copied = store::copy(trace, &[branch.id], &mut writer, &mut filter)?;
     writer.finish()?;
     if let Some((step, what)) = copied.losses.iter().find_map(|l| Some((l.step?, &l.what))) {
         return Err(Error::new(format!("step {step} is damaged: {what} is lost"))
             .hint("record the run again"));
     }
-    std::fs::rename(&draft, path).map_err(failed)
+    let mut reasons = Vec::new();
+    if let Some(survey) = filter.survey {
+        reasons.extend(survey.found.into_iter().map(|found| found.describe().to_owned()));
+        let folder = trace.command(branch.id).map_or(".", |command| &command.folder);
+        // A conversation's files go along only if the user names them.
+        let ignored = history.ignored_at_start(&Project::at(folder.as_ref()))?;
+        if !ignored.is_empty() && trace.conversation().is_none() {
+            reasons.push(format!("{}, which git ignores", one_line(&ignored.join(", "), 200)));
+        }
+    }
+    if !reasons.is_empty() {
+        let readable = Trace::open(&draft)?;
+        let options = Options { protection: Protection::for_placeholder_key()?, ..options };
+        draft = drafts.path().join("encrypted");
+        let branches = [readable.pick_branch(None)?.id];
+        store::copy_to_file(&readable, &branches, &draft, &options, &mut Unchanged)?;
+    }
+    std::fs::rename(&draft, path).map_err(failed)?;
+    Ok((!reasons.is_empty()).then(|| {
+        format!(
+            "its recording is encrypted, because it holds {}; others and CI need {} set to what \
+             `retake keys --placeholder` prints",
+            reasons.join(" and "),
+            own_key::VARIABLE
+        )
+    }))
 }

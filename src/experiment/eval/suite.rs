@@ -203,7 +203,7 @@ impl Live {
         let failed = |cause| Error::file("copy", recording.path(), &cause);
         let folder = TempDir::new().map_err(failed)?;
         let copy = folder.path().join(recording.path().file_name().unwrap_or_default());
-        recording::save(recording, branch, &copy)?;
+        recording::save(recording, branch, &copy, Default::default(), true)?;
         let trace = Trace::open(&copy)?;
         let mut changes = Vec::from_iter(settings.model.clone().map(Change::Model));
         if let Some(file) = &settings.system_file {
@@ -272,8 +272,10 @@ impl Live {
             let trace = Trace::open(&self.copy)?;
             let passing = record.counted_trials().find(|trial| trial.is(State::Passed));
             if let Some(branch) = passing.and_then(|trial| trace.branch(trial.branch)) {
-                recording::save(&trace, branch, self.case.recording.path())?;
+                let (path, plaintext) = (self.case.recording.path(), self.case.settings.plaintext);
+                let note = recording::save(&trace, branch, path, Default::default(), plaintext)?;
                 detail += "; recorded again";
+                detail.extend(note.map(|note| format!("; {note}")));
                 detail += &learn_again(&self.case, cancel)?;
             }
         }

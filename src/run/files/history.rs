@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::Entry;
 use super::git::{GitState, OBJECT_EFFECT};
 use super::logged_facts::LoggedFacts;
+use super::project::Project;
 use super::scan::is_folder;
 use super::snapshot::read_snapshot;
 use crate::analysis::effects::{Effect, Effects};
@@ -39,6 +40,14 @@ pub struct Start {
     pub is_partial: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub empty_folders: BTreeSet<String>,
+}
+
+impl Start {
+    /// Whether the project's repository has a version of the file from then.
+    pub(super) fn is_in_git(&self, project: &Project, path: &str) -> bool {
+        let repository = project.git().zip(self.git.as_ref());
+        repository.is_some_and(|(git, state)| git.file_in(state, path).is_some())
+    }
 }
 
 /// A file's content, which is read when it is needed.
@@ -229,12 +238,9 @@ impl FileHistory {
     }
 
     pub fn changed_paths(&self) -> BTreeSet<&str> {
-        self.changes
-            .iter()
-            .map(|change| &change.path)
-            .chain(&self.touched)
-            .map(String::as_str)
-            .collect()
+        let too_large = self.unkept.iter().filter(|_| self.logged.is_none());
+        let paths = self.changes.iter().chain(too_large).map(|change| &change.path);
+        paths.chain(&self.touched).map(String::as_str).collect()
     }
 
     /// The files whose text after the step with this number is not held.
@@ -267,6 +273,23 @@ impl FileHistory {
             }
         }
         Ok(paths)
+    }
+
+    /// The files that git ignores, and of which the trace holds what they had before the run changed
+    /// them. That content is in no repository, and the run need not have seen it.
+    pub fn ignored_at_start(&self, project: &Project) -> Result<Vec<&str>> {
+        let Some(start) = &self.start else { return Ok(Vec::new()) };
+        let mut ignored = Vec::new();
+        for path in self.changed_paths() {
+            if is_folder(path) || start.dirty.contains(path) {
+                continue;
+            }
+            let content = self.read_start(path)?.map(|entry| entry.content).unwrap_or_default();
+            if !content.is_null() && content != "" && !start.is_in_git(project, path) {
+                ignored.push(path);
+            }
+        }
+        Ok(ignored)
     }
 
     /// The text that a file had before the change with this id, if it was text.

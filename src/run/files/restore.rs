@@ -9,6 +9,7 @@ use super::database::{database_of, remove_side_files, with_their_databases};
 use super::entry::{Entry, place};
 use super::git_restore::GitRestorer;
 use super::history::{FileHistory, Start};
+use super::project::Project;
 use super::scan::is_folder;
 use super::site::Site;
 use super::walk::{Watch, is_storable, tracked};
@@ -41,6 +42,14 @@ pub struct TodaysFiles {
 }
 
 impl TodaysFiles {
+    /// Tells whether a file of `project` stays, if the recorded run did not change it.
+    pub fn matcher(&self, project: &Project) -> Result<impl Fn(&Path) -> bool> {
+        let watched = Watch::new(&project.folder, &self.watched)?;
+        Ok(move |file: &Path| {
+            self.all_unchanged || watched.matches(file) || self.is_source(file, &project.folder)
+        })
+    }
+
     fn is_source(&self, file: &Path, folder: &Path) -> bool {
         // A word such as `--config=agent.yaml` names a file too.
         let mut named = self.source_of.iter().filter_map(|word| word.rsplit('=').next());
@@ -115,20 +124,17 @@ impl Restorer {
         paths.extend(self.history.at_start.keys().cloned());
 
         let changed = with_their_databases(&self.view, self.history.changed_paths());
-        let watched = Watch::new(&project.folder, &today.watched)?;
+        let is_wanted = today.matcher(project)?;
         let stays = |path: &String| {
             // A database that stays needs its log.
             let path = database_of(&self.view, path).unwrap_or(path);
             let file = project.root.join(path);
-            let is_wanted = today.all_unchanged
-                || watched.matches(&file)
-                || today.is_source(&file, &project.folder);
             let was_not_stored =
                 start.dirty.contains(path) && !self.history.at_start.contains_key(path);
             !is_storable(path)
                 || was_not_stored
                 || self.is_current(path)
-                || (is_wanted && !changed.contains(path))
+                || (is_wanted(&file) && !changed.contains(path))
         };
         let (mut kept, restored): (BTreeSet<_>, BTreeSet<_>) = paths.into_iter().partition(stays);
         kept.retain(|path| !start.dirty.contains(path));

@@ -27,6 +27,7 @@ const MOST_STORED: usize = 2000;
 const MOST_BYTES: u64 = 32 << 20;
 /// Once the versions of one file take this much, only its last is stored as well.
 const MOST_BYTES_OF_VERSIONS: usize = 8 << 20;
+const NEEDS_CURRENT: &str = "need --current for it";
 const SLOW_SCAN: Duration = Duration::from_millis(20);
 
 /// A step that may have changed files.
@@ -323,6 +324,19 @@ impl FileTracker {
         })
     }
 
+    fn store_first_version(
+        &mut self,
+        path: &str,
+        stamp: Option<&Stamp>,
+        writer: &mut BranchWriter,
+    ) {
+        if !self.known.contains_key(path)
+            && let Some(content) = self.content_at_start(path, stamp)
+        {
+            self.store_start(&Entry::new(path, &content, &mut writer.secrets), writer);
+        }
+    }
+
     fn take_over_from_parent(&mut self, writer: &mut BranchWriter) {
         if let Some(parent) = self.parent.take()
             && let Err(error) = self.inherit(&parent, writer)
@@ -338,11 +352,7 @@ impl FileTracker {
         let Some(found) = scan(&self.view, "", self.skipped.as_deref()) else { return };
         for path in self.glances.take(&self.view, &self.stamps, found.files, was_idle) {
             let stamp = self.stamps.get(&path).copied();
-            if !self.known.contains_key(&path)
-                && let Some(content) = self.content_at_start(&path, stamp.as_ref())
-            {
-                self.store_start(&Entry::new(&path, &content, &mut writer.secrets), writer);
-            }
+            self.store_first_version(&path, stamp.as_ref(), writer);
             let touched = Step::new(Kind::Event, TOUCHED_EFFECT, MAIN_AGENT);
             writer.add_effect(&mut Step { summary: path, ..touched });
         }
@@ -404,12 +414,16 @@ impl FileTracker {
                 add_change(unkept_change(path), likeliest_author(path, authors), writer);
             } else if self.stamps.get(path).is_some_and(|now| now.size > LARGEST_FILE) {
                 if before.get(path).is_none_or(|old| old.changed != self.stamps[path].changed) {
+                    if before.get(path).is_none_or(|old| old.size <= LARGEST_FILE) {
+                        self.store_first_version(path, before.get(path), writer);
+                    }
+                    let lack = if self.known.contains_key(path) {
+                        "lack this version"
+                    } else {
+                        NEEDS_CURRENT
+                    };
                     let limit = text::bytes(LARGEST_FILE);
-                    warn_of_gap(
-                        writer,
-                        format!("{path} is larger than {limit}"),
-                        "not set it back",
-                    );
+                    warn_of_gap(writer, format!("{path} is larger than {limit}"), lack);
                     add_change(unkept_change(path), likeliest_author(path, authors), writer);
                 }
             } else if let Some(entry) = self.changed_entry(path, before.get(path), writer) {
@@ -438,11 +452,9 @@ impl FileTracker {
             {
                 Some(first) if first.hash() == hash => return None,
                 Some(first) => self.store_start(&first, writer),
-                None => warn_of_gap(
-                    writer,
-                    format!("{path} changed before it was read"),
-                    "not set it back",
-                ),
+                None => {
+                    warn_of_gap(writer, format!("{path} changed before it was read"), NEEDS_CURRENT)
+                }
             }
         }
         let last = self.known.get(path);

@@ -60,6 +60,8 @@ pub struct CallMatch {
     pub recorded: RecordedStep,
     pub closeness: Closeness,
     pub drift: Vec<Drift>,
+    /// How the request's tool results differ from the recorded ones.
+    pub changed_results: Vec<Divergence>,
 }
 
 /// A request as values, at one closeness.
@@ -184,14 +186,17 @@ impl CallMatcher {
             }
             let is_exact = recorded.body == query.request.body && comparison.drift.is_empty();
             let closeness = if is_exact { Closeness::Exact } else { closeness };
-            return Ok(Some(CallMatch { recorded: call, closeness, drift: comparison.drift }));
+            let Comparison { differences, drift, .. } = comparison;
+            let changed_results = differences.iter().map(|it| it.at_step(call.number)).collect();
+            return Ok(Some(CallMatch { recorded: call, closeness, drift, changed_results }));
         }
         if tolerance.settings().learns_noise
             && let Some((call, comparison)) = self.nearest(query, tolerance)
             && tolerance.learn(call.number, &comparison, query.now)
         {
             let closeness = Closeness::Drifted;
-            return Ok(Some(CallMatch { recorded: call, closeness, drift: Vec::new() }));
+            let (drift, changed_results) = (Vec::new(), Vec::new());
+            return Ok(Some(CallMatch { recorded: call, closeness, drift, changed_results }));
         }
         Ok(None)
     }

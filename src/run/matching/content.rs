@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::analysis::texts;
 use crate::base::error::Result;
 use crate::protocol::{Request, json};
-use crate::run::net::{headers, urls};
+use crate::run::net::{meaningful_headers, urls};
 use crate::store::Trace;
 use crate::trace::{Http, Part, Protocol, Step};
 
@@ -37,18 +37,21 @@ impl RequestContent {
         })
     }
 
-    /// Equal for requests whose method, path, query and body are equal byte for byte.
+    /// Equal for requests whose method, path, query, headers and body are equal byte for byte.
     pub(super) fn fingerprint(&self) -> blake3::Hash {
-        let line = format!("{} {}\n", self.method(), self.http.path);
+        let line = format!("{} {} {}\n", self.http.method, self.http.path, self.headers_value());
         blake3::Hasher::new().update(line.as_bytes()).update(&self.body).finalize()
     }
 
-    /// The method, with the few headers that say what is asked for.
-    fn method(&self) -> String {
-        let values = headers::MATCHED
-            .into_iter()
-            .filter_map(|name| headers::value(&self.http.request_headers, name));
-        values.fold(self.http.method.clone(), |method, value| format!("{method} {value}"))
+    /// The headers that say what is asked for.
+    fn headers_value(&self) -> Value {
+        let mut headers = Map::new();
+        for (name, value) in &self.http.request_headers {
+            if meaningful_headers::is_meaningful(name) {
+                headers.insert(name.clone(), value.as_str().into());
+            }
+        }
+        headers.into()
     }
 
     pub fn describe(&self) -> String {
@@ -59,7 +62,7 @@ impl RequestContent {
         format!("{} {}", self.http.method, urls::join(&self.http.upstream, &self.http.path))
     }
 
-    /// The method, the path and the query, without the parameters named in `left_out`.
+    /// The method, the path, the headers and the query, without the parameters named in `left_out`.
     pub(super) fn url_value(&self, left_out: &[String]) -> Value {
         let mut query = Map::new();
         for (name, value) in urls::query_pairs(&self.http.path) {
@@ -74,7 +77,8 @@ impl RequestContent {
                 Some(first) => *first = json!([first.take(), value]),
             }
         }
-        json!({"method": self.method(), "path": urls::endpoint(&self.http.path), "query": query})
+        let (method, path) = (&self.http.method, urls::endpoint(&self.http.path));
+        json!({"method": method, "path": path, "query": query, "headers": self.headers_value()})
     }
 
     /// JSON is parsed, a form becomes the list of its parts, and any other body is one string.

@@ -1,7 +1,7 @@
 //! Locations: the names of the places where a run can differ from its recording.
 //!
-//! One is a JSON pointer into a request's body, or a pointer under `url`, `tool:NAME/arguments` or
-//! `tool:NAME/result`. In a pattern, `*` stands for any one key or index.
+//! One is a JSON pointer into a request's body, or a pointer under `url`, `response`,
+//! `tool:NAME/arguments` or `tool:NAME/result`. In a pattern, `*` stands for any one key or index.
 
 use serde_json::Value;
 
@@ -10,6 +10,8 @@ use crate::protocol::json::pointer;
 
 pub const BODY: &str = "";
 pub const URL: &str = "url";
+/// What a service answers to its user.
+pub const RESPONSE: &str = "response";
 
 pub fn of_tool(name: &str, part: &str) -> String {
     format!("tool:{}/{part}", &pointer::to(name)[1..])
@@ -19,7 +21,7 @@ pub fn of_tool(name: &str, part: &str) -> String {
 pub fn check_location(pattern: &str) -> Result<()> {
     let mut tokens = pattern.split('/');
     let is_valid = match (tokens.next().unwrap_or_default(), tokens.next()) {
-        (BODY, Some(_)) | (URL, Some("path" | "query")) => true,
+        (BODY, Some(_)) | (URL, Some("path" | "query" | "headers")) | (RESPONSE, _) => true,
         (tool, Some("arguments" | "result" | "*")) => tool.starts_with("tool:"),
         _ => false,
     };
@@ -27,8 +29,8 @@ pub fn check_location(pattern: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(format!("`{pattern}` names no part of a request or of a tool's call")).hint(
-        "write it like /messages/3/content, url/query/NAME, tool:NAME/arguments/KEY or \
-         tool:NAME/result",
+        "write it like /messages/3/content, url/query/NAME, url/headers/NAME, response/KEY, \
+         tool:NAME/arguments/KEY or tool:NAME/result",
     ))
 }
 

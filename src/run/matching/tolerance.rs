@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::compare::{self, Comparer, Comparison, Difference};
+use super::content::parse_losslessly;
 use super::ids::{IdPairs, Ids};
 use super::learn::Variations;
-use super::location;
+use super::location::{self, RESPONSE};
 use super::noise::NoiseRule;
 use crate::analysis::volatile::{Clocks, RunTime};
 use crate::base::hash;
@@ -31,6 +32,14 @@ impl Difference {
     pub(super) fn at_step(&self, step: usize) -> Divergence {
         Divergence::between(step, &self.location, self.recorded.as_ref(), self.actual.as_ref())
     }
+}
+
+fn is_other_id(difference: &Difference) -> bool {
+    let key = difference.location.rsplit('/').next().unwrap_or_default();
+    let is_there = |value: &Option<Value>| value.as_ref().and_then(compare::leaf_text).is_some();
+    (key == "id" || key.ends_with("_id") || key.ends_with("Id"))
+        && is_there(&difference.recorded)
+        && is_there(&difference.actual)
 }
 
 pub struct Tolerance {
@@ -112,18 +121,41 @@ impl Tolerance {
         }
     }
 
-    /// Compares values that have been `considered`: a location, the recorded value, the new one.
-    pub(super) fn compare(&self, values: &[(&str, &Value, &Value)], now: &RunTime) -> Comparison {
-        let comparer = Comparer {
+    fn comparer<'a>(&'a self, now: &'a RunTime) -> Comparer<'a> {
+        Comparer {
             clocks: Clocks { recording: &self.recording_time, rerun: now },
             noise: &self.settings.noise,
             lets_ids_vary: !self.settings.strict,
-        };
+        }
+    }
+
+    /// Compares values that have been `considered`: a location, the recorded value, the new one.
+    pub(super) fn compare(&self, values: &[(&str, &Value, &Value)], now: &RunTime) -> Comparison {
+        let comparer = self.comparer(now);
         let mut comparison = Comparison::default();
         for (location, recorded, actual) in values {
             comparer.compare(location, recorded, actual, &mut comparison);
         }
         comparison
+    }
+
+    /// How a service's JSON response differs from the recorded one of the call at `step`. A service
+    /// hands out new ids on each run, and may count them across its users, so no id is compared.
+    pub fn compare_responses(
+        &mut self,
+        step: usize,
+        bodies: [&[u8]; 2],
+        now: &RunTime,
+    ) -> Option<Divergence> {
+        let [Some(recorded), actual] = bodies.map(parse_losslessly) else { return None };
+        let actual = actual.unwrap_or_else(|| String::from_utf8_lossy(bodies[1]).into());
+        let [recorded, actual] = [recorded, actual].map(|it| self.considered(RESPONSE, it));
+        let mut comparison = Comparison::default();
+        let comparer = Comparer { lets_ids_vary: true, ..self.comparer(now) };
+        comparer.compare(RESPONSE, &recorded, &actual, &mut comparison);
+        comparison.differences.retain(|difference| !is_other_id(difference));
+        let first = comparison.differences.first()?.at_step(step);
+        (!self.learn(step, &comparison, now)).then_some(first)
     }
 
     /// How many ids a match would pair anew, or else why it is no match. `present` are the ids in

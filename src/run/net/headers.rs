@@ -26,8 +26,8 @@ pub const CONVERSATION: &str = "x-retake-conversation";
 pub const INBOUND: &str = "x-retake-inbound";
 const CREDENTIALS: [&str; 5] =
     ["authorization", "x-api-key", "api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
-/// These say what is asked for, as a path does, so they count when requests are matched.
-pub const MATCHED: [&str; 2] = ["range", "x-amz-target"];
+/// These say what is asked for, as a path does, so they count in a request to a model's server too.
+pub const ALWAYS_MATCHED: [&str; 2] = ["range", "x-amz-target"];
 const KEPT_IN_REQUESTS: [&str; 8] = [
     "openai-organization",
     "openai-project",
@@ -107,7 +107,7 @@ pub fn to_map(pairs: &[(String, String)]) -> HeaderMap {
 pub fn kept_in_request(headers: &HeaderMap) -> Vec<(String, String)> {
     pairs(headers, |name| {
         KEPT_IN_REQUESTS.contains(&name)
-            || MATCHED.contains(&name)
+            || ALWAYS_MATCHED.contains(&name)
             || name.starts_with(BEDROCK_PREFIX)
     })
 }
@@ -153,7 +153,7 @@ pub fn credential_digest(headers: &HeaderMap) -> Option<String> {
 }
 
 pub fn may_be_secret(name: &str) -> bool {
-    let words = ["auth", "-key", "token", "secret", "cookie"];
+    let words = ["auth", "-key", "apikey", "token", "secret", "cookie", "passw"];
     let others =
         ["idempotency", "authenticate", "page", "next", "continuation", "ratelimit", "token-count"];
     words.iter().any(|word| name.contains(word)) && !others.iter().any(|word| name.contains(word))

@@ -11,6 +11,7 @@ pub mod headers;
 pub mod kept_address;
 pub mod known_providers;
 pub mod live;
+pub mod meaningful_headers;
 pub mod providers;
 pub mod routes;
 pub mod settings;

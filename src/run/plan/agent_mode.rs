@@ -197,6 +197,7 @@ pub fn run(
         branch: writer.finish(&ending)?,
         ending,
         divergence,
+        differences: tally.differences,
         replayed_calls: tally.replayed_calls,
         inexact_calls: tally.inexact_calls,
         live_calls: tally.live_calls,

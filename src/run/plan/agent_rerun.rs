@@ -12,7 +12,7 @@ use crate::run::coding::tools::BuiltIn;
 use crate::run::coding::{AgentCommand, instructions};
 use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
-use crate::run::files::{FileHistory, Project, SitePlan, TodaysFiles, is_log};
+use crate::run::files::{FileHistory, Project, SitePlan, TodaysFiles, Watch, is_log, lost_files};
 use crate::run::net::allowed::Allowed;
 use crate::run::net::aws::AwsSigner;
 use crate::run::net::providers::Destination;
@@ -48,6 +48,11 @@ pub struct AgentRerun {
     /// Whether the command's program or arguments are not the recorded ones.
     pub has_other_words: bool,
     pub service: Option<ServicePlan>,
+    /// Why it cannot run with these options. It is planned all the same, so that a preview can offer
+    /// others.
+    pub obstacle: Option<Error>,
+    /// The files that the recorded run changed, and that are therefore set back.
+    changed_files: BTreeSet<PathBuf>,
 }
 
 fn unmasked(masker: &Masker, text: &str, preview: &mut Preview) -> String {
@@ -191,7 +196,8 @@ impl AgentRerun {
                 setup.watch.clone()
             },
         };
-        let site = plan_site(&folder, &argv, options, setup, recording.trace.is_encrypted())?;
+        let site =
+            plan_site(&folder, &argv, options, setup, recording.trace.protection().is_by_choice())?;
         // The code of a hooked tool may be in the project too, and a change in it must show.
         let keeps_workpiece = coding.is_some_and(|command| command.agent.has_tool_hook())
             && site.project.repository.is_some()
@@ -221,6 +227,8 @@ impl AgentRerun {
             routes,
             fork_point,
             edits,
+            obstacle: None,
+            changed_files: BTreeSet::new(),
         };
         restart.describe_tools(recording, preview);
         restart.describe_site(recording, preview)?;
@@ -228,6 +236,17 @@ impl AgentRerun {
             restart.describe_upstreams(recording, masker, preview)?;
         }
         Ok(restart)
+    }
+
+    /// Tells of a real file whether the rerun gets it as it is today.
+    pub fn takes_as_today(&self) -> Result<impl Fn(&Path) -> bool> {
+        let project = &self.site.project;
+        let is_wanted = self.todays_files.matcher(project)?;
+        let current = Watch::new(&project.folder, &self.options.current)?;
+        Ok(move |file: &Path| {
+            let is_state = self.changed_files.contains(file);
+            current.matches(file) || (is_wanted(file) && !is_state)
+        })
     }
 
     /// What the command finds once it has read all the recorded input.
@@ -311,7 +330,7 @@ impl AgentRerun {
             .collect();
     }
 
-    fn describe_site(&self, recording: &RecordedBranch, preview: &mut Preview) -> Result<()> {
+    fn describe_site(&mut self, recording: &RecordedBranch, preview: &mut Preview) -> Result<()> {
         let (site, options) = (&self.site, &self.options);
         if self.argv == DEMO_AGENT {
             preview.in_copy = true;
@@ -354,9 +373,13 @@ impl AgentRerun {
             recorded_requests: effects.all().iter().filter(|effect| effect.is_request()).count(),
         });
         if site.is_private {
-            for path in history.paths_without_start() {
-                preview.warn(format!("{path} was too large to keep, so it is as it is today"));
+            let history = history.moved_to(&site.project.subfolder());
+            self.obstacle = lost_files(&history, &site.project, &options.current)?;
+            if let Some(obstacle) = &self.obstacle {
+                preview.warn(format!("{obstacle}, so it needs today's version to be chosen"));
             }
+            let changed = history.changed_paths().into_iter();
+            self.changed_files = changed.map(|path| site.project.root.join(path)).collect();
         }
         if !self.setup.all_http {
             preview.warn(

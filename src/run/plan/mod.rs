@@ -12,7 +12,8 @@ mod retrievals;
 mod service;
 mod test_run;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -309,10 +310,26 @@ impl Plan {
         }
     }
 
+    /// Those of the real `files` that the plan runs as they are today.
+    pub fn todays_among<'f>(&self, files: &'f BTreeSet<PathBuf>) -> Result<Vec<&'f PathBuf>> {
+        let Runner::Agent(agent_rerun) = &self.runner else { return Ok(Vec::new()) };
+        let is_todays = agent_rerun.takes_as_today()?;
+        Ok(files.iter().filter(|file| is_todays(file)).collect())
+    }
+
+    /// Fails if the plan needs other options before it can run.
+    pub fn check(&self) -> Result<()> {
+        match &self.runner {
+            Runner::Agent(agent_rerun) => agent_rerun.obstacle.clone().map_or(Ok(()), Err),
+            Runner::Model(_) => Ok(()),
+        }
+    }
+
     /// Blocks until the run ends. One plan can run many times, at once too, each time into a new
     /// branch called `name` (default: the preview's). An error means that it could not start or
     /// could not be saved.
     pub fn run(&self, name: Option<&str>, control: &Control) -> Result<Outcome> {
+        self.check()?;
         let trace = &self.recording.trace;
         let mut masker =
             self.setup.masker(trace.salt(), self.code_folder().unwrap_or(trace.folder()));

@@ -6,6 +6,7 @@
 pub mod credentials;
 pub mod front;
 pub mod listener;
+pub mod passed_on;
 pub mod resend;
 pub mod values;
 
@@ -81,6 +82,8 @@ pub struct ServiceResponse {
     pub recorded_status: u16,
     /// The run had left its recording by then.
     pub live: bool,
+    /// It lacks the model's reply, although the recorded response had the recorded one.
+    pub drops_reply: bool,
 }
 
 impl ServiceResponse {

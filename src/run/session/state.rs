@@ -44,8 +44,26 @@ pub struct Tally {
     /// The error of the last live model call, if it failed.
     pub provider_error: Option<String>,
     pub divergence: Option<Divergence>,
+    /// The first few tool results and responses that differ in a replay which lets them.
+    pub differences: Vec<Divergence>,
     /// Why the session stopped the agent, if it did.
     pub ending: Option<Ending>,
+}
+
+impl Tally {
+    const MOST_DIFFERENCES: usize = 5;
+
+    pub fn note_differences(&mut self, found: &[Divergence]) {
+        for difference in found {
+            // An agent sends each result again with every later call.
+            let is_known = self.differences.iter().any(|known| {
+                (&known.recorded, &known.actual) == (&difference.recorded, &difference.actual)
+            });
+            if !is_known && self.differences.len() < Self::MOST_DIFFERENCES {
+                self.differences.push(difference.clone());
+            }
+        }
+    }
 }
 
 pub struct RunState {

@@ -91,7 +91,7 @@ fn ordinary_content_is_left_alone() {
     let noise: Vec<u8> = (0..300_000).map(|_| rng.u8(..)).collect();
     let media = format!("{}/{}+{}", STANDARD.encode(&noise), fake("AKIA", 16), fake("", 80));
     let body = json!({
-        "text": "true test password 1234567890 /home/me/key.json my-working-folder-1 \
+        "text": "true test 1234567890 password /home/me/key.json my-working-folder-1 \
             task-management-for-large-teams sk-learn-compatible-estimator-api ASIA \
             api_key=os.environ['KEY'] key=base64_decode_v2_final(x) postgres://user:pass@host \
             Bearer tokens, OPENAI_API_KEY=sk-your-key-here",
@@ -260,4 +260,28 @@ fn the_name_of_a_key_variable_is_no_secret() {
     let argv = ["run", "-c", "p={env_key='OPENAI_API_KEY'}", "--api-key", "MY_TOKEN"];
     let argv = argv.map(String::from);
     assert_eq!(Masker::credentials_only([0; 16]).mask_command(&argv), argv);
+}
+
+#[test]
+fn no_credential_is_forgotten_however_many_follow() {
+    let token = |number: usize| format!("dY5cR3wB7nT4-{number:04}-vX9mL2kH8qz{}", number % 7);
+    let mut masker = masker();
+    for number in 0..1000 {
+        masker.learn(&token(number));
+    }
+    for number in [0, 63, 64, 500, 999] {
+        let said = format!("rejected: {}.", token(number));
+        let masked = masker.mask(said.as_bytes());
+        assert!(text(&masked).starts_with("rejected: [masked:") && masked.ends_with(b"]."));
+        assert_eq!(text(&masker.restore(&masked).0), said);
+    }
+    assert!(matches!(masker.mask(token(1000).as_bytes()), Cow::Borrowed(_)));
+}
+
+#[test]
+fn a_password_that_is_only_a_number_is_masked_and_put_back() {
+    let said = "connect('db', 'root', '1234567890')";
+    let masked = masker().mask(said.as_bytes()).into_owned();
+    assert!(text(&masked).starts_with("connect('db', 'root', '[masked:password:"));
+    assert_eq!(text(&masker().restore(&masked).0), said);
 }

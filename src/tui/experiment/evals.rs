@@ -33,6 +33,7 @@ pub fn add(app: &mut App, check: &str) -> Result<()> {
     ask(app, selection, &checks)
 }
 
+const NEVER: &str = "never";
 const OWN_CONVERSATION: &str = "this conversation";
 
 pub fn ask(app: &mut App, selection: Selection, checks: &[String]) -> Result<()> {
@@ -50,12 +51,17 @@ pub fn ask(app: &mut App, selection: Selection, checks: &[String]) -> Result<()>
             .ask("holds", OWN_CONVERSATION, "or `all`, for every conversation of the run")
             .ask("files", "", "globs of files to keep too, though they may hold other users' data");
     }
-    start::with_mode(form).open(app)
+    let help = "a case is encrypted if it holds a picture, an ignored file or the like";
+    start::with_todays_files(start::with_mode(form))
+        .offer("encrypt", &["as needed", NEVER], help)
+        .open(app)
 }
 
 fn save(form: &Form, app: &mut App) -> Result<()> {
     let Selection { trace, branch, number, .. } = form.selection.clone();
     let settings = Settings {
+        plaintext: form.answer("encrypt") == Some(NEVER),
+        current: form.answers(start::TODAYS_FILE),
         step: number,
         expect: form.checks()?,
         trials: form.number("trials")?.unwrap_or(DEFAULT_TRIALS),

@@ -11,7 +11,6 @@ use crate::analysis::notes::Notes;
 use crate::base::text::plural;
 use crate::experiment::check::{Span as Judged, State};
 use crate::experiment::*;
-use crate::run::coding::AgentCommand;
 use crate::trace::{Branch, Kind, Mode};
 use crate::tui::jobs::Job;
 use crate::tui::kit::*;
@@ -30,7 +29,7 @@ pub fn first_checks(app: &App, typed: &str) -> Vec<String> {
 const VARIANT_HELP: &str =
     "a label and edits of `retake fork`, as in: terse=--system \"Be brief.\"";
 const TRIAL_MODEL_HELP: &str = "send the trials to another model, as NAME or PROVIDER/NAME";
-const TODAYS_FILE: &str = "today's file";
+pub const TODAYS_FILE: &str = "today's file";
 const IN_PLACE: &str = "agent, with no copy";
 
 pub fn in_place(form: &Form) -> bool {
@@ -54,6 +53,10 @@ pub fn mode(form: &Form) -> Option<Mode> {
 
 fn with_depth(form: Form) -> Form {
     form.ask("depth", "", "end each trial after this many live calls")
+}
+
+pub fn with_todays_files(form: Form) -> Form {
+    form.ask_many(TODAYS_FILE, "a file to take as it is now, such as CLAUDE.md")
 }
 
 fn with_caps(form: Form) -> Form {
@@ -88,22 +91,16 @@ pub fn trials(app: &mut App, check: &str) -> Result<()> {
         let count = form.number("trials")?.unwrap_or(DEFAULT_TRIALS);
         plan(form, Design::Trials { step, count, variants }, app)
     };
-    let command = selection.trace.command(selection.branch.id);
-    let is_coding_agent = command.is_some_and(|it| AgentCommand::of(&it.argv, false).is_some());
-    let mut form =
-        Form::new(title, selection, Judged::From(step), &first_checks(app, check), submit)
-            .ask("trials", &DEFAULT_TRIALS.to_string(), "how many forks of each variant")
-            .ask("models", "", "other models to try, with commas between them")
-            .ask_many("variant", VARIANT_HELP)
-            .offer(
-                "compare",
-                &["yes", "no"],
-                "beside an edit or another model, try the step as it was",
-            );
-    if is_coding_agent {
-        form = form.ask_many(TODAYS_FILE, "a file to try as it is now, such as CLAUDE.md");
-    }
-    with_caps(with_depth(with_mode(form))).open(app)
+    let form = Form::new(title, selection, Judged::From(step), &first_checks(app, check), submit)
+        .ask("trials", &DEFAULT_TRIALS.to_string(), "how many forks of each variant")
+        .ask("models", "", "other models to try, with commas between them")
+        .ask_many("variant", VARIANT_HELP)
+        .offer(
+            "compare",
+            &["yes", "no"],
+            "beside an edit or another model, try the step as it was",
+        );
+    with_todays_files(with_caps(with_depth(with_mode(form)))).open(app)
 }
 
 /// Guesses a good run to compare with: a passing attempt at the same task, or else the latest fork
@@ -140,7 +137,8 @@ pub fn blame(app: &mut App, check: &str) -> Result<()> {
         &good,
         "a passing run to take inputs from: FILE, FILE@BRANCH or @BRANCH",
     );
-    with_caps(with_depth(with_mode(form)).ask("model", "", TRIAL_MODEL_HELP)).open(app)
+    let form = with_depth(with_mode(form)).ask("model", "", TRIAL_MODEL_HELP);
+    with_todays_files(with_caps(form)).open(app)
 }
 
 /// Opens the form for testing the suspects. It starts with the checks of this run's last
@@ -155,7 +153,8 @@ pub fn proof(app: &mut App, diagnosis: &Diagnosis, good: Option<GoodRun>) -> Res
     let title = format!("Test the suspects of {}", selection.branch.name);
     let submit = move |form: &Form, app: &mut App| plan(form, design.clone(), app);
     let form = Form::new(title, selection, Judged::From(1), &checks, submit);
-    with_caps(with_depth(with_mode(form)).ask("model", "", TRIAL_MODEL_HELP)).open(app)
+    let form = with_depth(with_mode(form)).ask("model", "", TRIAL_MODEL_HELP);
+    with_todays_files(with_caps(form)).open(app)
 }
 
 pub fn shrink(app: &mut App, check: &str) -> Result<()> {

@@ -143,10 +143,27 @@ fn a_verdict_stands_only_if_the_errored_trials_could_not_change_it() {
 }
 
 #[test]
-fn offline_a_case_with_only_a_judge_can_fail_but_not_pass() {
+fn offline_a_case_with_a_judge_can_fail_but_not_pass() {
+    for others in [&[][..], &["--expect", "exit:0"]] {
+        let sandbox = recorded(&Mock::broker());
+        add(&sandbox, &[&["judge:It is polite"], others].concat()).expect(0);
+        assert_eq!(evals(&sandbox, &[], 0)["status"], "skipped");
+        sandbox.write("lookup.txt", "MSFT");
+        assert_eq!(evals(&sandbox, &[], 1)["status"], "failed");
+    }
+}
+
+#[test]
+fn a_replay_names_each_result_that_it_lets_differ() {
     let sandbox = recorded(&Mock::broker());
-    add(&sandbox, &["judge:It is polite"]).expect(0);
-    assert_eq!(evals(&sandbox, &[], 0)["status"], "skipped");
-    sandbox.write("lookup.txt", "MSFT");
-    assert_eq!(evals(&sandbox, &[], 1)["status"], "failed");
+    sandbox.run(&["replay", "run.retake", "-y"]).expect(0).says("kept to the recording");
+    sandbox.write("lookup.txt", "KeyError");
+    let replay = sandbox.run(&["replay", "run.retake", "-y"]).expect(0).says("other results");
+    assert!(!replay.stderr.contains("kept to the recording"));
+    let differences = conduct(&sandbox, "replay run.retake", &[], 0)["differences"].clone();
+    let path = "/messages/3/content";
+    assert_eq!(
+        differences,
+        json!([{"step": 4, "path": path, "recorded": "AAPL", "actual": "KeyError"}])
+    );
 }

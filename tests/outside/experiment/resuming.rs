@@ -1,7 +1,11 @@
 //! Trials of old code are not counted with those of new code.
 
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
 use super::*;
 
+const SCRIPT: &str = r#"exec "$@""#;
 const TRIALS: &str = "trials run.retake 6 -n 3 --expect contains:Done";
 const RESUME: [&str; 5] = ["experiments", "run.retake", "trials-1", "--resume", "--yes"];
 
@@ -63,22 +67,58 @@ fn in_model_mode_only_a_checks_script_is_code() {
     }
 }
 
-#[test]
-fn a_change_while_trials_run_is_reported_and_ends_the_experiment_for_good() {
+/// Records the broker behind `agent.sh`. `meanwhile` gets the folder during the second trial.
+fn with_edit_in_second_trial(meanwhile: fn(&Path)) -> (Sandbox, Mock) {
     let sandbox = Sandbox::new();
-    let file = sandbox.path("agent.py");
+    sandbox.write("agent.sh", SCRIPT);
+    sandbox.write("notes.md", "old");
+    let folder = sandbox.folder();
     let mock = broker_ending(move |n, _| {
-        if n == 1 {
-            std::fs::write(&file, "edited meanwhile").unwrap();
+        if n == 2 {
+            meanwhile(&folder);
         }
         Answer::text("Done.")
     });
-    sandbox.record("run.retake", &mock, &agent(&[]));
-    let stopped = conduct(&sandbox, TRIALS, &["--max-calls", "2"], 1);
-    assert!(stopped["notes"].to_string().contains("files changed while it ran"), "{stopped}");
-    sandbox.run(&RESUME).expect(2);
-    std::fs::remove_file(sandbox.path("agent.py")).unwrap();
-    sandbox.run(&RESUME).expect(2);
+    let command = [vec!["sh".into(), "agent.sh".into()], agent(&[])].concat();
+    sandbox.record("run.retake", &mock, &command);
+    (sandbox, mock)
+}
+
+#[test]
+fn an_edit_of_the_code_stops_the_trials_even_if_it_is_taken_back() {
+    let (sandbox, mock) = with_edit_in_second_trial(|folder| {
+        std::fs::write(folder.join("agent.sh"), "exit 1").unwrap();
+        std::fs::write(folder.join("agent.sh"), SCRIPT).unwrap();
+    });
+    let stopped = conduct(&sandbox, TRIALS, &["--jobs", "1"], 1);
+    assert!(stopped["summary"].to_string().contains("agent.sh changed while it ran"), "{stopped}");
+    assert_eq!(stopped["trials"], 1);
+    assert_eq!(again(&sandbox, &mock, &["--jobs", "1"]), ("trials-1".into(), 2));
+}
+
+#[test]
+fn an_edit_of_a_file_that_trials_get_as_recorded_stops_only_an_eval() {
+    let edit: fn(&Path) = |folder| std::fs::write(folder.join("notes.md"), "new").unwrap();
+    let (sandbox, _mock) = with_edit_in_second_trial(edit);
+    assert_eq!(conduct(&sandbox, TRIALS, &["--jobs", "1"], 0)["passed"], 3);
+
+    let (sandbox, _mock) = with_edit_in_second_trial(edit);
+    conduct(&sandbox, "eval add run.retake 6 -n 2 --expect contains:Done", &[], 0);
+    let result = conduct(&sandbox, "eval run --live --jobs 1", &[], 1);
+    assert_eq!(result["status"], "errored", "{result}");
+}
+
+#[test]
+fn a_file_that_takes_the_experiments_output_is_no_code() {
+    let (sandbox, _mock) = with_edit_in_second_trial(|folder| {
+        std::fs::write(folder.join("results.txt"), "trial 1 passed").unwrap();
+    });
+    conduct(&sandbox, "eval add run.retake 6 -n 2 --expect contains:Done", &[], 0);
+    sandbox.write("results.txt", "");
+    // A busy machine may take long to start the command.
+    let file = std::fs::File::options().write(true).open(sandbox.path("results.txt")).unwrap();
+    file.set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
+    assert_eq!(conduct(&sandbox, "eval run --live --jobs 1", &[], 0)["status"], "passed");
 }
 
 #[test]

@@ -231,12 +231,51 @@ fn a_file_that_becomes_a_link_or_is_too_large_is_reported_truly() {
     machine
         .record(&model(vec![sh("rm one; ln -s other one; echo more >> big")]), &[])
         .says("big is larger than");
-    assert!(
-        machine.retake("replay run.retake --dry-run").text().contains("big was too large to keep")
-    );
+    let preview = machine.retake("replay run.retake --dry-run").text();
+    assert!(preview.contains("big, which was too large to keep"), "{preview}");
     machine.sandbox.write(
         "run.patch",
         machine.retake("files run.retake --patch").says("big is left out").stdout,
     );
     assert_eq!(machine.sh("cd ../before; git apply ../run.patch; readlink one"), "other\n");
+}
+
+#[test]
+fn no_rerun_starts_from_a_changed_file_that_it_cannot_set_back() {
+    let mut machine = Machine::new(Wall::Landlock);
+    machine.sh("mkdir app; cd app; git init -q; echo big > .gitignore; truncate -s 17M big");
+    machine.subfolder = "app";
+    let model = model(vec![sh(r"printf x >> big; tr -d '\0' < big")]);
+    machine.record(&model, &[]);
+    machine.retake("eval add run.retake 2 --name as-it-is --expect contains:x").expect(0);
+    for rerun in ["replay run.retake", "fork run.retake 2", "trials run.retake 2"] {
+        machine.retake(&format!("{rerun} -y")).expect(2).says("--current big");
+    }
+    for flag in ["", "--live"] {
+        let result = machine.retake(&format!("eval run -y {flag}"));
+        assert!(result.code > 0 && result.text().contains("too large"), "{}", result.text());
+    }
+    assert!(model.take().is_empty());
+
+    machine.sh("truncate -s 17M big; rm -r evals");
+    machine.retake("fork run.retake 2 -y --current big").expect(0);
+    assert_eq!(model.take().pop().unwrap().said("tool"), ["x"]);
+    machine.retake("eval add run.retake 2 -y --current big --expect contains:x").expect(0);
+    machine.retake("eval run -y").expect(0);
+}
+
+#[test]
+fn a_large_file_that_the_run_made_or_that_git_has_is_set_back() {
+    under_both_walls(|mut machine| {
+        machine.sh("mkdir app; cd app; git init -q; echo made > .gitignore; truncate -s 17M old
+            git add .; git commit -qm First");
+        machine.subfolder = "app";
+        let script =
+            r"ls made 2>/dev/null; printf x >> old; tr -d '\0' < old; truncate -s 17M made";
+        let model = model(vec![sh(script)]);
+        machine.record(&model, &[]);
+        machine.retake("replay run.retake -y --strict").expect(0);
+        machine.retake("fork run.retake 2 -y").expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool"), ["x"]);
+    });
 }

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod agent;
+mod cases;
 mod databases;
 mod files;
 mod git;

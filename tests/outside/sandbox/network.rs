@@ -277,6 +277,28 @@ fn a_time_limit_a_closed_port_and_a_range_are_what_they_were() {
 }
 
 #[test]
+fn a_request_with_another_header_does_not_get_the_recorded_response() {
+    let (machine, shop) = (Machine::new(Wall::Landlock), shop());
+    let passing = "-H Idempotency-Key:$$ -H X-Request-Id:$$ -A agent/$$";
+    let script = format!("curl -s {passing} -H X-Tenant:$(cat tenant) {}/balance", shop.url);
+    machine.sh("echo acme > tenant");
+    let model = model(vec![sh(&script)]);
+    machine.record(&model, &[]);
+    shop.take();
+    machine.retake("eval add run.retake 2 -y --expect contains:Done").expect(0);
+    machine.retake("eval run -y").expect(0);
+    assert!(shop.take().is_empty());
+
+    machine.sh("echo globex > tenant");
+    let failed = machine.retake("eval run -y").expect(1).text();
+    assert!(failed.contains(r#"url/headers/x-tenant: recorded "acme", now "globex""#), "{failed}");
+    machine.retake("replay run.retake -y --strict --ignore url/headers/x-tenant").expect(0);
+    assert!(shop.take().is_empty());
+    machine.retake("fork run.retake 2 -y --current tenant").expect(0);
+    assert_eq!(asked(&shop), ["/v1/balance"]);
+}
+
+#[test]
 fn a_refresh_token_is_used_again_only_where_the_server_left_it_valid() {
     for is_replaced in [true, false] {
         let login = Mock::new(move |_| {

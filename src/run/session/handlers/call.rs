@@ -10,7 +10,7 @@ use crate::run::conversation::held::WholeRequest;
 use crate::run::conversation::items::Item;
 use crate::run::conversation::tracker::{CallNumber, ConversationId, ItemId, Link, Thread};
 use crate::run::matching::{CallMatch, Closeness, RequestContent};
-use crate::run::net::{aws, coding, headers, urls};
+use crate::run::net::{aws, coding, headers, meaningful_headers, urls};
 use crate::run::proxy::Incoming;
 use crate::run::recorded::RecordedStep;
 use crate::run::routing::Route;
@@ -40,11 +40,16 @@ impl MaskedRequest {
         for secret in headers::secrets(&incoming.headers) {
             masker.learn(secret);
         }
+        let mut request_headers = headers::kept_in_request(&incoming.headers);
+        if incoming.is_from_tool() {
+            request_headers.retain(|(name, _)| !meaningful_headers::is_meaningful(name));
+            request_headers.extend(meaningful_headers::stored(&incoming.headers, masker));
+        }
         let http = Http {
             method: incoming.method.to_string(),
             upstream: masker.mask_text(&incoming.upstream),
             path: masker.mask_text(&incoming.path),
-            request_headers: headers::kept_in_request(&incoming.headers),
+            request_headers,
             credential: headers::credential_name(&incoming.headers),
             credential_digest: incoming
                 .protocol

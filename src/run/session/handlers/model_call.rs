@@ -211,6 +211,9 @@ fn match_recording(run: &mut RunState, call: &mut ModelCall) -> Result<Option<Di
         if must_match || rerun.fork_point.is_reached_by(found.recorded.number) {
             rerun.note_drift(&found.drift);
         }
+        if rerun.fork_point.first_step.is_none() {
+            run.tally.note_differences(&found.changed_results);
+        }
         call.origin = Some(found.recorded.step.origin());
         call.found = Some(found);
         return Ok(None);

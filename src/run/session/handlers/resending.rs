@@ -1,6 +1,7 @@
 //! A rerun sends a service its recorded requests again, and judges the responses.
 
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::inbound::{new_effect, save, take_response};
 use crate::base::error::{Error, Result};
@@ -9,10 +10,12 @@ use crate::run::divergence::Divergence;
 use crate::run::net::Received;
 use crate::run::recorded::{RecordedBranch, RecordedStep};
 use crate::run::service::credentials::{HEADERS_VARIABLE, restored_headers};
+use crate::run::service::passed_on::Exchange;
 use crate::run::service::resend::port_of;
 use crate::run::service::{Activity, InboundNumber, InboundRequest, ServiceResponse, values};
 use crate::run::session::halt::Halt;
 use crate::run::session::inbound::Inbound;
+use crate::run::session::rerun::Rerun;
 use crate::run::session::state::RunState;
 use crate::secrets::masked_parts;
 use crate::trace::*;
@@ -35,6 +38,11 @@ fn last_call(recording: &RecordedBranch, request: &Step) -> Option<RecordedStep>
     recording.standing_for(request.parent?)
 }
 
+fn last_reply(recording: &RecordedBranch, request: &Step) -> Option<String> {
+    let call = last_call(recording, request)?;
+    Some(recording.trace.agent_response(&call.step).ok()?.decode().text())
+}
+
 /// Has later requests carry the replies that the earlier ones have got in this run.
 fn learn_replies(run: &mut RunState, recording: &RecordedBranch) -> Result<()> {
     let mut replied: Vec<_> =
@@ -45,13 +53,11 @@ fn learn_replies(run: &mut RunState, recording: &RecordedBranch) -> Result<()> {
         let Some((new, recorded)) = request.new_reply.take().zip(request.recorded.clone()) else {
             continue;
         };
-        let reply = last_call(recording, &recorded)
-            .and_then(|it| recording.trace.agent_response(&it.step).ok());
-        if let Some(reply) = reply
+        if let Some(reply) = last_reply(recording, &recorded)
             && let Some(resending) = &mut run.inbound.resending
         {
             let sent = body_of(recording, recorded.input)?;
-            resending.substitutions.learn_reply(&sent, &reply.decode().text(), &new);
+            resending.substitutions.learn_reply(&sent, &reply, &new);
         }
     }
     Ok(())
@@ -121,16 +127,24 @@ pub fn answered(
 
     let [was, now] =
         [&*recorded, &request.effect].map(|it| it.http.as_deref().cloned().unwrap_or_default());
+    let recorded_body = body_of(&recording, recorded.output)?;
+    let text = String::from_utf8_lossy(&body).into_owned();
+    let drops_reply = last_reply(&recording, &recorded).is_some_and(|reply| {
+        let then = Exchange { reply: &reply, response: &String::from_utf8_lossy(&recorded_body) };
+        let reply = if is_live { request.new_reply.as_ref() } else { Some(&reply) };
+        reply.is_some_and(|reply| Exchange { reply, response: &text }.drops_reply(&then))
+    });
     let shown = ServiceResponse {
         method: now.method.clone(),
         path: now.path.clone(),
         status: now.status,
-        body: String::from_utf8_lossy(&body).into_owned(),
+        body: text,
         recorded_status: was.status,
         live: is_live,
+        drops_reply,
     };
     if let Some(resending) = &mut run.inbound.resending {
-        let handed_then = values::handed_out(&was, &body_of(&recording, recorded.output)?);
+        let handed_then = values::handed_out(&was, &recorded_body);
         resending.substitutions.learn_values(handed_then, &values::handed_out(&now, &body));
         resending.responses.push(shown.clone());
     }
@@ -201,10 +215,43 @@ fn judge(
             recorded: was.to_string(),
             actual: format!("{now}: {}", one_line(&response.body, 160)),
         }
+    } else if let Some(call) = own_call.filter(|_| was != 0) {
+        return judge_body(run, recording, recorded, response, call.number);
     } else {
         return Ok(());
     };
     run.diverge(None, divergence)
+}
+
+/// Only a replay tests what a service answers. A fork is about what comes after its point.
+fn judge_body(
+    run: &mut RunState,
+    recording: &RecordedBranch,
+    recorded: &Step,
+    response: &ServiceResponse,
+    step: usize,
+) -> Result<(), Halt> {
+    let is_replay = |rerun: &&mut Rerun| rerun.fork_point.first_step.is_none();
+    let Some(rerun) = run.rerun.as_mut().filter(is_replay) else { return Ok(()) };
+    if recorded.is(attribute::WORKS_ON) {
+        return Ok(());
+    }
+    let was = body_of(recording, recorded.output)?;
+    let now = rerun.time();
+    let bodies = [&was, response.body.as_bytes()];
+    let difference = rerun.tolerance.compare_responses(step, bodies, &now);
+    let whole = || {
+        let [was, now] = bodies.map(|body| Value::from(String::from_utf8_lossy(body)));
+        Divergence::between(step, "response", Some(&was), Some(&now))
+    };
+    match difference {
+        _ if response.drops_reply => run.diverge(None, difference.unwrap_or_else(whole)),
+        Some(difference) if rerun.options.strict => run.diverge(None, difference),
+        difference => {
+            run.tally.note_differences(difference.as_slice());
+            Ok(())
+        }
+    }
 }
 
 pub fn activity(run: &RunState) -> Activity {

@@ -1,4 +1,5 @@
-//! The user's key for the placeholders of secrets that could be guessed. No trace holds it.
+//! The user's key for the placeholders of secrets that could be guessed, and for the eval cases that
+//! may hold one. No trace holds it.
 
 use std::io::Write;
 use std::path::PathBuf;

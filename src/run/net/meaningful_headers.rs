@@ -1,0 +1,94 @@
+//! The headers of a tool's request that say what is asked for, such as a tenant or a language.
+//!
+//! Any header may do that, so one counts unless its name shows that it does not.
+
+use http::HeaderMap;
+
+use super::headers::may_be_secret;
+use crate::secrets::{self, Masker};
+
+/// These say how a request travels and which client sent it.
+const TRANSPORT: &str = "accept-encoding baggage cache-control connection content-encoding \
+    content-length content-md5 content-type expect forwarded host if-modified-since if-none-match \
+    keep-alive last-event-id newrelic origin pragma priority referer te trailer transfer-encoding \
+    upgrade upgrade-insecure-requests via";
+/// The headers that start in these ways belong to a client's library, a browser, a proxy or a tracer.
+const TRANSPORT_PREFIXES: &str = "amz-sdk- anthropic- b3 langsmith- mcp- openai- ot- proxy- sec- sw8 x-amz-checksum- \
+    x-amz-sdk- x-amzn- x-b3- x-datadog- x-fern- x-forwarded- x-goog-api-client x-goog-gcs- \
+    x-retake- x-stainless-";
+/// A header with one of these in its name is new in each request or run, or tells a client's version.
+const PASSING_WORDS: &str = "activity attempt client-info client-name client-version correlation \
+    csrf deadline dedup digest dpop elapsed hash hmac idempot invocation message-id nonce \
+    operation-id repeatability request-id requestid retry sdk sent session sha256 sign span \
+    telemetry timeout timestamp trace transaction user-agent xsrf -date -time";
+
+pub fn is_meaningful(name: &str) -> bool {
+    let is_transport = TRANSPORT.split(' ').any(|listed| listed == name)
+        || TRANSPORT_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix));
+    let is_passing = name == "date" || PASSING_WORDS.split(' ').any(|word| name.contains(word));
+    !is_transport && !is_passing && !may_be_secret(name) && !secrets::names_a_secret(name)
+}
+
+/// The meaningful headers as they are stored and compared, in the order of their names.
+pub fn stored(headers: &HeaderMap, masker: &mut Masker) -> Vec<(String, String)> {
+    let mut stored = Vec::new();
+    for name in headers.keys().filter(|name| is_meaningful(name.as_str())) {
+        let values = headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
+        let value = values.collect::<Vec<_>>().join(", ");
+        // Some clients say that they accept anything, and others say nothing.
+        if !matches!(value.as_str(), "*" | "*/*") {
+            stored.push((name.as_str().to_owned(), stored_value(&value, masker)));
+        }
+    }
+    stored.sort();
+    stored
+}
+
+/// A key may stand under a name that does not show it.
+fn stored_value(value: &str, masker: &mut Masker) -> String {
+    let mut words = value.split([' ', ',', ';', '=']);
+    if words.any(|word| secrets::may_be_key(word)) {
+        masker.hide_random_value(value)
+    } else {
+        masker.mask_text(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::net::headers::to_map;
+
+    fn kept(name: &str, value: &str) -> Option<String> {
+        let headers = to_map(&[(name.into(), value.into())]);
+        stored(&headers, &mut Masker::credentials_only([1; 16])).pop().map(|(_, value)| value)
+    }
+
+    #[test]
+    fn what_is_asked_for_is_kept_and_what_changes_with_each_request_is_not() {
+        let tenant = "0b9f6c1e-7a52-4d3b-9c0e-2f1a8d4e6b77";
+        for (name, value) in [
+            ("x-tenant-id", tenant),
+            ("accept-language", "de-CH, fr;q=0.8"),
+            ("accept", "application/vnd.github.raw+json"),
+            ("notion-version", "2022-06-28"),
+            ("range", "bytes=0-99"),
+            ("x-amz-target", "DynamoDB_20120810.GetItem"),
+        ] {
+            assert_eq!(kept(name, value).as_deref(), Some(value), "{name}");
+        }
+        let passing = "idempotency-key x-request-id traceparent x-amz-date x-amz-content-sha256 \
+            user-agent x-stainless-retry-count x-hub-signature-256 authorization cookie apikey";
+        for name in passing.split(' ') {
+            assert_eq!(kept(name, "anything"), None, "{name}");
+        }
+        assert_eq!(kept("accept", "*/*"), None);
+    }
+
+    #[test]
+    fn a_value_that_may_be_a_key_is_compared_without_being_stored() {
+        let values = ["9fK2mQ7xLp4Zr8TbV1wYc6Hd", "3nB8sJ5vRt1Xq7MeG4kUa9Fz"];
+        let [one, other] = values.map(|value| kept("x-shop", value).unwrap());
+        assert!(one.starts_with("[masked:") && other.starts_with("[masked:") && one != other);
+    }
+}
