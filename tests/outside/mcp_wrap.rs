@@ -129,12 +129,15 @@ fn a_server_catches_up_on_frozen_calls_before_a_new_one() {
 }
 
 #[test]
+fn a_call_that_cannot_be_sent_later_runs_again_in_a_fork() {
+    let said = fork_of_counter("notes.txt", &[]);
+    assert!(said.contains("add runs again") && !said.contains("missed"), "{said}");
+    assert!(!said.contains("count 0") && !said.contains("count 2"), "{said}");
+}
+
+#[test]
 fn calls_that_are_not_safe_to_repeat_are_said_to_be_missed() {
-    let cases = [
-        ("notes.txt", &[][..]),
-        ("/dev/null", &["--no-sandbox"]),
-        ("/dev/null", &["--tool", "add=frozen"]),
-    ];
+    let cases = [("/dev/null", &["--no-sandbox"][..]), ("/dev/null", &["--tool", "add=frozen"])];
     for (notes, flags) in cases {
         let said = fork_of_counter(notes, flags);
         assert!(

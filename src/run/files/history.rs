@@ -43,10 +43,12 @@ pub struct Start {
 }
 
 impl Start {
-    /// Whether the project's repository has a version of the file from then.
-    pub(super) fn is_in_git(&self, project: &Project, path: &str) -> bool {
-        let repository = project.git().zip(self.git.as_ref());
-        repository.is_some_and(|(git, state)| git.file_in(state, path).is_some())
+    /// Takes out of `paths` each file that the project's repository has as it was then.
+    pub(super) fn keep_those_outside_git(&self, project: &Project, paths: &mut Vec<&str>) {
+        let repository = project.git().zip(self.git.as_ref()).filter(|_| !paths.is_empty());
+        let Some((git, state)) = repository else { return };
+        let committed = git.files_in(state);
+        paths.retain(|path| !committed.contains(*path) || self.dirty.contains(*path));
     }
 }
 
@@ -285,10 +287,11 @@ impl FileHistory {
                 continue;
             }
             let content = self.read_start(path)?.map(|entry| entry.content).unwrap_or_default();
-            if !content.is_null() && content != "" && !start.is_in_git(project, path) {
+            if !content.is_null() && content != "" {
                 ignored.push(path);
             }
         }
+        start.keep_those_outside_git(project, &mut ignored);
         Ok(ignored)
     }
 

@@ -3,6 +3,7 @@
 use super::history::FileHistory;
 use super::project::Project;
 use super::restore::is_log;
+use super::scan::is_folder;
 use super::walk::{Watch, is_storable};
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, shell_words};
@@ -16,24 +17,25 @@ pub fn lost_files(
 ) -> Result<Option<Error>> {
     let Some(start) = &history.start else { return Ok(None) };
     let current = Watch::new(&project.folder, current)?;
-    let mut lost = Vec::new();
-    for path in history.paths_without_start() {
+    let mut lost = Vec::from_iter(history.paths_without_start());
+    lost.retain(|path| {
         let is_todays = is_log(path) || current.matches(&project.root.join(path));
-        if is_storable(path) && !is_todays && !start.is_in_git(project, path) {
-            lost.push(path);
-        }
-    }
+        is_storable(path) && !is_folder(path) && !is_todays
+    });
+    start.keep_those_outside_git(project, &mut lost);
     let Some(first) = lost.first() else { return Ok(None) };
-    let up = "../".repeat(start.subfolder.matches('/').count());
-    let relative = first.strip_prefix(&start.subfolder).map_or(up + first, String::from);
-    let glob = match relative.rsplit_once('/') {
-        Some((folder, _)) if lost.len() > 1 => format!("{folder}/**"),
-        _ => relative,
+    let (up, below) = match first.strip_prefix(&start.subfolder) {
+        Some(below) => (String::new(), below),
+        None => ("../".repeat(start.subfolder.matches('/').count()), *first),
+    };
+    let glob = match below.split_once('/') {
+        Some((folder, _)) if lost.len() > 1 => format!("{up}{folder}/**"),
+        _ => format!("{up}{below}"),
     };
     let names = one_line(&lost.join(", "), 200);
-    let message = format!("the run changed {names}, which was too large to keep as it was before");
+    let message = format!("the run changed files that were too large or too many to keep: {names}");
     Ok(Some(Error::new(message).hint(format!(
-        "make it as it was, or as the rerun should find it, and add --current {}",
+        "make them as the rerun should find them, and add --current {}",
         shell_words(&[glob])
     ))))
 }

@@ -401,10 +401,13 @@ impl FileTracker {
             if stored == MOST_STORED {
                 let what =
                     format!("one step changed over {} files", text::count(MOST_STORED as u64));
-                warn_of_gap(writer, what, "not set all of them back");
-                break;
-            }
-            if !is_last
+                warn_of_gap(writer, what, "lack these versions");
+                // Their names are enough to remove the new ones, and to miss none of the others.
+                if !before.contains_key(path) {
+                    self.store_first_version(path, None, writer);
+                }
+                add_change(unkept_change(path), likeliest_author(path, authors), writer);
+            } else if !is_last
                 && let Some(known) = self.known.get_mut(path)
                 && known.stored_bytes > MOST_BYTES_OF_VERSIONS
             {

@@ -376,7 +376,7 @@ impl AgentRerun {
             let history = history.moved_to(&site.project.subfolder());
             self.obstacle = lost_files(&history, &site.project, &options.current)?;
             if let Some(obstacle) = &self.obstacle {
-                preview.warn(format!("{obstacle}, so it needs today's version to be chosen"));
+                preview.warn(format!("{obstacle}; it runs only if you choose today's versions"));
             }
             let changed = history.changed_paths().into_iter();
             self.changed_files = changed.map(|path| site.project.root.join(path)).collect();

@@ -72,7 +72,7 @@ const OUTCOME: &[Column] = &[
 pub const TABLES: &[Table] = &[
     Table {
         name: "sessions",
-        about: "One row for each run: a branch of a trace. A fork's totals include the steps that it shares.",
+        about: "One row for each run: a branch of a trace. A fork's totals include the steps that it shares, so add up `steps` for all that was spent.",
         from: with_run!("run"),
         columns: &[&[
             column("id", Text, "run.uid", "names the run in the other tables"),

@@ -19,7 +19,7 @@ openai.OpenAI().chat.completions.create(model="m", messages=messages)
 """
 
 
-def test_a_pool_works_and_the_block_of_another_program_stays(retake):
+def test_a_pool_works_and_the_block_of_another_program_stays(retake, model):
     block = shared_memory.SharedMemory(create=True, size=5)
     try:
         (retake.cwd / "agent.py").write_text(AGENT)

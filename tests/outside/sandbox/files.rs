@@ -232,7 +232,7 @@ fn a_file_that_becomes_a_link_or_is_too_large_is_reported_truly() {
         .record(&model(vec![sh("rm one; ln -s other one; echo more >> big")]), &[])
         .says("big is larger than");
     let preview = machine.retake("replay run.retake --dry-run").text();
-    assert!(preview.contains("big, which was too large to keep"), "{preview}");
+    assert!(preview.contains("too large or too many to keep: big"), "{preview}");
     machine.sandbox.write(
         "run.patch",
         machine.retake("files run.retake --patch").says("big is left out").stdout,
@@ -278,4 +278,13 @@ fn a_large_file_that_the_run_made_or_that_git_has_is_set_back() {
         machine.retake("fork run.retake 2 -y").expect(0);
         assert_eq!(model.take().pop().unwrap().said("tool"), ["x"]);
     });
+}
+
+#[test]
+fn more_new_files_than_one_step_keeps_are_all_gone_at_a_reruns_start() {
+    let machine = Machine::new(Wall::Landlock);
+    machine.sh("git init -q; echo out > .gitignore; mkdir out");
+    let model = model(vec![sh("ls out | wc -l; cd out; seq 2100 | xargs touch")]);
+    machine.record(&model, &[]).says("one step changed over");
+    machine.retake("replay run.retake -y --strict").expect(0);
 }

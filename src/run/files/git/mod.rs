@@ -219,6 +219,18 @@ impl Git {
         self.run(&["cat-file", "--filters", "--end-of-options", &format!("{commit}:{path}")], b"")
     }
 
+    /// The paths of the files in the commit of `state`, and in those of its submodules.
+    pub fn files_in(&self, state: &GitState) -> BTreeSet<String> {
+        let mut all = BTreeSet::new();
+        for (prefix, state) in state.repositories() {
+            let Some(git) = self.inner(prefix) else { continue };
+            let Some(tree) = git.tree_of(state) else { continue };
+            let listed = git.paths(&["ls-tree", "-r", "-z", "--name-only", &tree]);
+            all.extend(listed.into_iter().flatten().map(|path| format!("{prefix}{path}")));
+        }
+        all
+    }
+
     /// Like `file_at`, for the commit of `state`, or of the submodule that holds the file.
     pub fn file_in(&self, state: &GitState, path: &str) -> Option<Vec<u8>> {
         let (prefix, state) = state.repositories().filter(|(it, _)| path.starts_with(it)).last()?;

@@ -102,7 +102,7 @@ impl Starting {
         tool.set_hook_state(HookState::Seen);
         // The answer to a check cannot carry arguments that were edited.
         let checks = checks && edited_arguments.is_none();
-        let decision = decide(run, &mut tool, edited_arguments, mismatch, checks)?;
+        let decision = decide(run, &mut tool, edited_arguments, mismatch, checks, server.as_ref())?;
 
         if matches!(decision, Decision::Check { .. }) {
             tool.set_hook_state(HookState::Checking);
@@ -277,11 +277,19 @@ fn deliver_arguments(run: &mut RunState, tool: &mut OpenTool) -> Option<Json> {
     RawValue::from_string(json).ok()
 }
 
-fn facts(run: &RunState, rerun: &Rerun, tool: &OpenTool) -> ToolFacts {
+fn facts(
+    run: &RunState,
+    rerun: &Rerun,
+    tool: &OpenTool,
+    server: Option<&ServerState>,
+) -> ToolFacts {
+    let result_is_edited = tool_results::edit_of(run, tool).is_some();
     let recorded = match tool.recorded() {
         None => RecordedTool::Absent,
         Some(recorded) if must_be_entered(run, rerun, &recorded.step) => RecordedTool::ToBeEntered,
-        Some(recorded) if running_again::must_run_again(run, rerun, recorded) => {
+        Some(recorded)
+            if !result_is_edited && running_again::must_run_again(run, rerun, recorded, server) =>
+        {
             RecordedTool::ToBeEntered
         }
         Some(recorded) if returned_value(&recorded.step).is_some() => RecordedTool::WithResult,
@@ -292,7 +300,7 @@ fn facts(run: &RunState, rerun: &Rerun, tool: &OpenTool) -> ToolFacts {
         // The step's name is the one in the preview, which may have a prefix that the hook's lacks.
         policy: rerun.options.policy(&tool.step.name),
         recorded,
-        result_is_edited: tool_results::edit_of(run, tool).is_some(),
+        result_is_edited,
     }
 }
 
@@ -322,10 +330,11 @@ fn decide(
     arguments: Option<Json>,
     mut mismatch: Option<Divergence>,
     checks: bool,
+    server: Option<&ServerState>,
 ) -> Result<Decision, Halt> {
     let name = tool.step.name.clone();
     while let Some(rerun) = &run.rerun {
-        let mut facts = facts(run, rerun, tool);
+        let mut facts = facts(run, rerun, tool, server);
         // An edit of the recorded call's result is not meant for a call with other arguments.
         facts.result_is_edited &= mismatch.is_none();
         let (route, reason) = route_tool(&facts);

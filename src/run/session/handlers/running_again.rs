@@ -9,17 +9,27 @@ use crate::run::session::state::RunState;
 use crate::trace::*;
 
 /// Whether the call must run again to have its whole effect. If so, the user is told why.
-pub fn must_run_again(run: &RunState, rerun: &Rerun, tool: &RecordedStep) -> bool {
+pub fn must_run_again(
+    run: &RunState,
+    rerun: &Rerun,
+    tool: &RecordedStep,
+    server: Option<&ServerState>,
+) -> bool {
     let name = &tool.step.name;
     if rerun.options.tools.contains_key(name) || rerun.options.policy(name).always_runs() {
         return false;
     }
-    let Some(why) = reason_to_run_again(run, rerun, tool) else { return false };
+    let Some(why) = reason_to_run_again(run, rerun, tool, server) else { return false };
     run.writer.secrets.warn(Error::new(format!("{name} runs again in the sandbox, because {why}")));
     true
 }
 
-fn reason_to_run_again(run: &RunState, rerun: &Rerun, tool: &RecordedStep) -> Option<String> {
+fn reason_to_run_again(
+    run: &RunState,
+    rerun: &Rerun,
+    tool: &RecordedStep,
+    server: Option<&ServerState>,
+) -> Option<String> {
     let restorer = run.restorer.as_ref()?;
     if tool.step.is(attribute::CHANGED_FILES) {
         return Some("the service's files changed while it ran".into());
@@ -33,6 +43,14 @@ fn reason_to_run_again(run: &RunState, rerun: &Rerun, tool: &RecordedStep) -> Op
     }
     if let Some(file) = restorer.unkept_among(&numbers).next() {
         return Some(format!("its change to {file} was too large to keep"));
+    }
+    let server_would_miss_it = match server {
+        Some(server) => server.catches_up && !is_repeatable(run, tool),
+        // The program's own hook is in front of the wrapper, which would never hear of the call.
+        None => tool.step.is(attribute::RELAYED),
+    };
+    if server_would_miss_it && rerun.limits.max_calls > 0 {
+        return Some("a new call may rely on what it leaves in its MCP server".into());
     }
     tool.step.unrestorable_part().map(|part| format!("{part} cannot be restored"))
 }
