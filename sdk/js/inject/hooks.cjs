@@ -35,4 +35,19 @@ async function report(hook, fields) {
   }
 }
 
-module.exports = { report };
+/**
+ * Like `report`, and the program does nothing until Retake has answered. Node cannot wait for a
+ * request, but it can for a process.
+ * @param {string} hook
+ * @param {object} fields
+ */
+function reportAndWait(hook, fields) {
+  const script = `require(${JSON.stringify(__filename)}).report(...JSON.parse(process.argv[1]))`;
+  const words = ["-e", script, JSON.stringify([hook, fields])];
+  require("node:child_process").spawnSync(process.execPath, words, {
+    env: { RETAKE_URL },
+    stdio: ["ignore", "ignore", "inherit"],
+  });
+}
+
+module.exports = { report, reportAndWait };

@@ -11,7 +11,10 @@ if (RETAKE_URL && !(INSTALLED in globalThis)) {
     require("./clients.cjs").install();
     require("./inbound.cjs").install();
     // A program that `retake record --listen` serves has base URLs, and no proxy.
-    if (RETAKE_PROXY) require("./environment.cjs").install();
+    if (RETAKE_PROXY) {
+      require("./environment.cjs").install();
+      require("./outside.cjs").install();
+    }
   } catch (error) {
     process.stderr.write(`retake: the Node.js hooks did not load: ${error}\n`);
   }

@@ -11,13 +11,15 @@ def _install():  # type: () -> None
     if sys.hexversion < 0x03090000 or not os.environ.get("RETAKE_URL"):
         return
     try:
-        from retake import _environment, _imports, _watch
+        from retake import _environment, _imports, _outside, _watch
 
         _environment.install()
         proxy = _imports.PROXY if _environment.given else []
         _imports.install(proxy + _imports.CLIENTS + _imports.SERVERS + _imports.FRAMEWORKS)
         _imports.install(_imports.TOOLS)
         _watch.install()
+        if _environment.given:
+            _outside.install()
     except Exception as error:
         sys.stderr.write("retake: the Python hooks did not load: " + repr(error) + "\n")
 

@@ -119,9 +119,10 @@ pub fn save(
         reasons.extend(survey.found.into_iter().map(|found| found.describe().to_owned()));
         let folder = trace.command(branch.id).map_or(".", |command| &command.folder);
         // A conversation's files go along only if the user names them.
-        let ignored = history.ignored_at_start(&Project::at(folder.as_ref()))?;
-        if !ignored.is_empty() && trace.conversation().is_none() {
-            reasons.push(format!("{}, which git ignores", one_line(&ignored.join(", "), 200)));
+        let private = history.private_at_start(&Project::at(folder.as_ref()))?;
+        if !private.is_empty() && trace.conversation().is_none() {
+            let names = one_line(&private.join(", "), 200);
+            reasons.push(format!("{names}, which is not in the repository"));
         }
     }
     if !reasons.is_empty() {

@@ -77,6 +77,13 @@ impl Glances {
         paths
     }
 
+    /// Takes in a file that no earlier glance could see, so that it does not count as changed.
+    pub fn add(&mut self, path: &str, stamp: Stamp) {
+        if let Some(stamps) = &mut self.stamps {
+            stamps.insert(path.into(), stamp);
+        }
+    }
+
     /// How many glances have found a change.
     pub fn changes(&self) -> usize {
         self.changes

@@ -1,6 +1,7 @@
 //! What a branch knows of its files: how its run found them, and each change.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::Entry;
 use super::git::{GitState, OBJECT_EFFECT};
 use super::logged_facts::LoggedFacts;
+use super::outside::is_outside;
 use super::project::Project;
 use super::scan::is_folder;
 use super::snapshot::read_snapshot;
@@ -40,9 +42,22 @@ pub struct Start {
     pub is_partial: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub empty_folders: BTreeSet<String>,
+    /// The home folder, whose files a rerun on another machine has in its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub home: Option<PathBuf>,
 }
 
 impl Start {
+    /// The path that a file outside the project has on this machine.
+    pub(super) fn on_this_machine(&self, path: &str) -> String {
+        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
+        let rest = self.home.as_ref().and_then(|then| Path::new(path).strip_prefix(then).ok());
+        match home.zip(rest) {
+            Some((home, rest)) => home.join(rest).to_string_lossy().into_owned(),
+            None => path.into(),
+        }
+    }
+
     /// Takes out of `paths` each file that the project's repository has as it was then.
     pub(super) fn keep_those_outside_git(&self, project: &Project, paths: &mut Vec<&str>) {
         let repository = project.git().zip(self.git.as_ref()).filter(|_| !paths.is_empty());
@@ -186,8 +201,12 @@ impl FileHistory {
             return self;
         };
         let old = std::mem::take(&mut start.subfolder);
-        *start = Start { subfolder: subfolder.into(), is_partial: true, ..Start::default() };
-        let moved = |path: &str| Some(format!("{subfolder}{}", path.strip_prefix(&old)?));
+        let home = start.home.take();
+        *start = Start { subfolder: subfolder.into(), is_partial: true, home, ..Start::default() };
+        let moved = |path: &str| match is_outside(path) {
+            true => Some(path.to_owned()),
+            false => Some(format!("{subfolder}{}", path.strip_prefix(&old)?)),
+        };
         self.at_start =
             self.at_start.into_iter().filter_map(|(path, it)| Some((moved(&path)?, it))).collect();
         let moved_change = |it: FileChange| Some(FileChange { path: moved(&it.path)?, ..it });
@@ -197,6 +216,20 @@ impl FileHistory {
         self.start_effects.clear();
         self.git_objects.clear();
         self.git_changes.clear();
+        self
+    }
+
+    /// The files outside the project that a rerun sets back.
+    pub fn outside_paths(&self) -> Vec<&str> {
+        self.at_start.keys().map(String::as_str).filter(|path| is_outside(path)).collect()
+    }
+
+    /// The history without the files that lie outside the project.
+    pub(super) fn of_project(mut self) -> Self {
+        self.at_start.retain(|path, _| !is_outside(path));
+        self.changes.retain(|change| !is_outside(&change.path));
+        self.unkept.retain(|change| !is_outside(&change.path));
+        self.touched.retain(|path| !is_outside(path));
         self
     }
 
@@ -277,9 +310,9 @@ impl FileHistory {
         Ok(paths)
     }
 
-    /// The files that git ignores, and of which the trace holds what they had before the run changed
-    /// them. That content is in no repository, and the run need not have seen it.
-    pub fn ignored_at_start(&self, project: &Project) -> Result<Vec<&str>> {
+    /// The files that git ignores or that lie outside the project, and of which the trace holds what
+    /// they had before the run changed them. The run need not have seen that content.
+    pub fn private_at_start(&self, project: &Project) -> Result<Vec<&str>> {
         let Some(start) = &self.start else { return Ok(Vec::new()) };
         let mut ignored = Vec::new();
         for path in self.changed_paths() {

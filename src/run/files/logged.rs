@@ -52,7 +52,7 @@ pub fn recorded_or_logged(
 ) -> Result<FileHistory> {
     let history = FileHistory::of_branch(trace, branch.id)?;
     if history.has_start() {
-        return Ok(history);
+        return Ok(history.of_project());
     }
     if trace.ancestry(branch.id).all(|it| it.source.is_none()) {
         return Err(Error::new(format!("`{}` holds no files", branch.name))

@@ -1,6 +1,7 @@
 //! The files that a run changed, and that nothing can set back.
 
 use super::history::FileHistory;
+use super::outside::is_outside;
 use super::project::Project;
 use super::restore::is_log;
 use super::scan::is_folder;
@@ -25,11 +26,12 @@ pub fn lost_files(
     start.keep_those_outside_git(project, &mut lost);
     let Some(first) = lost.first() else { return Ok(None) };
     let (up, below) = match first.strip_prefix(&start.subfolder) {
+        _ if is_outside(first) => (String::new(), *first),
         Some(below) => (String::new(), below),
         None => ("../".repeat(start.subfolder.matches('/').count()), *first),
     };
     let glob = match below.split_once('/') {
-        Some((folder, _)) if lost.len() > 1 => format!("{up}{folder}/**"),
+        Some((folder, _)) if lost.len() > 1 && !folder.is_empty() => format!("{up}{folder}/**"),
         _ => format!("{up}{below}"),
     };
     let names = one_line(&lost.join(", "), 200);

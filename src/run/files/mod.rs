@@ -2,7 +2,7 @@
 //!
 //! A `tracker` records how a run found its `project` and what it changed, which `history` reads
 //! back. A rerun works at a private `site`, which `restore` and `git_restore` set back to that
-//! start. `snapshot` keeps whole folders and watched prompts as numbered steps. `export` and
+//! start. `outside` adds the files that lie elsewhere. `snapshot` keeps whole folders and watched prompts as numbered steps. `export` and
 //! `checkout` get files out of a trace. For a session that was only logged, `logged` rebuilds the
 //! history from its edits.
 
@@ -21,6 +21,7 @@ mod logged_facts;
 mod logged_start;
 mod lost;
 mod of_conversation;
+mod outside;
 mod project;
 mod restore;
 mod scan;

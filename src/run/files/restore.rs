@@ -9,6 +9,7 @@ use super::database::{database_of, remove_side_files, with_their_databases};
 use super::entry::{Entry, place};
 use super::git_restore::GitRestorer;
 use super::history::{FileHistory, Start};
+use super::outside::{OutsideFolders, is_outside};
 use super::project::Project;
 use super::scan::is_folder;
 use super::site::Site;
@@ -73,6 +74,7 @@ pub struct Restorer {
     history: Arc<FileHistory>,
     site: Arc<Site>,
     view: PathBuf,
+    outside: OutsideFolders,
     current: Watch,
     git: GitRestorer,
 }
@@ -86,11 +88,37 @@ impl Restorer {
     pub fn new(history: Arc<FileHistory>, site: Arc<Site>, current: &[String]) -> Result<Self> {
         let current = Watch::new(&site.project.folder, current)?;
         let git = GitRestorer::new(history.clone(), site.clone());
-        Ok(Self { history, view: site.root_view(), site, current, git })
+        Ok(Self {
+            history,
+            view: site.root_view(),
+            outside: site.outside_folders(),
+            site,
+            current,
+            git,
+        })
     }
 
     fn is_current(&self, path: &str) -> bool {
-        self.current.matches(&self.site.project.root.join(path))
+        self.current.matches(&self.site.project.root.join(self.on_this_machine(path)))
+    }
+
+    fn on_this_machine(&self, path: &str) -> String {
+        self.history.start.as_ref().map_or(path.into(), |start| start.on_this_machine(path))
+    }
+
+    /// Where Retake finds the rerun's own version of a file.
+    fn view_of(&self, path: &str) -> Option<PathBuf> {
+        match is_outside(path) {
+            true => self.outside.view_of(&self.on_this_machine(path)),
+            false => place(&self.view, path).ok(),
+        }
+    }
+
+    fn write(&self, entry: Entry, secrets: &mut SecretFilter) -> Result<()> {
+        if !is_outside(&entry.path) {
+            return entry.write(&self.view, &self.site.project.root, secrets);
+        }
+        self.outside.write(&Entry { path: self.on_this_machine(&entry.path), ..entry }, secrets)
     }
 
     /// Returns the paths that may differ from the real ones now.
@@ -121,7 +149,15 @@ impl Restorer {
         if start.is_partial {
             paths.clear();
         }
-        paths.extend(self.history.at_start.keys().cloned());
+        for path in self.history.at_start.keys() {
+            if !is_outside(path) {
+                paths.insert(path.clone());
+            } else if !self.is_current(path)
+                && let Some(entry) = self.history.read_start(path)?
+            {
+                self.write(entry, secrets)?;
+            }
+        }
 
         let changed = with_their_databases(&self.view, self.history.changed_paths());
         let is_wanted = today.matcher(project)?;
@@ -200,7 +236,7 @@ impl Restorer {
             .iter()
             .filter(|it| numbers.contains(&it.number) && !is_folder(&it.path));
         let mut paths = changes.map(|change| change.path.as_str()).filter(|path| !is_log(path));
-        paths.find(|path| place(&self.view, path).is_ok_and(|file| is_held_open(&file)))
+        paths.find(|path| self.view_of(path).is_some_and(|file| is_held_open(&file)))
     }
 
     /// The files that those steps changed, where the recording lacks what they held afterwards.
@@ -221,12 +257,12 @@ impl Restorer {
     ) -> Result<()> {
         let history = &self.history;
         for change in history.changes.iter().filter(|change| numbers.contains(&change.number)) {
-            let file = place(&self.view, &change.path);
+            let file = self.view_of(&change.path);
             // Replacing a file that is open would cut the program off from it.
             if !self.is_current(&change.path)
-                && file.is_ok_and(|file| is_folder(&change.path) || !is_held_open(&file))
+                && file.is_some_and(|file| is_folder(&change.path) || !is_held_open(&file))
             {
-                history.read_change(change)?.write(&self.view, &self.site.project.root, secrets)?;
+                self.write(history.read_change(change)?, secrets)?;
             }
         }
         let last = history.git_changes.iter().rfind(|change| numbers.contains(&change.under));

@@ -7,6 +7,7 @@ use std::{env, fs, io};
 
 use super::copy::{copy_agent_folder, copy_home, copy_project};
 use super::git::Git;
+use super::outside::{OutsideFolder, OutsideFolders};
 use super::project::Project;
 use crate::base::error::{Error, Result, describe};
 use crate::base::os;
@@ -15,11 +16,19 @@ use crate::base::os::wall::{self, Confinement, Keeper, Layers, Wall};
 /// This variable lists, as `PATH` does, the files and folders to which a rerun may really write.
 const WRITABLE_VARIABLE: &str = "RETAKE_WRITABLE";
 const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// The folder in the scratch folder that stands for the temporary one where that has no layer.
+const TEMPORARY_COPY: &str = "tmp";
 /// These variables move a coding agent's settings and history out of the home folder.
 const AGENT_FOLDERS: [&str; 2] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME"];
 /// In a copy these must not lead back to the real home folder.
 const CACHE_VARIABLES: [(&str, &str); 3] =
     [("XDG_CACHE_HOME", ".cache"), ("UV_CACHE_DIR", ".cache/uv"), ("npm_config_cache", ".npm")];
+
+fn home_and_temporary_folders() -> Vec<PathBuf> {
+    let all = dirs::home_dir().into_iter().chain(TEMPORARY_FOLDERS.map(PathBuf::from));
+    let all = all.chain([env::temp_dir()]).filter_map(|folder| folder.canonicalize().ok());
+    all.filter(|folder| folder.parent().is_some()).collect()
+}
 
 /// How a rerun will be kept from the real files. Making one changes nothing.
 #[derive(Debug, Clone)]
@@ -66,10 +75,9 @@ impl SitePlan {
         let git_dir = self.project.repository.iter().map(|repository| &repository.common_dir);
         let own = git_dir.filter(|folder| !folder.starts_with(root)).chain([root]);
         let own = own.filter(|folder| folder.is_dir() && !self.project.is_too_wide()).cloned();
-        let shared = dirs::home_dir().into_iter().chain(TEMPORARY_FOLDERS.map(PathBuf::from));
-        let shared = shared.chain(AGENT_FOLDERS.iter().filter_map(env::var_os).map(PathBuf::from));
-        let shared =
-            shared.chain([env::temp_dir()]).filter_map(|folder| folder.canonicalize().ok());
+        let of_agents = AGENT_FOLDERS.iter().filter_map(env::var_os);
+        let of_agents = of_agents.filter_map(|folder| fs::canonicalize(folder).ok());
+        let shared = home_and_temporary_folders().into_iter().chain(of_agents);
         let mut layers = Layers {
             required: Vec::new(),
             optional: shared.filter(|folder| folder.parent().is_some()).collect(),
@@ -112,6 +120,7 @@ impl SitePlan {
             site.moved.push((self.project.root.clone(), site.root.clone()));
         }
         site.confinement = keeper.namespaces();
+        site.writable.clone_from(&self.writable);
         if self.wall.is_some() && !has_layers {
             site.move_home_and_temporary_folder(&scratch).map_err(failed)?;
             layers.writable.push(scratch.clone());
@@ -146,6 +155,8 @@ pub struct Site {
     /// Where the program finds the project's root.
     root: PathBuf,
     is_private: bool,
+    /// What the program may really write to, although its files are private.
+    writable: Vec<PathBuf>,
     keeper: Option<Arc<Keeper>>,
     pub(in crate::run) confinement: Option<Confinement>,
     /// Each real folder for which the program has a copy, and that copy.
@@ -159,6 +170,7 @@ impl Site {
             root: project.root.clone(),
             project,
             is_private: false,
+            writable: Vec::new(),
             keeper: None,
             confinement: None,
             moved: Vec::new(),
@@ -172,7 +184,7 @@ impl Site {
     }
 
     fn move_home_and_temporary_folder(&mut self, scratch: &Path) -> io::Result<()> {
-        let (home, temporary) = (scratch.join("home"), scratch.join("tmp"));
+        let (home, temporary) = (scratch.join("home"), scratch.join(TEMPORARY_COPY));
         fs::create_dir(&temporary)?;
         fs::create_dir(&home)?;
         if let Some(real) = dirs::home_dir()
@@ -214,6 +226,26 @@ impl Site {
     /// Where Retake finds what the program has at `path`.
     pub(in crate::run) fn view(&self, path: &Path) -> PathBuf {
         self.keeper.as_ref().map_or(path.into(), |keeper| keeper.path_inside(path))
+    }
+
+    /// For a rerun these are only its private folders, so that writing to them changes nothing real.
+    pub(super) fn outside_folders(&self) -> OutsideFolders {
+        let mut folders = Vec::new();
+        for real in home_and_temporary_folders() {
+            let copy = self.moved.iter().find(|(from, _)| *from == real).map(|(_, to)| to.clone());
+            let view = match &self.confinement {
+                None if self.is_private => None,
+                None | Some(Confinement::Namespaces(_)) => Some(self.view(&real)),
+                Some(Confinement::WritesOnlyTo { scratch, .. }) => {
+                    let is_temporary = env::temp_dir().canonicalize().is_ok_and(|it| it == real);
+                    copy.or(is_temporary.then(|| scratch.join(TEMPORARY_COPY)))
+                }
+            };
+            folders.extend(view.map(|view| OutsideFolder { real, view }));
+        }
+        let mut exceptions = self.writable.clone();
+        exceptions.push(self.project.root.clone());
+        OutsideFolders { folders, exceptions }
     }
 
     pub(super) fn root_view(&self) -> PathBuf {

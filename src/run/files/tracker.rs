@@ -14,6 +14,8 @@ use super::entry::{Content, Entry, LARGEST_FILE};
 use super::git::{Git, GitState, GitWatch, Status, covers};
 use super::glances::{DATABASE_ENDINGS, Glances};
 use super::history::{FileHistory, START_EFFECT, Start, TOUCHED_EFFECT, Version};
+use super::outside::{OutsideFiles, is_outside};
+use super::restore::is_log;
 use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
 use super::site::Site;
 use super::walk::{is_storable, tracked};
@@ -60,6 +62,7 @@ pub struct FileTracker {
     /// The files whose newest version waits for the run's end.
     deferred: BTreeSet<String>,
     originals: OriginalFiles,
+    outside: OutsideFiles,
     /// The real repository, and its state when the run started.
     git_at_start: Option<(Git, GitState)>,
     pub(super) git: Option<GitWatch>,
@@ -99,6 +102,7 @@ impl FileTracker {
             known: HashMap::default(),
             deferred: BTreeSet::new(),
             originals,
+            outside: OutsideFiles::new(site.outside_folders()),
             git_at_start: site.project.git().zip(state),
             git,
             parent: None,
@@ -188,6 +192,7 @@ impl FileTracker {
             git: state.clone(),
             dirty: found.files.keys().filter(is_dirty).chain(deleted).cloned().collect(),
             is_partial: false,
+            home: dirs::home_dir().and_then(|home| home.canonicalize().ok()),
             empty_folders: found.empty_folders.iter().take(MOST_STORED).cloned().collect(),
         };
         let storable: Vec<_> =
@@ -250,6 +255,24 @@ impl FileTracker {
         Some(Self { parent: Some(parent), ..tracker })
     }
 
+    /// Takes a file outside the project into the run's files, before the program changes it.
+    pub fn follow_outside(&mut self, path: &str) {
+        if is_outside(path)
+            && is_storable(path)
+            && !is_log(path)
+            && let Some(stamp) = self.outside.follow(path)
+        {
+            self.stamps.insert(path.into(), stamp);
+            self.glances.add(path, stamp);
+        }
+    }
+
+    fn scan(&self) -> Option<Scan> {
+        let mut found = scan(&self.view, "", self.skipped.as_deref())?;
+        found.files.extend(self.outside.stamps());
+        Some(found)
+    }
+
     /// Whether looking for changes takes long enough for an agent to feel it.
     pub fn is_slow(&self) -> bool {
         self.last_scan > SLOW_SCAN
@@ -306,6 +329,7 @@ impl FileTracker {
     fn content_at_start(&mut self, path: &str, stamp: Option<&Stamp>) -> Option<Content> {
         let Some(stamp) = stamp else { return Some(Content::Absent) };
         match &mut self.originals {
+            _ if is_outside(path) => return self.outside.first_content(path),
             _ if is_folder(path) => return Some(Content::Folder),
             OriginalFiles::Real { root, restored } if !restored.contains(path) => {
                 return Content::read(&root.join(path)).ok();
@@ -349,7 +373,7 @@ impl FileTracker {
     /// holds now. `was_idle` says that no request has been at work since the last glance.
     pub fn glance(&mut self, writer: &mut BranchWriter, was_idle: bool) {
         self.take_over_from_parent(writer);
-        let Some(found) = scan(&self.view, "", self.skipped.as_deref()) else { return };
+        let Some(found) = self.scan() else { return };
         for path in self.glances.take(&self.view, &self.stamps, found.files, was_idle) {
             let stamp = self.stamps.get(&path).copied();
             self.store_first_version(&path, stamp.as_ref(), writer);
@@ -377,7 +401,7 @@ impl FileTracker {
     pub fn note_changes(&mut self, writer: &mut BranchWriter, authors: &[Author], is_last: bool) {
         self.take_over_from_parent(writer);
         let started = Instant::now();
-        let Some(found) = scan(&self.view, "", self.skipped.as_deref()) else {
+        let Some(found) = self.scan() else {
             return warn_of_gap(
                 writer,
                 "the run has made too many files".into(),
@@ -446,7 +470,8 @@ impl FileTracker {
         stamp: Option<&Stamp>,
         writer: &mut BranchWriter,
     ) -> Option<Entry> {
-        let entry = Entry::read(&self.view.join(path), path, &mut writer.secrets)?;
+        let file = self.outside.view_of(path).map_or(self.view.join(path), PathBuf::from);
+        let entry = Entry::read(&file, path, &mut writer.secrets)?;
         let hash = entry.hash();
         if !self.known.contains_key(path) {
             match self

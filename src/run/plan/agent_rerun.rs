@@ -364,6 +364,11 @@ impl AgentRerun {
             }
             _ => files,
         };
+        let outside = history.outside_paths().join(", ");
+        let files = match site.is_private && site.wall.is_some() && !outside.is_empty() {
+            true => format!("{files}; also set back: {}", text::one_line(&outside, 200)),
+            false => files,
+        };
         preview.in_copy = site.is_private;
         preview.sandbox = Some(Sandbox {
             wall: site.wall,

@@ -84,7 +84,7 @@ pub struct Report {
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
-pub struct FileRead {
+pub struct FileReport {
     pub path: Option<PathBuf>,
 }
 
@@ -173,7 +173,8 @@ pub enum Hook {
     ToolEnd(ToolEnd),
     State(Report),
     Event(Report),
-    FileRead(FileRead),
+    FileRead(FileReport),
+    FileWrite(FileReport),
     BuiltInTool(Question),
 }
 
@@ -199,6 +200,7 @@ impl Hook {
             "state" => serde_json::from_slice(body).map(Self::State),
             "event" => serde_json::from_slice(body).map(Self::Event),
             "file" => serde_json::from_slice(body).map(Self::FileRead),
+            "write" => serde_json::from_slice(body).map(Self::FileWrite),
             "tests" => serde_json::from_slice(body).map(Self::Tests),
             "inbound/start" => serde_json::from_slice(body).map(Self::InboundStart),
             "inbound/end" => serde_json::from_slice(body).map(Self::InboundEnd),

@@ -46,7 +46,7 @@ fn a_case_that_may_hold_a_secret_works_for_its_owner_and_opens_for_no_stranger()
     let picture = format!("{PICTURE} | base64 -w0");
     let commit = "echo DB_PASSWORD=$PW > app.ini; git add app.ini";
     for (setup, script, reason) in [
-        ("echo 'Ann has asthma' > crm", "echo Bob >> crm", "crm, which git ignores"),
+        ("echo 'Ann has asthma' > crm", "echo Bob >> crm", "crm, which is not in the repository"),
         ("true", &picture, "a picture"),
         ("true", &format!("{PICTURE} > shot.png"), "a picture"),
         ("true", &download, "the code of a download"),

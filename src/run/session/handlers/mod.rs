@@ -110,6 +110,10 @@ pub fn hook(run: &mut RunState, path: &str, body: &[u8]) -> Result<Flow<Served, 
         }
         Hook::Tests(tests) => Answer::Tests { run: reports::tests(run, &tests.names) },
         Hook::BuiltInTool(question) => Answer::BuiltInTool(built_in_tools::rule(run, &question)?),
+        Hook::FileWrite(file) => {
+            reports::before_write(run, &file);
+            Answer::Replacement(Replacement::default())
+        }
         Hook::FileRead(file) => {
             reports::file_read(run, &file, &origin);
             Answer::Replacement(Replacement::default())

@@ -10,7 +10,7 @@ use crate::run::edits::EditSet;
 use crate::run::matching::HookValue;
 use crate::run::output::{BranchWriter, steps};
 use crate::run::recorded::RecordedStep;
-use crate::run::session::hook_api::{FileRead, Origin, Replacement, Report, json_text};
+use crate::run::session::hook_api::{FileReport, Origin, Replacement, Report, json_text};
 use crate::run::session::state::RunState;
 use crate::store::Trace;
 use crate::trace::*;
@@ -125,10 +125,19 @@ pub fn reuse_edited(
     Ok(())
 }
 
-pub fn file_read(run: &mut RunState, file: &FileRead, origin: &Origin) {
+pub fn file_read(run: &mut RunState, file: &FileReport, origin: &Origin) {
     let Step { agent, parent, .. } = hooked_step(run, Kind::State, "", origin);
     if let Some((files, path)) = run.files.as_mut().zip(file.path.as_ref()) {
         files.note_read(&mut run.writer, path, &agent, parent);
+    }
+}
+
+pub fn before_write(run: &mut RunState, file: &FileReport) {
+    // Any Python or Node sends this hook, so it is no sign that the agent's calls reach Retake.
+    run.tally.heard = run.tally.heard.saturating_sub(1);
+    let path = file.path.as_ref().and_then(|path| path.to_str());
+    if let Some((tracker, path)) = run.tracker.as_mut().zip(path) {
+        tracker.follow_outside(path);
     }
 }
 

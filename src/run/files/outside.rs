@@ -1,0 +1,132 @@
+//! Files outside the project that the program's own code writes, such as notes in the home folder.
+//!
+//! No scan could find them, so the hooks name each one before it is first written. A trace has them
+//! under their absolute paths.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::entry::{Content, Entry, place};
+use super::scan::Stamp;
+use crate::base::error::Result;
+use crate::base::text::shell_words;
+use crate::run::output::SecretFilter;
+
+/// Their first versions wait in memory, so only this many files and bytes are followed.
+const MOST_FILES: usize = 200;
+const MOST_BYTES: u64 = 32 << 20;
+
+pub fn is_outside(path: &str) -> bool {
+    path.starts_with('/')
+}
+
+/// The home folder or a temporary one.
+#[derive(Debug, Clone)]
+pub struct OutsideFolder {
+    pub real: PathBuf,
+    /// Where Retake finds what the program has there.
+    pub view: PathBuf,
+}
+
+/// The folders outside its project whose files a run's start and changes can cover.
+#[derive(Debug, Clone, Default)]
+pub struct OutsideFolders {
+    pub folders: Vec<OutsideFolder>,
+    /// The project, and all that a rerun may really write to.
+    pub exceptions: Vec<PathBuf>,
+}
+
+impl OutsideFolders {
+    /// The folder that holds `path`, and the rest of the path.
+    fn split<'p>(&self, path: &'p str) -> Option<(&OutsideFolder, &'p str)> {
+        let file = Path::new(path);
+        // A trace may name a folder above an exception, to have it removed with all that it holds.
+        if self.exceptions.iter().any(|it| file.starts_with(it) || it.starts_with(file)) {
+            return None;
+        }
+        let holders = self.folders.iter().filter(|folder| file.starts_with(&folder.real));
+        let folder = holders.max_by_key(|folder| folder.real.as_os_str().len())?;
+        Some((folder, file.strip_prefix(&folder.real).ok()?.to_str()?))
+    }
+
+    pub fn view_of(&self, path: &str) -> Option<PathBuf> {
+        let (folder, rest) = self.split(path)?;
+        place(&folder.view, rest).ok()
+    }
+
+    /// Puts a file into a rerun's private folders. One that lies in none of them is passed over.
+    pub fn write(&self, entry: &Entry, secrets: &mut SecretFilter) -> Result<()> {
+        let Some((folder, rest)) = self.split(&entry.path) else { return Ok(()) };
+        let inside = Entry { path: rest.into(), ..entry.clone() };
+        inside.write(&folder.view, &folder.real, secrets).map_err(|error| {
+            let path = shell_words(std::slice::from_ref(&entry.path));
+            error.hint(format!("to use today's file, add --current {path}"))
+        })
+    }
+}
+
+/// The outside files that one run is about to write, or has written.
+#[derive(Default)]
+pub struct OutsideFiles {
+    folders: OutsideFolders,
+    /// Where each is found, and what it held at first unless that was too much.
+    followed: BTreeMap<String, (PathBuf, Option<Content>)>,
+    bytes: u64,
+}
+
+impl OutsideFiles {
+    pub fn new(folders: OutsideFolders) -> Self {
+        Self { folders, ..Self::default() }
+    }
+
+    /// Starts to follow a file. Returns its stamp if it is there, and was not followed before.
+    pub fn follow(&mut self, path: &str) -> Option<Stamp> {
+        if self.followed.len() == MOST_FILES || self.followed.contains_key(path) {
+            return None;
+        }
+        let file = self.folders.view_of(path).filter(|file| !file.is_dir())?;
+        let stamp = Stamp::of(&file);
+        let size = stamp.map_or(0, |stamp| stamp.size);
+        let first = if self.bytes + size <= MOST_BYTES { Content::read(&file).ok() } else { None };
+        self.bytes += if first.is_some() { size } else { 0 };
+        self.followed.insert(path.into(), (file, first));
+        stamp
+    }
+
+    pub fn stamps(&self) -> impl Iterator<Item = (String, Stamp)> {
+        let stamp =
+            |(path, (file, _)): (&String, &(PathBuf, _))| Some((path.clone(), Stamp::of(file)?));
+        self.followed.iter().filter_map(stamp)
+    }
+
+    pub fn view_of(&self, path: &str) -> Option<&Path> {
+        self.followed.get(path).map(|(file, _)| file.as_path())
+    }
+
+    pub fn first_content(&self, path: &str) -> Option<Content> {
+        self.followed.get(path)?.1.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_path_leads_to_what_is_real() {
+        let home = OutsideFolder { real: "/home/ann".into(), view: "/private".into() };
+        let folders =
+            OutsideFolders { folders: vec![home], exceptions: vec!["/home/ann/data/db".into()] };
+        assert_eq!(folders.view_of("/home/ann/data/notes"), Some("/private/data/notes".into()));
+        for path in [
+            "/home/ann/data/db/table",
+            "/home/ann/data",
+            "/home/ann/data/./db",
+            "/home/ann/x/../data/db",
+            "/home/ann",
+            "/etc/passwd",
+        ] {
+            assert_eq!(folders.view_of(path), None, "{path}");
+        }
+    }
+}
