@@ -12,7 +12,7 @@ use crate::base::text::plural;
 use crate::experiment::Record;
 use crate::experiment::check::State;
 use crate::export::{self, FORMATS, Flaws, Format, Selection};
-use crate::run::{ConversationFiles, Joined, with_prerequisites};
+use crate::run::{CarriedFiles, ConversationFiles, Joined, with_prerequisites};
 use crate::store::Trace;
 use crate::trace::BranchId;
 
@@ -312,6 +312,11 @@ impl ExportOptions {
             self.plaintext,
             &mut files,
         )?);
+        if trace.conversation().is_none()
+            && let Some((_, files)) = CarriedFiles::of(&trace, &[branch.id])?.row()
+        {
+            exported.what += &format!(", with {files},");
+        }
         Ok(())
     }
 }

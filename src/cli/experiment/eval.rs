@@ -22,6 +22,17 @@ pub(in crate::cli) enum Command {
     Run(Run),
     /// Rerun the unchanged agent, and write what varies into each case
     Learn(Learn),
+    /// Copy a run into a repository, as pytest's marker does
+    #[command(hide = true)]
+    Keep(Keep),
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Keep {
+    file: PathBuf,
+    destination: PathBuf,
+    #[arg(long)]
+    plaintext: bool,
 }
 
 #[derive(clap::Args)]
@@ -135,7 +146,15 @@ pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Add(arguments) => add(arguments, global),
         Command::Run(arguments) => run_cases(arguments, global),
         Command::Learn(arguments) => learn(arguments, global),
+        Command::Keep(arguments) => keep(&arguments, global),
     }
+}
+
+fn keep(Keep { file, destination, plaintext }: &Keep, global: &Global) -> Result<ExitCode> {
+    let (trace, branch) = global.read_branch(file)?;
+    let note = save_recording(&trace, &branch, destination, Default::default(), *plaintext)?;
+    note.iter().for_each(output::line);
+    Ok(ExitCode::SUCCESS)
 }
 
 fn add(arguments: Add, global: &Global) -> Result<ExitCode> {

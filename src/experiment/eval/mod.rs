@@ -12,5 +12,6 @@ mod suite;
 
 pub use case::{DEFAULT_FOLDER, DEFAULT_THRESHOLD, Draft, Settings};
 pub use junit::junit;
+pub use recording::save as save_recording;
 pub use result::{CaseResult, CaseStatus, tally};
 pub use suite::{Options, Purpose, Suite, Update};

@@ -213,9 +213,10 @@ impl Layer for Form {
         let inside = panel(frame, place, &self.title);
         let first = (self.focus + 1).saturating_sub(inside.height.into());
         let mut rows = inside.rows();
+        let width = self.entries.iter().map(|entry| entry.label.len() + 2).max().unwrap_or(0);
         for ((index, entry), row) in self.entries.iter().enumerate().skip(first).zip(&mut rows) {
             let also = index > 0 && self.entries[index - 1].label == entry.label;
-            let label = format!("{:11}", if also { "and" } else { entry.label });
+            let label = format!("{:width$}", if also { "and" } else { entry.label });
             let focused = index == self.focus;
             let mut line =
                 Line::from(span(&label, if focused { theme().accent } else { theme().dim }));

@@ -122,3 +122,30 @@ def test_a_marked_test_is_recorded_once_and_then_replayed(retake, model):
     assert "diverged" in run("-k", "one", code=1)
     run("-k", "one", "--retake=record")
     run("-k", "one", "--retake=replay")
+
+
+WITH_PICTURE = """
+import base64, openai, pytest
+
+PICTURE = base64.b64encode(b"\\x89PNG\\r\\n\\x1a\\n" + bytes(64)).decode()
+
+
+@pytest.mark.retake(OPTIONS)
+def test_look():
+    part = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + PICTURE}}
+    messages = [{"role": "user", "content": [part]}]
+    openai.OpenAI().chat.completions.create(model="m", messages=messages)
+"""
+
+
+@pytest.mark.parametrize(("options", "code"), [("", 2), ("plaintext=True", 0)])
+def test_a_marked_tests_picture_is_not_readable_without_the_key(retake, model, options, code):
+    (retake.cwd / "test_shop.py").write_text(WITH_PICTURE.replace("OPTIONS", options))
+    retake.env["PYTHONPATH"] = str(ROOT / "sdk/python")
+    retake.env["PATH"] = f"{BINARY.parent}:{retake.env['PATH']}"
+    command = [*PYTEST, "-p", "retake._pytest.plugin"]
+    assert ("is encrypted" in retake.execute(*command).stdout) == (code == 2)
+    retake.execute(*command, "--retake=replay")
+    assert len(model.take()) == 1
+    stranger = {"RETAKE_PLACEHOLDER_KEY": "ab" * 32}
+    retake.run("steps", "recordings/test_shop/test_look.retake", env=stranger, code=code)

@@ -98,12 +98,12 @@ class Parent:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """With pytest-xdist, only the reports of a worker come here."""
-        if path := getattr(report, "retake_recorded", None):
-            self.recorded.append(path)
+        if said := getattr(report, "retake_recorded", None):
+            self.recorded.append(said)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for path in self.recorded:
-            terminalreporter.write_line(f"retake: recorded {path}, with live calls")
+        for said in self.recorded:
+            terminalreporter.write_line(f"retake: recorded {said}")
 
 
 def _is_skipped(item: pytest.Item) -> bool:
@@ -143,10 +143,23 @@ def _record_or_replay(item: pytest.Item) -> _Run:
         new = Path(folder, "new.retake")
         run = _run(item, ["record", "-o", str(new), "--no-files"])
         if run.has_passed and not run.failure:
-            trace.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(new, trace)
-            vars(run.reports[-1])["retake_recorded"] = shown
+            kept = _keep(item, new, trace)
+            if kept.returncode != 0:
+                return _Run(run.reports, kept.stderr.rstrip())
+            said = f"{shown}, with live calls"
+            if why_encrypted := kept.stdout.strip():
+                said += f"; {why_encrypted}, unless its marker has plaintext=True"
+            vars(run.reports[-1])["retake_recorded"] = said
     return run
+
+
+def _keep(item: pytest.Item, new: Path, trace: Path) -> subprocess.CompletedProcess[str]:
+    """A recording is committed, so it is protected as an eval case is."""
+    marker = item.get_closest_marker("retake")
+    flags = ["--plaintext"] if marker and marker.kwargs.get("plaintext") else []
+    trace.parent.mkdir(parents=True, exist_ok=True)
+    command = ["retake", "eval", "keep", str(new), str(trace), *flags]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
 
 
 def _replay_flags(item: pytest.Item) -> list[str]:
