@@ -230,6 +230,9 @@ pub struct Replacement {
     pub value: Option<Json>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub value_type: Option<String>,
+    /// The program raises this, and has no value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Json>,
     #[serde(skip_serializing_if = "is_default")]
     pub edited: bool,
 }

@@ -71,12 +71,32 @@ impl RecordedRequests {
     pub(super) fn take_under(&mut self, numbers: &BTreeSet<usize>) -> Vec<Effect> {
         let mut taken = Vec::new();
         for (position, request) in (1..).zip(&self.requests) {
-            if numbers.contains(&request.under) {
+            // A request that the program made before any model call lies under the first step too.
+            if numbers.contains(&request.under) && request.step.parent.is_some() {
                 self.matcher.mark_used(position);
                 taken.push(request.clone());
             }
         }
         taken
+    }
+
+    /// Takes the first unused request of the step `number` that is `wanted`.
+    fn take_first(&mut self, number: usize, wanted: impl Fn(&Http) -> bool) -> Option<Effect> {
+        let fits = |it: &Effect| {
+            it.under == number && it.step.parent.is_some() && http_of(it).is_some_and(&wanted)
+        };
+        let found = self.matcher.unused().find(|it| fits(self.effect(it)))?;
+        self.matcher.mark_used(found.number);
+        Some(self.effect(&found).clone())
+    }
+
+    /// Takes the step's next request with this method and server. Its path may hold a new id.
+    pub(super) fn take_next_under(&mut self, number: usize, http: &Http) -> Option<Effect> {
+        self.take_first(number, |it| (&it.method, &it.upstream) == (&http.method, &http.upstream))
+    }
+
+    pub(super) fn take_unused_under(&mut self, number: usize) -> Vec<Effect> {
+        std::iter::from_fn(|| self.take_first(number, |_| true)).collect()
     }
 
     pub(super) fn has_unused_like(&self, http: &Http) -> bool {

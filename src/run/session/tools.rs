@@ -76,6 +76,8 @@ pub struct OpenTool {
     /// This run's step, or else a copy of the recorded one.
     pub step: Step,
     pub request: ToolRequest,
+    /// It would be frozen, but for a change to state that its recording lacks.
+    pub is_only_for_state: bool,
     provenance: Provenance,
     /// Whether `step` is on the branch.
     placed: bool,
@@ -88,7 +90,7 @@ impl OpenTool {
         let provenance = Provenance::New;
         let hook = HookState::Unseen;
         let since = Instant::now();
-        Self { step, request, provenance, placed: false, hook, since }
+        Self { step, request, is_only_for_state: false, provenance, placed: false, hook, since }
     }
 
     pub fn as_recorded(recorded: RecordedStep, request: ToolRequest) -> Self {

@@ -3,6 +3,7 @@
 use std::sync::mpsc::channel;
 
 use super::call::MaskedRequest;
+use super::only_for_state;
 use super::whose_effect::{effect_under, running_tool};
 use crate::base::text::one_line;
 use crate::run::child::take_keyboard;
@@ -83,6 +84,10 @@ pub fn connection(run: &mut RunState, peer: &Peer, program: Option<&str>) -> Res
         let by = program.map(|program| format!(" by {program}")).unwrap_or_default();
         let what = format!("a connection{by} to {name}");
         if !is_live && !rerun.access.allowed.covers(peer) {
+            if let Some(call) = only_for_state::recorded_call(run, tool) {
+                only_for_state::warn_of_refusal(run, &call, &what);
+                return Ok(false);
+            }
             let released = ask(run, what, peer, None, None);
             if !matches!(released, Ok(Release::Send)) {
                 effect.add(Label::Held);

@@ -339,6 +339,11 @@ fn decide(
         match (route, tool.recorded().cloned()) {
             (ToolRoute::Run, _) => {
                 log("run");
+                tool.is_only_for_state = arguments.is_none()
+                    && tool.unchanged().is_some_and(|recorded| {
+                        !must_be_entered(run, rerun, &recorded.step)
+                            && running_again::is_only_for_state(rerun, recorded, facts.phase)
+                    });
                 return Ok(Decision::Run { arguments });
             }
             (ToolRoute::ReturnEdit, _) => {
@@ -435,7 +440,10 @@ fn freeze(run: &mut RunState, tool: &RecordedStep) -> Result<Decision> {
         return Ok(Decision::Raise { error: json, writes });
     }
     let value_type = tool.step.attributes.get(attribute::TYPE).cloned();
-    Ok(Decision::Return { value: Replacement { value: json, value_type, edited: false }, writes })
+    Ok(Decision::Return {
+        value: Replacement { value: json, value_type, ..Replacement::default() },
+        writes,
+    })
 }
 
 fn give_result(run: &mut RunState, tool: &mut OpenTool, text: &str) -> Decision {
@@ -444,7 +452,10 @@ fn give_result(run: &mut RunState, tool: &mut OpenTool, text: &str) -> Decision 
     let value = RawValue::from_string(edited_value(&masked, None).0).ok();
     tool_results::write_end(run, tool, &ToolEnd { value: value.clone(), ..ToolEnd::default() });
     tool.step.add(Label::Edited);
-    Decision::Return { value: Replacement { value, value_type: None, edited: true }, writes: None }
+    Decision::Return {
+        value: Replacement { value, edited: true, ..Replacement::default() },
+        writes: None,
+    }
 }
 
 fn block(run: &mut RunState, tool: &mut OpenTool) -> Decision {

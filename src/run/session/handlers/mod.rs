@@ -10,6 +10,7 @@ mod inbound;
 mod left_out;
 mod model_call;
 mod new_items;
+mod only_for_state;
 mod other_call;
 mod pauses;
 mod replaying;

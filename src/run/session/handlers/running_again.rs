@@ -3,6 +3,7 @@
 use crate::analysis::effects::Effect;
 use crate::base::error::Error;
 use crate::run::recorded::RecordedStep;
+use crate::run::routing::{Phase, Position};
 use crate::run::session::hook_api::ToolStart;
 use crate::run::session::rerun::Rerun;
 use crate::run::session::state::RunState;
@@ -40,6 +41,16 @@ fn reason_to_run_again(run: &RunState, rerun: &Rerun, tool: &RecordedStep) -> Op
 /// Whether the call can run again, should the program find that its recorded writes do not fit.
 pub fn is_safe(rerun: &Rerun, tool: &RecordedStep) -> bool {
     rerun.is_sealed && rerun.recording.may_run_again(tool, &rerun.options)
+}
+
+/// Whether the call runs though its recorded result is whole, and no edit can have changed that.
+pub fn is_only_for_state(rerun: &Rerun, tool: &RecordedStep, phase: Phase) -> bool {
+    let is_before_edits = phase == Phase::OnRecording
+        || rerun.fork_point.position_of(tool.number) == Position::BeforeFork;
+    is_before_edits
+        && is_safe(rerun, tool)
+        && tool.step.unrestorable_part().is_some()
+        && !tool.step.is(attribute::UNRESTORABLE)
 }
 
 /// Tells the user why a call that the program has checked is not frozen.

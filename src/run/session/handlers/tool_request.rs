@@ -4,7 +4,7 @@ use memchr::memmem;
 
 use super::call::MaskedRequest;
 use super::whose_effect::{effect_in, running_tool_in};
-use super::{holding, replaying};
+use super::{holding, only_for_state, replaying};
 use crate::analysis::effects::Effect;
 use crate::base::log;
 use crate::run::coding::calls::is_housekeeping;
@@ -66,6 +66,13 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
     if found.is_none() && incoming.nobody_listens {
         return Ok(Verdict::Serve(Served::no_answer()));
     }
+    let call_for_state = only_for_state::recorded_call(run, tool);
+    if found.is_none()
+        && let Some(call) = &call_for_state
+        && let Some(found) = only_for_state::request_in_place(run, call, http)
+    {
+        return replay(run, &found);
+    }
     while let Some(rerun) = &mut run.rerun {
         let is_for_provider = Nature::of(&http.method, &http.path, true) == Nature::Computation
             && rerun.calls_models_at(&incoming.upstream);
@@ -85,6 +92,15 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
         });
         let what = masked.content.describe_with_server();
         log::debug(format_args!("call {}: {what}: {route:?}, because {reason}", masked.number));
+        // Without the header, the request may as well be the program's own.
+        if matches!(route, RequestRoute::Diverge | RequestRoute::Hold)
+            && masked.origin_header("x-retake-parent").is_some()
+            && let Some(call) = &call_for_state
+        {
+            only_for_state::warn_of_refusal(run, call, &what);
+            return Ok(Verdict::Serve(Served::no_answer()));
+        }
+        let Some(rerun) = &mut run.rerun else { break };
         match (route, &found) {
             (RequestRoute::Replay, Some(found)) => return replay(run, found),
             (RequestRoute::Diverge, _) => {

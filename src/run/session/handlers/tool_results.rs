@@ -3,6 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::only_for_state;
 use crate::base::text::one_line;
 use crate::protocol::json::Fields;
 use crate::run::divergence::Divergence;
@@ -94,7 +95,12 @@ pub fn deliver_edit(
             set_attribute(step, attribute::WRITES, end.writes.as_ref().map(|writes| writes.get()));
         }
     }
-    Some(Replacement { value: RawValue::from_string(json).ok(), value_type, edited: true })
+    Some(Replacement {
+        value: RawValue::from_string(json).ok(),
+        value_type,
+        error: None,
+        edited: true,
+    })
 }
 
 /// Makes the tool's step say how it ended.
@@ -152,6 +158,7 @@ pub fn end(run: &mut RunState, end: &ToolEnd) -> Result<Replacement, Halt> {
     tool.set_hook_state(HookState::Seen);
     let replacement =
         if end.error.is_none() { deliver_edit(run, &mut tool, Some(end)) } else { None };
+    let replacement = replacement.or_else(|| only_for_state::end(run, &tool, end));
     if replacement.is_none() {
         if let Some(divergence) = check_unsent_result(run, &tool, end) {
             run.diverge(tool.request.conversation, divergence)?;
