@@ -47,6 +47,11 @@ class ToolCall:
             with run:
                 self._take_edits(answer)
                 value = function()
+        except Exception as error:
+            answer = _client.report("tool/end", run.raised(error))
+            if _replaces(answer):
+                return self._result(None, run, answer)
+            raise
         except BaseException as error:
             _client.report("tool/end", run.raised(error))
             raise
@@ -66,13 +71,16 @@ class ToolCall:
                 self._take_edits(answer)
                 value = await function()
         except Exception as error:
-            await _client.report_async("tool/end", run.raised(error))
+            answer = await _client.report_async("tool/end", run.raised(error))
+            if _replaces(answer):
+                return await self._result_async(None, run, answer)
             raise
         except BaseException as error:
             # A coroutine that is being closed may not await again.
             _client.report("tool/end", run.raised(error))
             raise
-        return self._result(value, run, await _client.report_async("tool/end", run.returned(value)))
+        answer = await _client.report_async("tool/end", run.returned(value))
+        return await self._result_async(value, run, answer)
 
     def _is_reported(self) -> bool:
         """Whether an outer hook, such as a framework's around `@retake.tool`, has this call."""
@@ -101,33 +109,30 @@ class ToolCall:
             # Retake has opened a step, and one that never ends cannot be replayed.
             answer = {} if request.exception() else request.result()
             if answer.get("action") == "run":
-                run = _Run(self.name, answer["step"], reach.Reach())
+                run = _Run(self.name, answer["step"], reach.Search())
                 _client.report("tool/end", run.raised(cancellation))
             elif answer.get("action") == "check":
                 _client.report("tool/check", {"step": answer["step"], "fits": True})
             raise
 
     def _check(self, answer: dict[str, Any]) -> Check:
-        return Check(answer["writes"], self._reach().states)
+        return Check(answer["writes"], self._reach().found.states)
 
-    def _reach(self) -> reach.Reach:
-        found = reach.of(self.tool)
+    def _reach(self) -> reach.Search:
+        search = reach.of(self.tool)
+        found = search.found
         found.states = {**(surrounding_state.get() or {}), **self.shared, **found.states}
-        return found
+        return search
 
     def _repeat_writes(self, answer: dict[str, Any]) -> None:
         if answer.get("writes") is not None:
-            ledger.restore(self.name, answer["writes"], self._reach().states)
+            ledger.restore(self.name, answer["writes"], self._reach().found.states)
 
     def _recorded(self, answer: dict[str, Any]) -> Any:
         if answer["action"] == "raise":
             raise _errors.restore(answer["error"], f"the error of {self.name}")
         self.when_frozen()
-        try:
-            shape = json.loads(answer.get("type") or "null")
-        except ValueError:
-            shape = None  # Another SDK recorded it.
-        return self._restore(answer.get("value"), shape if isinstance(shape, dict) else None)
+        return self._restore(answer.get("value"), _shape_in(answer))
 
     def _restore(self, data: Any, shape: _values.Shape) -> Any:
         return _values.restore(data, shape, f"the result of {self.name}")
@@ -138,16 +143,26 @@ class ToolCall:
             self.use_arguments(_values.revise(self.arguments, answer["arguments"], what))
 
     def _result(self, value: Any, run: _Run, answer: dict[str, Any]) -> Any:
-        return self._restore(answer["value"], run.shape) if "value" in answer else value
+        if "error" in answer:
+            raise _errors.restore(answer["error"], f"the error of {self.name}")
+        if "value" not in answer:
+            return value
+        # A value that is not edited is the recorded one, whose type may be another.
+        shape = run.shape if answer.get("edited") else _shape_in(answer)
+        return self._restore(answer["value"], shape)
+
+    async def _result_async(self, value: Any, run: _Run, answer: dict[str, Any]) -> Any:
+        await _await_cancellation(answer.get("error", {}))
+        return self._result(value, run, answer)
 
 
 class _Run:
     """A call that really runs: a context for the tool's code, and then the body of `tool/end`."""
 
-    def __init__(self, name: str, step: str, shared: reach.Reach) -> None:
+    def __init__(self, name: str, step: str, search: reach.Search) -> None:
         self.scope = _scope.Scope(name, _scope.current.get(), step)
-        self.watch = ledger.Watch(self.scope, shared.states)
-        self.probe = Probe(self.scope, shared, self.watch.snapshots())
+        self.watch = ledger.Watch(self.scope, search.found.states)
+        self.probe = Probe(self.scope, search, self.watch.snapshots())
         self.started = time.monotonic()
         self.shape: _values.Shape = None
 
@@ -182,6 +197,18 @@ class _Run:
         if writes := self.watch.finish(self.probe.changes()):
             fields["writes"] = writes
         return fields
+
+
+def _replaces(answer: dict[str, Any]) -> bool:
+    return "value" in answer or "error" in answer
+
+
+def _shape_in(answer: dict[str, Any]) -> _values.Shape:
+    try:
+        shape = json.loads(answer.get("type") or "null")
+    except ValueError:
+        return None  # Another SDK recorded it.
+    return shape if isinstance(shape, dict) else None
 
 
 def _checked(answer: dict[str, Any], fits: bool) -> Future[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """The threads and tasks that a tool sets going, which may change anything after it has returned.
 
-What a library starts for itself, such as a tracer's exporter or a pool's worker, does not count.
+What a known library starts for itself, such as a tracer's exporter, does not count.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import types
 from typing import Any, Callable
 
 from .. import _scope
-from . import objects
+from . import known, libraries, objects
 
 # A tool may start any number of tasks, so those that are done are forgotten this often.
 _TIDY_EVERY = 256
@@ -21,7 +21,7 @@ _GO_BETWEENS = ("asyncio.", "concurrent.futures.", "retake._hooks.")
 def note_thread(thread: Any, caller: types.FrameType) -> None:
     fields = vars(thread)
     code = [fields.get("_target"), fields.get("function"), type(thread).run]
-    if _is_own_frame(caller) or any(map(_is_own_function, code)):
+    if _counts(caller) or any(map(_is_own_function, code)):
         # A timer that was cancelled does nothing more, though its thread takes a moment to end.
         cancelled = fields.get("finished") if "interval" in fields else None
         _note("thread", lambda: thread.is_alive() and not (cancelled and cancelled.is_set()))
@@ -63,11 +63,13 @@ def _is_asked_by_program(frame: types.FrameType | None) -> bool:
         if frame.f_code.co_name == "_run":
             return False
         frame = frame.f_back
-    return frame is not None and _is_own_frame(frame)
+    return frame is not None and _counts(frame)
 
 
-def _is_own_frame(frame: types.FrameType) -> bool:
-    return objects.is_own_code(frame.f_code, frame.f_globals)
+def _counts(frame: types.FrameType) -> bool:
+    if objects.is_own_code(frame.f_code, frame.f_globals):
+        return True
+    return libraries.is_unknown(known.package_of(frame.f_globals.get("__name__")))
 
 
 def _is_own_function(function: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import io
 import os
@@ -42,7 +43,7 @@ def state_of(value: Any) -> list[Any]:
         if issubclass(cls, base):
             return [hash(base.getvalue(value)), base.tell(value)]
     if issubclass(cls, _loaded("sqlite3", "Connection")):
-        return [value.total_changes]
+        return [value.total_changes, *_schemas_in_memory(value)]
     if issubclass(cls, twister := _loaded("_random", "Random")):
         return [hash(twister.getstate(value)), getattr(value, "gauss_next", None)]
     if issubclass(cls, _loaded("numpy.random", "BitGenerator")):
@@ -59,6 +60,48 @@ def state_of(value: Any) -> list[Any]:
         return [] if value.writable() else [_struct_of(value), _offset_in(value)]
     is_in_c = isinstance(objects.class_member(cls, "__next__"), types.WrapperDescriptorType)
     return [_struct_of(value)] if is_in_c and not objects.is_connection(cls) else []
+
+
+def _schemas_in_memory(connection: Any) -> list[Any]:
+    """A change to a schema counts no rows. One in a file is kept with the run's files."""
+    sqlite = sys.modules["sqlite3"]
+    versions = []
+    # It may belong to another thread, and then this one cannot change it either.
+    with contextlib.suppress(sqlite.Error):
+        cursor = sqlite.Cursor(connection)
+        for _, name, file in cursor.execute("PRAGMA database_list").fetchall():
+            if not file:
+                quoted = name.replace('"', '""')
+                [[version]] = cursor.execute(f'PRAGMA "{quoted}".schema_version').fetchall()
+                # A query may open the database for temporary tables, and leave it empty.
+                versions += [name, version] if version else []
+    return versions
+
+
+def data_of_pandas(value: Any) -> list[Any] | None:
+    """The cells and the labels of a table, without the caches that reading it fills."""
+    if issubclass(type(value), _loaded("pandas", "Index")):
+        return list(value.names)
+    if not issubclass(type(value), _loaded("pandas.core.generic", "NDFrame")):
+        return None
+    cells = [block.values for block in value._mgr.blocks]
+    return [*cells, *value._mgr.axes, value.attrs, vars(value).get("_name")]
+
+
+def bytes_of(value: Any) -> memoryview:
+    """Raises `TypeError` if it holds none."""
+    # NumPy lends no buffer of dates.
+    if issubclass(type(value), _loaded("numpy", "ndarray")) and value.dtype.kind in "mM":
+        value = value.view("int64")
+    return memoryview(value)
+
+
+def is_live_process(value: Any) -> bool:
+    """Whether it is a program that the tool can talk to, such as a shell that stays open."""
+    if issubclass(type(value), _loaded("subprocess", "Popen")):
+        return value.returncode is None and value.stdin is not None
+    is_async = issubclass(type(value), _loaded("asyncio.subprocess", "Process"))
+    return is_async and value.returncode is None and value.stdin is not None
 
 
 def variables_of(generator: Any) -> list[Any]:
@@ -109,6 +152,16 @@ def of_process() -> dict[str, list[Any]]:
         is_seeded = generator != () and not is_unseeded(generator)
         state = state_of(generator) if is_seeded else []
         states[f"the generator of {module.removesuffix('.mtrand')}"] = state
+    return states
+
+
+def settings() -> dict[str, list[Any]]:
+    """The settings that are changed by assignment, for those of their modules that are loaded."""
+    states = {}
+    if (options := _loaded("pandas._config.config", "_global_config")) != ():
+        states["the options of pandas"] = [repr(options)]
+    if (get_context := _loaded("decimal", "getcontext")) != ():
+        states["the context of decimal"] = [get_context().prec, get_context().rounding]
     return states
 
 

@@ -61,7 +61,7 @@ _PLAIN = {
     "typing.Protocol",
 }
 _CONNECTION_METHODS = ("close", "aclose", "connect", "request", "__exit__", "__aexit__", "__del__")
-_HEAP_TYPE = 1 << 9
+HEAP_TYPE = 1 << 9
 _STANDARD_LIBRARY = os.path.dirname(functools.__file__) + os.sep
 _SDK = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -69,7 +69,7 @@ _SDK = os.path.dirname(os.path.dirname(__file__)) + os.sep
 def home_of(root: object) -> str:
     """The package that defines the state. It is the program's own, even if it is installed."""
     cls = type(root)
-    if file_of(cls).startswith(_STANDARD_LIBRARY) and not _is_installed(file_of(cls)):
+    if is_standard_file(file_of(cls)):
         return ""
     return "" if not file_of(cls) or is_connection(cls) else _package_of(cls)
 
@@ -95,7 +95,7 @@ def _is_plain(cls: type, home: str) -> bool:
     if _classes.name_of(cls) in _PLAIN or cls.__module__ in ("__main__", "collections.abc"):
         return True
     # A class that is written in C keeps its state where no field shows it.
-    if allocates(cls) or not cls.__flags__ & _HEAP_TYPE:
+    if is_written_in_c(cls):
         return False
     if _package_of(cls) == home:
         return True
@@ -108,6 +108,14 @@ def is_own_file(file: str) -> bool:
     return file.endswith(".py") and not is_library
 
 
+def is_standard_file(file: str) -> bool:
+    return file.startswith(_STANDARD_LIBRARY) and not _is_installed(file)
+
+
+def is_own_class(cls: type) -> bool:
+    return cls.__module__ == "__main__" or is_own_file(file_of(cls))
+
+
 def is_own_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
     return namespace.get("__name__") == "__main__" or is_own_file(code.co_filename)
 
@@ -115,6 +123,10 @@ def is_own_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
 def allocates(cls: type) -> bool:
     """Whether the class has a `__new__` of its own that is written in C."""
     return isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
+
+
+def is_written_in_c(cls: type) -> bool:
+    return allocates(cls) or not cls.__flags__ & HEAP_TYPE
 
 
 def _package_of(cls: type) -> str:

@@ -27,6 +27,8 @@ class Node:
     # It lies under a name that suggests a credential.
     secret: bool
     contents: Contents
+    # There is another way to it too.
+    is_shared: bool = False
 
     def steps(self) -> list[tuple[str, Any]]:
         steps = []
@@ -44,6 +46,9 @@ class Snapshot:
         # The text of the credentials, so that a copy of one under another name is known too.
         self.secrets: set[str] = set()
         self.complete = True
+        # The classes of its data and its foreign objects, whose code a tool may run.
+        self.classes: dict[type, None] = {}
+        self.foreign: list[tuple[Node, fingerprint.Fingerprint]] = []
         self._unread: collections.deque[Node] = collections.deque()
         self._add(root, None, ("", None), secret=False)
         while self._unread:
@@ -72,13 +77,16 @@ class Snapshot:
             if secret and isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
                 self.secrets.add(value)
         elif id(value) in self.nodes:
-            return
+            self.nodes[id(value)].is_shared = True
         elif len(self.nodes) >= MAX_OBJECTS:
             self.complete = False
         elif kind is Kind.FOREIGN:
-            contents = Contents({}, fingerprint.parts_of(value))
-            self.nodes[id(value)] = Node(value, kind, parent, step, secret, contents)
+            found = fingerprint.Fingerprint([value])
+            node = Node(value, kind, parent, step, secret, Contents({}, found.parts))
+            self.nodes[id(value)] = node
+            self.foreign.append((node, found))
         else:
             node = Node(value, kind, parent, step, secret, objects.read(value, kind))
             self.nodes[id(value)] = node
+            self.classes[type(value)] = None
             self._unread.append(node)

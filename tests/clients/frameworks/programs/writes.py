@@ -120,7 +120,7 @@ class Services:
 
 def use_services(services):
     with services.lock:
-        services.client.cookies.set("visit", "hunter2-cookie")
+        services.client.build_request("GET", "http://127.0.0.1/")
         services.calls += 1
         services.active = {"client": services.client, "password_checked": True}
 
