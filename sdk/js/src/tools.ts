@@ -16,6 +16,8 @@ type Decision =
   | { action: "return"; value: unknown; type?: string; writes?: Writes }
   | { action: "raise"; error: Failure; writes?: Writes };
 
+type Replacement = { value?: unknown; type?: string; edited?: boolean; error?: Failure };
+
 type Check = { action: "check"; step: string; writes: Writes };
 
 export interface Call {
@@ -45,8 +47,7 @@ export async function run(call: Call): Promise<unknown> {
       return result;
     });
   } catch (error) {
-    await reportEnd(watch, { error: encodeFailure(error) });
-    throw error;
+    return fail(watch, error);
   }
   return end(watch, value);
 }
@@ -67,8 +68,7 @@ export async function* stream(call: Call): AsyncGenerator<unknown> {
       yield (last = next.value);
     }
   } catch (error) {
-    await reportEnd(watch, { error: encodeFailure(error) });
-    throw error;
+    return yield await fail(watch, error);
   } finally {
     await items.return(undefined);
     // A consumer that stops early never reaches `end`.
@@ -141,7 +141,19 @@ async function end(watch: Watch, value: unknown): Promise<unknown> {
   }
   const fields = { value: data, type: JSON.stringify(shape), ...(lost && { unrestorable: true }) };
   const answer = await reportEnd(watch, fields);
-  return "value" in answer ? restore(answer.value, shape, `the result of ${scope.name}`) : value;
+  return "value" in answer || "error" in answer ? replaced(scope.name, answer, shape) : value;
+}
+
+async function fail(watch: Watch, error: unknown): Promise<unknown> {
+  const answer = await reportEnd(watch, { error: encodeFailure(error) });
+  if ("value" in answer || "error" in answer) return replaced(watch.scope.name, answer, undefined);
+  throw error;
+}
+
+/** An edited value takes the `shape` of the one that it replaces. A recorded one has its own. */
+async function replaced(name: string, answer: Replacement, shape: Shape | undefined): Promise<unknown> {
+  if (answer.error) throw await restoreFailure(answer.error, `the error of ${name}`);
+  return restore(answer.value, answer.edited ? shape : parseShape(answer.type), `the result of ${name}`);
 }
 
 async function reportEnd(watch: Watch, fields: object) {

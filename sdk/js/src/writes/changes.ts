@@ -93,7 +93,7 @@ export class Difference {
       this.compareEntries(old, "field", old.fields, now.fields);
       this.compareEntries(old, "key", old.entries, now.entries);
       if (!sameItems(old.items, now.items)) this.note(old, [], () => this.splice(old, now.items));
-      if (old.hidden && now.hidden) this.compareHidden(old, old.hidden, now.hidden);
+      if (old.hidden || now.hidden) this.compareHidden(old, old.hidden ?? new Map(), now.hidden ?? new Map());
       if (this.changes.length + this.lost.length > count) changed.push(value);
     }
     for (const value of changed) neighbours.changed.add(value);
@@ -215,6 +215,7 @@ export class Difference {
     if (types.isUint8Array(value) || inherits(node.value, URL)) return this.scalar(value);
     if (node.kind === "foreign") throw new Unstorable(`a ${classOf(value)}`);
     const { known, made } = this.neighbours;
+    if (node.hidden?.size) throw new Unstorable(`a ${classOf(value)} with hidden properties`);
     if (made.has(value) || known.some(({ nodes }) => nodes.has(value))) throw new Unstorable(SHARED);
     if (depth > MAX_DEPTH) throw new Unstorable("nested too deeply");
     const number = this.numbered.size;

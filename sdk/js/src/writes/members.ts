@@ -1,13 +1,15 @@
 /** The functions that a state holds: its objects' methods and accessors, and plain members. */
 
 import type { Code } from "./inspector.js";
+import { libraryOfObject } from "./libraries.js";
 import { isOwn } from "./origin.js";
 import { ours } from "./ours.js";
 import { HANDLER, lineOf } from "./proxies.js";
-import { isPlain, type Snapshot } from "./snapshot.js";
+import { isPlain, isPlainArray, type Node, type Snapshot } from "./snapshot.js";
 import { sourceOf } from "./source.js";
 
 export interface Member {
+  /** A function, or an object that a library made. */
   code: Code;
   /** Code that calls it must use this name. A member of a collection needs none. */
   name?: string;
@@ -17,6 +19,9 @@ export interface Member {
   isMethod?: boolean;
 }
 
+// The language calls these itself, as it does a method whose key is a symbol.
+const IMPLIED = ["then", "toJSON", "toString", "valueOf"];
+
 const found = ours(new WeakMap<Snapshot, Member[]>());
 
 export function membersOf(state: Snapshot): Member[] {
@@ -24,12 +29,15 @@ export function membersOf(state: Snapshot): Member[] {
   if (known) return known;
   const members: Member[] = [];
   const prototypes = new Set<object>();
-  for (const { value, kind, from, items, entries, hidden } of state.nodes.values()) {
+  for (const node of state.nodes.values()) {
+    const { value, kind, from, items, entries, hidden } = node;
+    const isInstance = typeof value === "object" && kind !== "proxy" && !isPlain(value) && !isPlainArray(value);
+    if (isInstance && (kind === "foreign" || libraryOfObject(value))) members.push({ code: value, ...holderOf(node) });
     if (kind === "foreign") continue;
     const addUnnamed = (code: unknown) => typeof code === "function" && members.push({ code });
     items.forEach(addUnnamed);
     entries.forEach(addUnnamed);
-    hidden?.forEach(addUnnamed);
+    hidden?.forEach((code, key) => (kind !== "record" || !isPublicName(key)) && addUnnamed(code));
     if (kind === "proxy") {
       // No code names a trap, and any use of the proxy may call one.
       const traps: Member[] = [];
@@ -38,7 +46,7 @@ export function membersOf(state: Snapshot): Member[] {
       continue;
     }
     if (kind === "record") addProperties(members, value, { table: from && tableName(from.step[1]) });
-    if (isPlain(value)) continue;
+    if (isPlain(value) || isPlainArray(value)) continue;
     for (const at of lineOf(value).slice(1)) {
       if (prototypes.has(at)) break;
       prototypes.add(at);
@@ -47,6 +55,26 @@ export function membersOf(state: Snapshot): Member[] {
   }
   found.set(state, members);
   return members;
+}
+
+function isPublicName(key: unknown): boolean {
+  return typeof key === "string" && !key.startsWith("#");
+}
+
+/** Tools often share one context, and only those that name a field use what it holds. */
+function holderOf(node: Node): Omit<Member, "code"> {
+  for (let at = node; at.from && !at.isShared; at = at.from.parent) {
+    const [how, key] = at.from.step;
+    const { from } = at.from.parent;
+    if (how === "field") return { name: wordIn(key), table: from && tableName(from.step[1]), isMethod: true };
+  }
+  return {};
+}
+
+/** The listener of an event such as `cart:added` goes by the first word, as the text has words. */
+function wordIn(key: unknown): string | undefined {
+  if (typeof key !== "string" || IMPLIED.includes(key)) return undefined;
+  return /[\p{ID_Start}_$][\p{ID_Continue}$]*/u.exec(key)?.[0];
 }
 
 function tableName(key: unknown): string {
@@ -63,11 +91,10 @@ function addMethods(members: Member[], prototype: object): void {
 }
 
 function addProperties(members: Member[], holder: object, where: Omit<Member, "code">): void {
-  for (const key of Object.getOwnPropertyNames(holder)) {
+  for (const key of Reflect.ownKeys(holder)) {
     const { value, get, set } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
     if (key === "constructor" || (typeof value !== "function" && !get && !set)) continue;
-    // The listener of an event such as `cart:added` goes by the first word, as the text has words.
-    const name = /[\p{ID_Start}_$][\p{ID_Continue}$]*/u.exec(key)?.[0];
+    const name = wordIn(key);
     for (const code of [value, get, set]) if (typeof code === "function") members.push({ code, name, ...where });
   }
 }

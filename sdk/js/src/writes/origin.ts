@@ -1,9 +1,9 @@
-/** Tells the program's own code from a library's, whose variables are that library's business. */
+/** Tells the program's own code from a library's, whose variables are not read. */
 
 import { type Code, inspector } from "./inspector.js";
 import { isOurs, ours } from "./ours.js";
 
-const LIBRARY = /^node:|[\\/]node_modules[\\/]/;
+const LIBRARY = /^(node|wasm):|[\\/]node_modules[\\/]/;
 
 const verdicts = ours(new WeakMap<Code, boolean>());
 let retakeFolders: string[] | undefined;

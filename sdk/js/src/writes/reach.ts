@@ -1,15 +1,19 @@
 /**
  * Finds the state that a tool can change without being handed it: the variables that its code
- * names, and those named by the program's own functions that it reaches.
+ * names, and those named by the program's own functions that it reaches. A library that it uses is
+ * a blind spot, unless that library is known.
  */
 
 import { types } from "node:util";
 
+import { callbacksOf, propertiesOf, settingsOf } from "./clients.js";
 import { type Code, inspector, type Variables } from "./inspector.js";
+import { libraryNamed, libraryOf, libraryOfObject } from "./libraries.js";
 import { type Member, membersOf } from "./members.js";
 import { isOwn } from "./origin.js";
+import { isOurs } from "./ours.js";
 import { behindProxies } from "./proxies.js";
-import { credentialsOf, isCredentialName, isObject, isState, nameOf, snapshot } from "./snapshot.js";
+import { classOf, credentialsOf, isCredentialName, isObject, isState, nameOf, snapshot } from "./snapshot.js";
 import { sourceOf } from "./source.js";
 
 /** The objects that a tool shares with the program, by name. */
@@ -35,6 +39,9 @@ export class Reach {
   /** The variables that each of the program's functions names, as they were when it was found. */
   private readonly variables = new Map<Code, Map<string, unknown>>();
   private readonly wrappers = new Set<Code>();
+  /** The properties of each client, as they were when it was found. */
+  private readonly clients = new Map<object, Map<string, unknown>>();
+  private readonly assigned = new Set<string>();
   private readonly names = new Set<string>();
   private readonly tables = new Set<string>();
   private uncalled: Member[] = [];
@@ -70,6 +77,12 @@ export class Reach {
         if (!Object.is(was.get(name), now.get(name))) names.add(name);
       }
     }
+    for (const [client, was] of this.clients) {
+      const now = propertiesOf(client);
+      for (const name of this.assigned) {
+        if (!Object.is(was.get(name), now.get(name))) names.add(`${classOf(client)}.${name}`);
+      }
+    }
     return [...names];
   }
 
@@ -101,7 +114,10 @@ export class Reach {
         const called = this.uncalled.filter((member) => this.isCalled(member));
         if (called.length === 0) return;
         this.uncalled = this.uncalled.filter((member) => !this.isCalled(member));
-        for (const { code } of called) this.visit(code);
+        for (const { code } of called) {
+          if (typeof code === "function") this.visit(code);
+          else this.visitInstance(code);
+        }
       }
     } catch {
       // A proxy of the program's own failed. That must not fail the tool.
@@ -111,10 +127,14 @@ export class Reach {
 
   private isCalled({ name, table, isMethod }: Member): boolean {
     if (isMethod && this.tables.has("this")) return true;
+    // An emitter may be given the name of its event in a variable.
+    if (table === "_events" && this.names.has("emit")) return true;
     return name === undefined || this.names.has(name) || this.tables.has(table ?? "");
   }
 
   private visit(code: Code, depth = 0): void {
+    // What a wrapper has closed over is its own library's business, so only the outermost counts.
+    if (depth === 0 && !isOwn(code)) this.visitLibrary(code);
     if (this.variables.has(code) || this.wrappers.has(code)) return;
     if (this.variables.size >= (this.isShort ? MAX_FUNCTIONS_IF_SHORT : MAX_FUNCTIONS)) {
       this.isCutOff = true;
@@ -126,17 +146,43 @@ export class Reach {
     }
   }
 
+  private visitLibrary(code: Code): void {
+    this.noteLibrary(libraryOf(code));
+    if (isOurs(code) || this.clients.has(code)) return;
+    this.clients.set(code, propertiesOf(code));
+    for (const [name, settings] of settingsOf(code)) this.take(name, settings);
+  }
+
+  /** A library's object may call the program's functions that it holds, as a chain does. */
+  private visitInstance(value: object): void {
+    this.noteLibrary(libraryOfObject(value));
+    if (isState(value) || isOurs(value) || this.clients.has(value) || ArrayBuffer.isView(value)) return;
+    // The functions that these hold are not a client's.
+    if (value === globalThis || value === process) return;
+    this.clients.set(value, propertiesOf(value));
+    for (const code of callbacksOf(value)) this.visit(code, 1);
+  }
+
+  private noteLibrary(library: string | undefined): void {
+    if (library) this.blindSpots.add(`${library} (its state cannot be watched)`);
+  }
+
   private visitOwn(code: Code): void {
-    const { names, tables, borrowsThis, loadsModule } = sourceOf(code);
+    const { names, tables, borrowsThis, loadsModule, packages, assigned, setter } = sourceOf(code);
+    assigned.forEach((name) => this.assigned.add(name));
+    packages.forEach((name) => this.noteLibrary(libraryNamed(name)));
     names.forEach((name) => this.names.add(name));
     tables.forEach((name) => this.tables.add(name));
+    if (setter) this.blindSpots.add(`a setting (with ${setter})`);
     if (borrowsThis) this.arrows.push(code);
     if (loadsModule) this.blindSpots.add("a module (it is loaded inside a function)");
     const variables = variablesOf(code);
     this.variables.set(code, variables);
     variables.forEach((value, name) => this.take(name, value));
     const parent = behindProxies(Object.getPrototypeOf(code));
-    if (typeof parent === "function" && isOwn(parent)) this.take(nameOf(parent) ?? "", parent);
+    if (typeof parent !== "function") return;
+    if (isOwn(parent)) this.take(nameOf(parent) ?? "", parent);
+    else this.noteLibrary(libraryOf(parent));
   }
 
   /** A library's wrapper leads to the program's function only through what it has closed over. */
@@ -165,6 +211,7 @@ export class Reach {
       }
     }
     if (typeof value === "function") this.visit(value);
+    else if (isObject(value) && !isState(value)) this.visitInstance(value);
   }
 
   private addMembers(name: string, state: object): void {

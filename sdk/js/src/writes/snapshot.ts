@@ -1,6 +1,6 @@
 /** What counts as state, and a shallow copy of each object in one. No getter or trap is run. */
 
-import { createHash } from "node:crypto";
+import { createHash, KeyObject } from "node:crypto";
 import { types } from "node:util";
 
 import { type Code, inspector } from "./inspector.js";
@@ -29,11 +29,16 @@ export interface Contents {
 export interface Node extends Contents {
   value: object;
   kind: Kind;
-  /** Its private fields, a weak collection's entries, or a proxy's parts. These can be read, but never set. */
+  /**
+   * Its private fields, the properties that are no fields, a weak collection's entries, or a proxy's
+   * parts. These are read, but never set.
+   */
   hidden?: Map<unknown, unknown>;
   from?: { parent: Node; step: Step };
   /** It lies under a name that suggests a credential. */
   secret: boolean;
+  /** There is another way to it too. */
+  isShared?: boolean;
 }
 
 export interface Snapshot {
@@ -50,10 +55,13 @@ const MAX_OBJECTS = 100_000;
 const MAX_COST = 5_000_000;
 // Asking the inspector takes about as long as reading this many members.
 const COST_OF_HIDDEN = 5_000;
+// The names of an array's other properties come only with a text for each of its positions.
+const MAX_LISTED_ITEMS = 1_000;
 // A shorter secret would be found in other text by chance.
 const MIN_SECRET_LENGTH = 6;
 const CREDENTIAL =
   /(api|access|private|secret)[_-]?key|secret|passw|credential|authorization|(token|jwt|dsn)$|(^|[#_-])(auth|cookie)$/i;
+const FUNCTION_PARTS = ["arguments", "caller", "length", "name", "prototype"];
 const CONNECTION_METHODS = ["close", "connect", "$connect", "destroy", "request", "end", "then"];
 // A library's model, chain, schema, logger or module loader holds only its own bookkeeping.
 const SERVICE_METHODS = ["doEmbed", "doGenerate", "invoke", "require", "safeParse", "warn"];
@@ -79,12 +87,23 @@ export function kindOf(value: unknown, root: unknown): Kind {
   if (types.isDate(value)) return "date";
   if (isPlain(value)) return "record";
   if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) return "foreign";
-  if (isAddress(value)) return "foreign";
+  if (inherits(value, KeyObject)) return "foreign";
+  if (isAddress(value) || isPartOfRequest(value)) return "foreign";
   return value !== root && isService(value) ? "foreign" : "record";
 }
 
 function isAddress(value: object): boolean {
   return inherits(value, URL) || inherits(value, URLSearchParams);
+}
+
+/** Node.js changes the insides of these whenever a request reads them. */
+function isPartOfRequest(value: object): boolean {
+  return inherits(value, AbortSignal) || inherits(value, AbortController) || isHeaders(value);
+}
+
+function isHeaders(value: object): value is Headers {
+  const prototype = lineOf(value)[1];
+  return prototype !== undefined && Object.getOwnPropertyDescriptor(prototype, Symbol.toStringTag)?.value === "Headers";
 }
 
 export function isObject(value: unknown): value is object {
@@ -120,6 +139,10 @@ export function isPlain(value: object): boolean {
   return prototype === Object.prototype || prototype === null;
 }
 
+export function isPlainArray(value: object): boolean {
+  return Array.isArray(value) && Object.getPrototypeOf(value) === Array.prototype;
+}
+
 export function methodOf(value: object, name: string): Code | undefined {
   for (const at of lineOf(value)) {
     const member: unknown = Object.getOwnPropertyDescriptor(at, name)?.value;
@@ -130,23 +153,35 @@ export function methodOf(value: object, name: string): Code | undefined {
 
 export function hiddenOf(value: object): Node["hidden"] {
   if (types.isProxy(value)) return partsOf(value);
-  const hidden = hasHidden(value) ? inspector()?.hiddenIn(value) : undefined;
-  if (!isCollectionOfASubclass(value)) return hidden;
-  return new Map([...(hidden ?? []), ...read(value, "record").fields]);
+  let hidden = hasHidden(value) ? inspector()?.hiddenIn(value) : undefined;
+  for (const key of keysBesideContents(value)) {
+    const property = Object.getOwnPropertyDescriptor(value, key);
+    if (property && "value" in property) (hidden ??= new Map()).set(key, property.value);
+  }
+  return hidden;
 }
 
-/** It may have fields beside its entries. They are watched as private ones are. */
-function isCollectionOfASubclass(value: object): boolean {
-  if (!types.isMap(value) && !types.isSet(value)) return false;
-  const prototype: unknown = Object.getPrototypeOf(value);
-  return prototype !== Map.prototype && prototype !== Set.prototype;
+/** Symbols, names that are not enumerable, and whatever a collection has beside its members. */
+function keysBesideContents(value: object): PropertyKey[] {
+  if (Array.isArray(value)) {
+    if (value.length > MAX_LISTED_ITEMS) return Object.getOwnPropertySymbols(value);
+    const keys = Reflect.ownKeys(value);
+    return keys.slice(keys.lastIndexOf("length") + 1);
+  }
+  const keys = Reflect.ownKeys(value);
+  if (!isPlain(value) && (types.isMap(value) || types.isSet(value) || types.isDate(value))) return keys;
+  const fields = Object.keys(value);
+  if (keys.length === fields.length) return [];
+  // Reading an error's stack may run the program's code.
+  const skipped = new Set<PropertyKey>([...fields, ...(typeof value === "function" ? FUNCTION_PARTS : ["stack"])]);
+  return keys.filter((key) => !skipped.has(key));
 }
 
 /** The inspector is slow, so it is asked only where the text of a class shows a private name. */
 function hasHidden(value: object): boolean {
+  if (isPlain(value) || isPlainArray(value)) return false;
   if (types.isWeakMap(value) || types.isWeakSet(value)) return true;
   if (typeof value === "function") return sourceOf(value).declaresPrivate;
-  if (isPlain(value)) return false;
   for (const at of lineOf(value).slice(1)) {
     const code = methodOf(at, "constructor");
     if (code && sourceOf(code).declaresPrivate) return true;
@@ -185,6 +220,9 @@ export function read(value: object, kind: Kind): Contents {
 /** A client changes with each request, and that is no loss, so it has none. */
 function fingerprint(value: object): string | undefined {
   if (isAddress(value)) return String(value);
+  if (isHeaders(value)) return JSON.stringify([...value]);
+  if (inherits(value, AbortController)) return String((value as AbortController).signal.aborted);
+  if (inherits(value, AbortSignal)) return String((value as AbortSignal).aborted);
   let bytes: Uint8Array | undefined;
   if (types.isAnyArrayBuffer(value)) bytes = new Uint8Array(value);
   if (ArrayBuffer.isView(value)) bytes = new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
@@ -256,7 +294,9 @@ function copy(root: object, isSecret: boolean): Snapshot {
       if (typeof member === "number") return;
       const secret = parent.secret || isCredentialName(key);
       if (!isObject(member)) return secret && addSecret(member);
-      if (!taken.nodes.has(member)) add(member, secret, { parent, step: [how, key] });
+      const known = taken.nodes.get(member);
+      if (known) known.isShared = true;
+      else add(member, secret, { parent, step: [how, key] });
     };
     parent.fields.forEach(holding("field"));
     parent.entries.forEach(holding("key"));
@@ -276,7 +316,8 @@ function isCurrent({ nodes }: Snapshot): boolean {
   // Its root was too long, and may have shrunk.
   if (nodes.size === 0) return false;
   for (const { value, kind, fields, entries, items, hidden } of nodes.values()) {
-    if (hidden && !sameEntries(hidden, hiddenOf(value) ?? hidden)) return false;
+    const now = kind === "foreign" ? undefined : hiddenOf(value);
+    if ((hidden || now) && !sameEntries(hidden ?? new Map(), now ?? new Map())) return false;
     if (kind === "record") {
       if (!hasFields(value, fields)) return false;
     } else if (kind === "map") {

@@ -1,6 +1,7 @@
 /** What a function's text says. It is not parsed, so a word in a string or a comment counts too. */
 
 import type { Code } from "./inspector.js";
+import { setterIn } from "./known.js";
 import { ours } from "./ours.js";
 
 export interface Source {
@@ -17,11 +18,20 @@ export interface Source {
   borrowsThis: boolean;
   /** It loads one of the program's modules, whose variables no scope leads to. */
   loadsModule: boolean;
+  /** The packages and built-in modules that it loads. */
+  packages: string[];
+  /** The names of the members that it assigns to. */
+  assigned: Set<string>;
+  /** A function that it calls, and that changes a setting of the whole process. */
+  setter?: string;
 }
 
 const NAME = /(\.\.\.|\.|Object\.(?:values|entries)\()?(#?[\p{ID_Start}_$][\p{ID_Continue}$]*)((?:\?\.)?\[|\()?/gu;
 const ARROW = /^(async\s*)?(\(|[\p{ID_Continue}$]+\s*=>)/u;
-const LOAD = /\b(import|require)\s*\(\s*["'`][.#]/;
+// What a variable or a template names may be one of the program's modules too.
+const LOAD = /(?<![.\w$])(import|require)\s*\(\s*(["'`][.#/]|`\$|[\w$])/;
+const PACKAGE = /(?<![.\w$])(?:import|require)\s*\(\s*["'`]([\w@][^"'`]*)/g;
+const ASSIGNED = /\.([\p{ID_Continue}$]+)\s*(?:[-+*/|&?]{0,2}=(?![=>])|\+\+|--)/gu;
 
 const sources = ours(new WeakMap<Code, Source>());
 
@@ -37,6 +47,9 @@ export function sourceOf(code: Code): Source {
     declaresPrivate: text.startsWith("class") && /\.#/.test(text),
     borrowsThis: ARROW.test(text) && /\bthis\b/.test(text),
     loadsModule: LOAD.test(text),
+    setter: setterIn(text),
+    packages: [...text.matchAll(PACKAGE)].map(([, name = ""]) => name),
+    assigned: new Set([...text.matchAll(ASSIGNED)].map(([, name = ""]) => name)),
   };
   for (const [, before, name = "", after] of text.matchAll(NAME)) {
     source.names.add(name);

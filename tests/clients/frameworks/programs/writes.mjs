@@ -67,7 +67,7 @@ const services = () => ({
 });
 
 function useServices(services) {
-  services.client.totalSocketCount += 1;
+  services.client.setMaxListeners(20);
   services.calls += 1;
   services.active = { client: services.client, passwordChecked: true };
 }
