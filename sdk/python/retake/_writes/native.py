@@ -44,6 +44,9 @@ def state_of(value: Any) -> list[Any]:
             return [hash(base.getvalue(value)), base.tell(value)]
     if issubclass(cls, _loaded("sqlite3", "Connection")):
         return [value.total_changes, *_schemas_in_memory(value)]
+    # Before Python 3.10 a cursor does not tell the collector of its connection.
+    if issubclass(cls, _loaded("sqlite3", "Cursor")):
+        return state_of(value.connection)
     if issubclass(cls, twister := _loaded("_random", "Random")):
         return [hash(twister.getstate(value)), getattr(value, "gauss_next", None)]
     if issubclass(cls, _loaded("numpy.random", "BitGenerator")):
@@ -71,7 +74,8 @@ def _schemas_in_memory(connection: Any) -> list[Any]:
         cursor = sqlite.Cursor(connection)
         for _, name, file in cursor.execute("PRAGMA database_list").fetchall():
             if not file:
-                quoted = name.replace('"', '""')
+                # The connection may give its text as bytes.
+                quoted = os.fsdecode(name).replace('"', '""')
                 [[version]] = cursor.execute(f'PRAGMA "{quoted}".schema_version').fetchall()
                 # A query may open the database for temporary tables, and leave it empty.
                 versions += [name, version] if version else []
