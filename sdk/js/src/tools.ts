@@ -6,7 +6,7 @@ import { chain, whereabouts } from "./scope.js";
 import { encode, restore, revise, type Shape } from "./values.js";
 import { fits } from "./writes/check.js";
 import type { Code } from "./writes/inspector.js";
-import { locate, restoreWrites, warnOfLost } from "./writes/ledger.js";
+import { locate, restoreWrites } from "./writes/ledger.js";
 import type { Writes } from "./writes/order.js";
 import type { Shared } from "./writes/reach.js";
 import { Watch } from "./writes/watch.js";
@@ -160,6 +160,5 @@ async function reportEnd(watch: Watch, fields: object) {
   const { name, step, delegated } = watch.scope;
   watch.finish();
   const writes = watch.writes();
-  await warnOfLost(name, writes?.lost);
   return report("tool/end", { step, delegated, writes, ...fields });
 }

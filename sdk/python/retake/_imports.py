@@ -41,6 +41,7 @@ TOOLS: list[Hook] = [
     ("", "random", "seeds.standard"),
     ("", "threading", "background.threads"),
     ("", "uvloop", "background.loops"),
+    ("mcp", "mcp.client.session", "mcp.sessions"),
 ]
 SERVERS: list[Hook] = [
     ("", "wsgiref.simple_server", "servers.wsgiref"),

@@ -26,6 +26,8 @@ class Scope:
     step: str | None = None
     # The tool has called a model.
     delegated: bool = False
+    # The tool has called an MCP server.
+    relayed: bool = False
     # The work that the tool has set going: what each is, and how to tell that it is not done.
     background: list[tuple[str, Callable[[], bool]]] = field(default_factory=list)
 

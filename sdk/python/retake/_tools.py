@@ -194,6 +194,8 @@ class _Run:
         fields = {"step": self.scope.step, **fields}
         if self.scope.delegated:
             fields["delegated"] = True
+        if self.scope.relayed:
+            fields["relayed"] = True
         if writes := self.watch.finish(self.probe.changes()):
             fields["writes"] = writes
         return fields

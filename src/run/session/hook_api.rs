@@ -64,6 +64,8 @@ pub struct ToolEnd {
     pub writes: Option<Json>,
     pub unrestorable: bool,
     pub delegated: bool,
+    /// The tool passed its call on to an MCP server.
+    pub relayed: bool,
 }
 
 impl ToolEnd {

@@ -240,3 +240,10 @@ fn long_ids_and_urls_stay_and_a_file_in_a_sentence_gets_a_readable_placeholder()
     assert_eq!(new["stays"], stays);
     assert_eq!(new["text"], "See [redacted:media:0] now");
 }
+
+#[test]
+fn a_long_path_that_starts_as_a_picture_does_in_base64_stays() {
+    let path = "/workspace/customer-service/releases/current/bin/order-agent-worker1";
+    let request = json!({"messages": [{"role": "user", "content": path}]}).to_string();
+    assert_eq!(redacted(&request, "{}", path, &[]).summary, path);
+}

@@ -71,6 +71,7 @@ def replay(retake, *flags):
 def test_a_change_inside_a_library_is_made_again(retake, shop, command):
     recorded = retake.record(*command, "changing").stdout.splitlines()
     requests = len(shop.received)
+    assert retake.steps(kind="event") == []
     assert replay(retake).stdout.splitlines() == recorded
     assert len(shop.received) == requests
 

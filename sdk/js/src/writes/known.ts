@@ -8,7 +8,7 @@
 const OBSERVERS = "@opentelemetry @sentry chalk debug langfuse langsmith picocolors pino retake-sdk winston";
 // A server keeps their state. The cookies and headers that a program gives them are compared.
 const CLIENTS = `axios cross-fetch form-data gaxios got ky node-fetch tough-cookie undici
-  @ai-sdk @anthropic-ai @google @mistralai @modelcontextprotocol ai cohere-ai groq-sdk ollama openai
+  @ai-sdk @anthropic-ai @google @mistralai ai cohere-ai groq-sdk ollama openai
   @aws-sdk @azure @google-cloud @octokit @slack @smithy @supabase googleapis stripe twilio
   .prisma @elastic @prisma @redis bson ioredis kafkajs mongodb mongoose mssql mysql mysql2 neo4j-driver
   pg pg-pool postgres redis`;
@@ -39,6 +39,8 @@ export function unknownPackageAt(url: string): string | undefined {
 /** The package that a path such as `pg/lib/client.js` starts with, if it is not known. */
 export function unknownPackageIn(path: string): string | undefined {
   const name = PACKAGE.exec(path)?.[0].replace("\\", "/");
+  // An MCP server is usually the program's own child, which starts empty in each rerun.
+  if (name === "@ai-sdk/mcp") return name;
   return name && !KNOWN.has(name) && !KNOWN.has(name.split("/")[0] ?? "") ? name : undefined;
 }
 

@@ -119,14 +119,6 @@ export async function restoreWrites(tool: string, writes: Writes, { placed, fail
   }
 }
 
-export async function warnOfLost(tool: string, lost: string[] = []): Promise<void> {
-  if (lost.length === 0) return;
-  await warn(
-    `what ${tool} changes in ${listOf(lost)} cannot be stored, so a rerun runs it again ` +
-      "if the sandbox makes that safe",
-  );
-}
-
 function listOf(places: string[]): string {
   return places.slice(0, 5).join(", ") + (places.length > 5 ? ` and ${places.length - 5} more` : "");
 }

@@ -82,12 +82,6 @@ class Watch:
                 # With a fingerprint, the next call can use the same snapshot.
                 if not ledger.running and ledger.fingerprint is None:
                     del _ledgers[id(ledger.root)]
-        if self.lost:
-            tool, places = self.scope.name, _list_of(self.lost)
-            _client.warn(
-                f"what {tool} changes in {places} cannot be stored, so a rerun runs it again "
-                "if the sandbox makes that safe"
-            )
         beside = sorted(self.beside.difference(self.calls))
         writes = {"batches": self.batches, "lost": self.lost, "beside": beside}
         writes = {key: value for key, value in writes.items() if value}

@@ -47,7 +47,7 @@ fn reason_to_run_again(
     }
     let server_would_miss_it = match server {
         Some(server) => server.catches_up && !is_repeatable(run, tool),
-        // The program's own hook is in front of the wrapper, which would never hear of the call.
+        // The program's own hook would freeze it, so no wrapper could send it later.
         None => tool.step.is(attribute::RELAYED),
     };
     if server_would_miss_it && rerun.limits.max_calls > 0 {

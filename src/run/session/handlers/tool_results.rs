@@ -4,6 +4,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::only_for_state;
+use crate::base::error::Error;
 use crate::base::text::one_line;
 use crate::protocol::json::Fields;
 use crate::run::divergence::Divergence;
@@ -116,6 +117,20 @@ pub fn write_end(run: &mut RunState, tool: &mut OpenTool, end: &ToolEnd) {
     step.mark(attribute::RAISED, end.error.is_some());
     step.mark(attribute::DELEGATED, end.delegated);
     step.mark(attribute::UNRESTORABLE, end.unrestorable);
+    step.mark(attribute::RELAYED, end.relayed || step.is(attribute::RELAYED));
+    // A warning from the program itself would take a step's number.
+    if run.rerun.is_none()
+        && let Some(lost) = parsed(json_text(end.writes.as_ref()))["lost"].as_array()
+        && !lost.is_empty()
+    {
+        let places: Vec<_> = lost.iter().map(value_text).collect();
+        run.writer.secrets.warn(Error::new(format!(
+            "what {} changes in {} cannot be stored, so a rerun runs it again if the sandbox makes \
+             that safe",
+            step.name,
+            one_line(&places.join(", "), 300)
+        )));
+    }
     if end.error.is_some() {
         let error = parsed(end.outcome());
         step.fail(one_line(&format!("{}: {}", error.str_at("type"), error.str_at("message")), 500));
