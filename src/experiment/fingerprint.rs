@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::surroundings::Surroundings;
 use crate::base::error::Result;
+use crate::base::os;
 use crate::run::{Plan, Project, tracked};
+use crate::secrets::has_name_of_code;
 
 /// A larger file is fingerprinted by its size and time, not by its content. So is every file once
 /// `MOST_READ` bytes have been read.
@@ -54,7 +56,12 @@ impl Code {
         if plans.iter().any(|plan| plan.code_folder().is_some() && !plan.preview.in_copy) {
             return Ok(code);
         }
-        code.read_by_trials.extend(files.intersection(&of_checks).cloned());
+        // A check may also name a file that it writes to.
+        let is_script = |file: &&PathBuf| {
+            has_name_of_code(&file.to_string_lossy())
+                || file.metadata().is_ok_and(|found| os::is_executable(&found))
+        };
+        code.read_by_trials.extend(files.intersection(&of_checks).filter(is_script).cloned());
         for plan in plans {
             code.read_by_trials.extend(plan.todays_among(&files)?.into_iter().cloned());
         }

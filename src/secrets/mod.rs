@@ -58,7 +58,7 @@ pub use search::Patterns;
 pub use seen::Secrets;
 use span::{Span, Strictness};
 pub use unmasked::Survey;
-pub use words::{holds_a_secret, may_be_key, names_a_secret};
+pub use words::{holds_a_secret, looks_random, names_a_secret};
 
 /// Arguments inside a tool result inside a request are JSON three deep.
 const ESCAPE_DEPTH: usize = 3;
@@ -203,11 +203,6 @@ impl Masker {
             self.learn(value);
         }
         self.placeholders.name(&Span::secret(0..value.len()), value.as_bytes())
-    }
-
-    /// The placeholder for a random value that may be a key or only an id. It stays as it is elsewhere.
-    pub fn hide_random_value(&mut self, value: &str) -> String {
-        self.placeholders.register(value.as_bytes(), Some("value"))
     }
 
     fn know(&mut self, secret: &str, source: Source) {

@@ -294,6 +294,11 @@ impl Filter for Redactor {
         change_as_text(bytes, |text| containers::change_unpacked(text, self))
     }
 
+    /// What the program keeps in its user's home folder is no part of a bug report.
+    fn keeps_effect(&mut self, effect: &Step) -> bool {
+        !effect.is_file_outside_project()
+    }
+
     /// Even a short digest of a key would let a reader try guesses.
     fn step(&mut self, step: &mut Step) {
         for http in step.http.iter_mut().chain(&mut step.agent_side.http) {

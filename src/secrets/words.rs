@@ -273,11 +273,6 @@ pub fn is_distinctive(value: &str) -> bool {
     value.len() >= 8 && !plain && !number && !address && !is_stand_in(value)
 }
 
-/// Whether `value` has a long run of random characters. A UUID has none, and is rarely a key.
-pub fn may_be_key(value: &str) -> bool {
-    longest_run(value.as_bytes()) > 12 && looks_random(value.as_bytes())
-}
-
 pub fn longest_run(value: &[u8]) -> usize {
     value.split(|byte| !byte.is_ascii_alphanumeric()).map(<[u8]>::len).max().unwrap_or(0)
 }

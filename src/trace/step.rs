@@ -313,6 +313,10 @@ impl Step {
         writes["lost"].get(0).map(|_| "a change that it made to the program's state")
     }
 
+    pub fn is_file_outside_project(&self) -> bool {
+        self.file().is_some_and(|path| path.starts_with('/'))
+    }
+
     pub fn mark(&mut self, attribute: &str, on: bool) {
         if on {
             self.attributes.insert(attribute.into(), "true".into());

@@ -8,6 +8,7 @@ const RETAKE_URL = (process.env.RETAKE_URL ?? "").replace(/\/+$/, "");
 
 // Unlike the global agent, this has no time limit and never uses an HTTP proxy.
 const agent = new Agent();
+const LONGEST_WAIT_MS = 30_000;
 let hasWarned = false;
 
 /**
@@ -35,19 +36,27 @@ async function report(hook, fields) {
   }
 }
 
+/** @type {import("node:worker_threads").Worker | undefined} */
+let reporter;
+
 /**
- * Like `report`, and the program does nothing until Retake has answered. Node cannot wait for a
- * request, but it can for a process.
+ * Like `report`, and the program does nothing until Retake has answered. A thread cannot wait for
+ * its own request, so another one sends it.
  * @param {string} hook
  * @param {object} fields
  */
 function reportAndWait(hook, fields) {
-  const script = `require(${JSON.stringify(__filename)}).report(...JSON.parse(process.argv[1]))`;
-  const words = ["-e", script, JSON.stringify([hook, fields])];
-  require("node:child_process").spawnSync(process.execPath, words, {
-    env: { RETAKE_URL },
-    stdio: ["ignore", "ignore", "inherit"],
-  });
+  const script = `require("node:worker_threads").parentPort.on("message", async (asked) => {
+    await require(${JSON.stringify(__filename)}).report(asked.hook, asked.fields);
+    Atomics.store(asked.done, 0, 1);
+    Atomics.notify(asked.done, 0);
+  });`;
+  const { Worker } = require("node:worker_threads");
+  reporter ??= new Worker(script, { eval: true, env: { RETAKE_URL }, execArgv: [] });
+  reporter.unref();
+  const done = new Int32Array(new SharedArrayBuffer(4));
+  reporter.postMessage({ hook, fields, done });
+  Atomics.wait(done, 0, 0, LONGEST_WAIT_MS);
 }
 
 module.exports = { report, reportAndWait };

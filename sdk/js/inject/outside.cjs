@@ -9,30 +9,72 @@ const { fileURLToPath } = require("node:url");
 
 const { reportAndWait } = require("./hooks.cjs");
 
-// For each function, how many of its first arguments are paths that it changes.
-const CHANGES = { appendFile: 1, writeFile: 1, open: 1, truncate: 1, unlink: 1, rm: 1, rename: 2 };
-// Retake follows no more than this many.
-const MOST = 200;
+// For each function, the positions of the paths that it changes.
+const PATHS = {
+  appendFile: [0],
+  copyFile: [1],
+  cp: [1],
+  mkdir: [0],
+  mkdtemp: [0],
+  open: [0],
+  rename: [0, 1],
+  rm: [0],
+  truncate: [0],
+  unlink: [0],
+  writeFile: [0],
+};
+// This is more than Retake follows, so that it can warn.
+const MOST = 2100;
+// `mkdtemp` adds this many random characters to its prefix.
+const RANDOM_LENGTH = 6;
 
 /** @type {Set<string>} */
 const told = new Set();
+/** @type {Set<string>} */
+const randomPrefixes = new Set();
+const passedOver = ["/dev/", "/proc/"];
 
 function isAskedByProgram() {
-  const frames = (new Error().stack ?? "").split("\n").slice(1);
-  const caller = frames.find((line) => !line.includes(__filename) && !/[( ]node:/.test(line));
+  const frames = (new Error().stack ?? "").split("\n").filter((line) => /[( ](file:)?\//.test(line));
+  const caller = frames.find((line) => !line.includes(__filename));
   return caller !== undefined && !caller.includes("/node_modules/");
 }
 
 /**
- * @param {unknown} name
- * @param {string} ownFolder
+ * Whether it lies in a folder from `mkdtemp`, whose name no rerun will use.
+ * @param {string} file
  */
-function tell(name, ownFolder) {
+function hasRandomName(file) {
+  for (let folder = file; folder !== path.dirname(folder); folder = path.dirname(folder)) {
+    if (randomPrefixes.has(folder.slice(0, -RANDOM_LENGTH))) return true;
+  }
+  return false;
+}
+
+/**
+ * The outermost folder that making this one would make, with a slash at its end.
+ * @param {string} folder
+ * @returns {string | undefined}
+ */
+function firstMissing(folder) {
+  return fs.existsSync(folder) ? undefined : (firstMissing(path.dirname(folder)) ?? `${folder}/`);
+}
+
+/**
+ * @param {string} act
+ * @param {unknown} name
+ */
+function notice(act, name) {
   const given = name instanceof URL ? fileURLToPath(name) : name;
   if (typeof given !== "string" || told.size >= MOST) return;
-  const file = path.resolve(given);
-  const isKnown = told.has(file) || [ownFolder, "/dev/", "/proc/"].some((it) => file.startsWith(it));
-  if (isKnown || !isAskedByProgram()) return;
+  if (act === "mkdtemp") {
+    randomPrefixes.add(path.resolve(`${given}X`).slice(0, -1));
+    return;
+  }
+  const whole = path.resolve(given);
+  if (passedOver.some((folder) => whole.startsWith(folder)) || hasRandomName(whole)) return;
+  const file = act === "mkdir" ? firstMissing(whole) : whole;
+  if (!file || told.has(file) || !isAskedByProgram()) return;
   told.add(file);
   reportAndWait("write", { path: file });
 }
@@ -40,21 +82,26 @@ function tell(name, ownFolder) {
 /** @param {unknown} flags */
 function opensForWriting(flags) {
   const writing = fs.constants.O_WRONLY | fs.constants.O_RDWR;
-  return typeof flags === "number" ? (flags & writing) !== 0 : /^(r.*\+|[wa])/.test(String(flags));
+  if (typeof flags === "number") return (flags & writing) !== 0;
+  return typeof flags === "string" && /[wa+]/.test(flags);
 }
 
 /**
  * @param {object} owner
  * @param {string} name
- * @param {number} paths
- * @param {string} ownFolder
+ * @param {number[]} positions
  */
-function wrap(owner, name, paths, ownFolder) {
+function wrap(owner, name, positions) {
+  const act = name.replace(/Sync$/, "");
   /** @type {ProxyHandler<Function>} */
   const handler = {
     apply(original, self, values) {
-      if (!name.startsWith("open") || (typeof values[1] !== "function" && opensForWriting(values[1]))) {
-        for (const value of values.slice(0, paths)) tell(value, ownFolder);
+      try {
+        if (act !== "open" || opensForWriting(values[1])) {
+          for (const position of positions) notice(act, values[position]);
+        }
+      } catch {
+        // A bad path is for the call itself to report, and `--permission` may forbid a worker.
       }
       return Reflect.apply(original, self, values);
     },
@@ -63,13 +110,13 @@ function wrap(owner, name, paths, ownFolder) {
 }
 
 function install() {
-  const ownFolder = path.join(process.cwd(), "/");
-  for (const [name, paths] of Object.entries(CHANGES)) {
-    wrap(fs, name, paths, ownFolder);
-    wrap(fs, `${name}Sync`, paths, ownFolder);
-    wrap(fs.promises, name, paths, ownFolder);
+  passedOver.push(path.join(process.cwd(), "/"));
+  for (const [name, positions] of Object.entries(PATHS)) {
+    wrap(fs, name, positions);
+    wrap(fs, `${name}Sync`, positions);
+    wrap(fs.promises, name, positions);
   }
-  wrap(fs, "createWriteStream", 1, ownFolder);
+  wrap(fs, "createWriteStream", [0]);
   syncBuiltinESMExports();
 }
 

@@ -157,7 +157,7 @@ async function replaced(name: string, answer: Replacement, shape: Shape | undefi
 }
 
 async function reportEnd(watch: Watch, fields: object) {
-  const { name, step, delegated } = watch.scope;
+  const { step, delegated } = watch.scope;
   watch.finish();
   const writes = watch.writes();
   return report("tool/end", { step, delegated, writes, ...fields });

@@ -15,12 +15,22 @@ if TYPE_CHECKING:
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 # For each event, the positions of the paths that it changes.
-_PATHS = {"open": (0,), "os.rename": (0, 1), "os.remove": (0,), "sqlite3.connect": (0,)}
+_PATHS = {
+    "open": (0,),
+    "os.mkdir": (0,),
+    "os.remove": (0,),
+    "os.rename": (0, 1),
+    "shutil.rmtree": (0,),
+    "sqlite3.connect": (0,),
+}
+# These make a name that no rerun will use.
+_RANDOM_NAMES = ("tempfile.mkdtemp", "tempfile.mkstemp")
+_EVENTS = frozenset([*_PATHS, *_RANDOM_NAMES])
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen")
 # Compiled modules and files with random names are no state.
 _NOT_FOR_THE_PROGRAM = ("importlib._bootstrap_external>", "/tempfile.py")
-# Retake follows no more than this many.
-_MOST = 200
+# This is more than Retake follows, so that it can warn.
+_MOST = 2100
 
 
 def _is_asked_by_program(frame: FrameType | None) -> bool:
@@ -34,30 +44,56 @@ def _is_asked_by_program(frame: FrameType | None) -> bool:
     return False
 
 
-def install() -> None:
-    own_folder = os.path.join(os.path.realpath("."), "")
-    told: set[str] = set()
+def _real_path(event: str, given: Any) -> str | None:
+    """A folder that is about to be made ends in a slash. There is none if no file is changed."""
+    if isinstance(given, int):
+        return None
+    path = os.fsdecode(given)
+    if event == "sqlite3.connect" and path.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
 
-    def tell(path: Any) -> None:
-        if isinstance(path, int) or path in (":memory:", ""):
-            return
-        real = os.path.realpath(os.fsdecode(path))
-        if real not in told and not real.startswith((own_folder, "/dev/", "/proc/")):
-            from . import _client
+        path = unquote(urlsplit(path).path)
+    if path in (":memory:", "") or (event == "os.mkdir" and os.path.exists(path)):
+        return None
+    return os.path.realpath(path) + (os.sep if event == "os.mkdir" else "")
 
-            told.add(real)
-            _client.report("write", {"path": real})
 
-    def audit(event: str, details: tuple[Any, ...]) -> None:
-        if event not in _PATHS or len(told) >= _MOST:
+class _Reporter:
+    def __init__(self) -> None:
+        self.passed_over = (os.path.join(os.path.realpath("."), ""), "/dev/", "/proc/")
+        self.told: set[str] = set()
+        self.random_names: set[str] = set()
+
+    def notice(self, event: str, details: tuple[Any, ...], caller: FrameType | None) -> None:
+        if event in _RANDOM_NAMES:
+            self.random_names.add(os.path.basename(os.fsdecode(details[0])))
             return
         only_reads = event == "open" and not details[2] & _WRITING
-        if only_reads or not _is_asked_by_program(sys._getframe().f_back):
+        if only_reads or len(self.told) >= _MOST or not _is_asked_by_program(caller):
+            return
+        for position in _PATHS[event]:
+            path = _real_path(event, details[position])
+            if path and self._is_new_state(path):
+                from . import _client
+
+                self.told.add(path)
+                _client.report("write", {"path": path})
+
+    def _is_new_state(self, path: str) -> bool:
+        is_known = path in self.told or path.startswith(self.passed_over)
+        return not is_known and self.random_names.isdisjoint(path.split(os.sep))
+
+
+def install() -> None:
+    reporter = _Reporter()
+
+    # Python calls this for every audited act, even `id()`, so it must turn most away at once.
+    def audit(event: str, details: tuple[Any, ...]) -> None:
+        if event not in _EVENTS:
             return
         try:
-            for position in _PATHS[event]:
-                tell(details[position])
+            reporter.notice(event, details, sys._getframe().f_back)
         except (OSError, RuntimeError, TypeError, ValueError):
-            pass  # A bad path is for the call itself to report, and no thread starts at exit.
+            return  # A bad path is for the call itself to report, and no thread starts at exit.
 
     sys.addaudithook(audit)

@@ -27,6 +27,8 @@ struct AsFixed<'a> {
     found: BTreeSet<&'a str>,
     files: ConversationFiles,
     survey: Option<Survey>,
+    /// A watched prompt can lie outside the project too, but it is a step and no effect.
+    outside_effects: BTreeSet<StepId>,
 }
 
 impl Filter for AsFixed<'_> {
@@ -54,6 +56,10 @@ impl Filter for AsFixed<'_> {
         {
             step.output = None;
         }
+        // A case runs its tools, which write such a file anew.
+        if self.outside_effects.contains(&step.id) && !step.is(attribute::AT_START) {
+            step.output = None;
+        }
         step.labels.retain(|label| *label != Label::Driven);
         // The fixed agent would pass the edited arguments itself.
         if step.kind == Kind::Tool && step.call_id.is_none() && step.has(Label::Edited) {
@@ -70,6 +76,9 @@ impl Filter for AsFixed<'_> {
     }
 
     fn keeps_effect(&mut self, effect: &Step) -> bool {
+        if effect.is_file_outside_project() {
+            self.outside_effects.insert(effect.id);
+        }
         effect.file().is_none_or(|path| self.changed.contains(path))
     }
 
@@ -107,7 +116,8 @@ pub fn save(
     let history = FileHistory::of_effects(trace, &Effects::of(trace, branch.id))?;
     let (changed, found) = (history.changed_paths(), history.paths_until(0));
     let survey = (!plaintext && !trace.is_encrypted()).then(|| Survey::new(trace));
-    let mut filter = AsFixed { trace, changed, found, files, survey };
+    let mut filter =
+        AsFixed { trace, changed, found, files, survey, outside_effects: BTreeSet::new() };
     let copied = store::copy(trace, &[branch.id], &mut writer, &mut filter)?;
     writer.finish()?;
     if let Some((step, what)) = copied.losses.iter().find_map(|l| Some((l.step?, &l.what))) {

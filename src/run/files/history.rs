@@ -53,13 +53,14 @@ impl Start {
         let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
         let rest = self.home.as_ref().and_then(|then| Path::new(path).strip_prefix(then).ok());
         match home.zip(rest) {
-            Some((home, rest)) => home.join(rest).to_string_lossy().into_owned(),
+            Some((home, rest)) if is_folder(path) => format!("{}/", home.join(rest).display()),
+            Some((home, rest)) => home.join(rest).display().to_string(),
             None => path.into(),
         }
     }
 
     /// Takes out of `paths` each file that the project's repository has as it was then.
-    pub(super) fn keep_those_outside_git(&self, project: &Project, paths: &mut Vec<&str>) {
+    pub(super) fn remove_committed(&self, project: &Project, paths: &mut Vec<&str>) {
         let repository = project.git().zip(self.git.as_ref()).filter(|_| !paths.is_empty());
         let Some((git, state)) = repository else { return };
         let committed = git.files_in(state);
@@ -324,7 +325,7 @@ impl FileHistory {
                 ignored.push(path);
             }
         }
-        start.keep_those_outside_git(project, &mut ignored);
+        start.remove_committed(project, &mut ignored);
         Ok(ignored)
     }
 

@@ -23,7 +23,7 @@ pub fn lost_files(
         let is_todays = is_log(path) || current.matches(&project.root.join(path));
         is_storable(path) && !is_folder(path) && !is_todays
     });
-    start.keep_those_outside_git(project, &mut lost);
+    start.remove_committed(project, &mut lost);
     let Some(first) = lost.first() else { return Ok(None) };
     let (up, below) = match first.strip_prefix(&start.subfolder) {
         _ if is_outside(first) => (String::new(), *first),

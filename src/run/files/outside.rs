@@ -4,17 +4,21 @@
 //! under their absolute paths.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use super::entry::{Content, Entry, place};
-use super::scan::Stamp;
-use crate::base::error::Result;
+use super::scan::{Stamp, is_folder, scan};
+use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::text::shell_words;
 use crate::run::output::SecretFilter;
 
 /// Their first versions wait in memory, so only this many files and bytes are followed.
-const MOST_FILES: usize = 200;
+const MOST_FILES: usize = 2000;
 const MOST_BYTES: u64 = 32 << 20;
+/// A run in a new home folder may make these, but other programs live in them.
+const SHARED_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
 
 pub fn is_outside(path: &str) -> bool {
     path.starts_with('/')
@@ -28,6 +32,28 @@ pub struct OutsideFolder {
     pub view: PathBuf,
 }
 
+impl OutsideFolder {
+    /// A copy of the home folder has links in place of large folders. Each on the way to `rest`
+    /// becomes a folder of links, so that the file can be replaced and the real one stays.
+    fn open_links_above(&self, rest: &str) -> io::Result<()> {
+        let mut above = PathBuf::new();
+        for part in Path::new(rest).parent().into_iter().flat_map(Path::components) {
+            let Component::Normal(name) = part else { break };
+            above.push(name);
+            let link = self.view.join(&above);
+            if link.is_symlink() {
+                let real = self.real.join(&above).canonicalize()?;
+                fs::remove_file(&link)?;
+                fs::create_dir(&link)?;
+                for child in fs::read_dir(real)?.flatten() {
+                    os::link(&child.path(), &link.join(child.file_name()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The folders outside its project whose files a run's start and changes can cover.
 #[derive(Debug, Clone, Default)]
 pub struct OutsideFolders {
@@ -38,7 +64,7 @@ pub struct OutsideFolders {
 
 impl OutsideFolders {
     /// The folder that holds `path`, and the rest of the path.
-    fn split<'p>(&self, path: &'p str) -> Option<(&OutsideFolder, &'p str)> {
+    fn split(&self, path: &str) -> Option<(&OutsideFolder, String)> {
         let file = Path::new(path);
         // A trace may name a folder above an exception, to have it removed with all that it holds.
         if self.exceptions.iter().any(|it| file.starts_with(it) || it.starts_with(file)) {
@@ -46,19 +72,24 @@ impl OutsideFolders {
         }
         let holders = self.folders.iter().filter(|folder| file.starts_with(&folder.real));
         let folder = holders.max_by_key(|folder| folder.real.as_os_str().len())?;
-        Some((folder, file.strip_prefix(&folder.real).ok()?.to_str()?))
+        let rest = file.strip_prefix(&folder.real).ok()?.to_str()?;
+        let slash = if is_folder(path) { "/" } else { "" };
+        (!SHARED_FOLDERS.contains(&rest)).then(|| (folder, format!("{rest}{slash}")))
     }
 
     pub fn view_of(&self, path: &str) -> Option<PathBuf> {
         let (folder, rest) = self.split(path)?;
-        place(&folder.view, rest).ok()
+        let file = place(&folder.view, &rest).ok()?;
+        Some(if is_folder(path) { file.join("") } else { file })
     }
 
     /// Puts a file into a rerun's private folders. One that lies in none of them is passed over.
     pub fn write(&self, entry: &Entry, secrets: &mut SecretFilter) -> Result<()> {
         let Some((folder, rest)) = self.split(&entry.path) else { return Ok(()) };
-        let inside = Entry { path: rest.into(), ..entry.clone() };
-        inside.write(&folder.view, &folder.real, secrets).map_err(|error| {
+        let opened = folder.open_links_above(&rest);
+        let opened = opened.map_err(|cause| Error::file("write", entry.path.as_ref(), &cause));
+        let inside = Entry { path: rest, ..entry.clone() };
+        opened.and_then(|()| inside.write(&folder.view, &folder.real, secrets)).map_err(|error| {
             let path = shell_words(std::slice::from_ref(&entry.path));
             error.hint(format!("to use today's file, add --current {path}"))
         })
@@ -79,12 +110,25 @@ impl OutsideFiles {
         Self { folders, ..Self::default() }
     }
 
+    pub fn is_full(&self) -> bool {
+        self.followed.len() == MOST_FILES
+    }
+
+    /// The file itself, or all files in it if it is a folder that is about to be moved or removed.
+    pub fn files_at(&self, path: &str) -> Vec<String> {
+        let folder = self.folders.view_of(path).filter(|it| it.is_dir() && !it.is_symlink());
+        let Some(folder) = folder else { return vec![path.into()] };
+        let found = (!is_folder(path)).then(|| scan(&folder, "", None)).flatten();
+        let names = found.into_iter().flat_map(|found| found.files.into_keys());
+        names.filter(|name| !is_folder(name)).map(|name| format!("{path}/{name}")).collect()
+    }
+
     /// Starts to follow a file. Returns its stamp if it is there, and was not followed before.
     pub fn follow(&mut self, path: &str) -> Option<Stamp> {
-        if self.followed.len() == MOST_FILES || self.followed.contains_key(path) {
+        if self.is_full() || self.followed.contains_key(path) {
             return None;
         }
-        let file = self.folders.view_of(path).filter(|file| !file.is_dir())?;
+        let file = self.folders.view_of(path)?;
         let stamp = Stamp::of(&file);
         let size = stamp.map_or(0, |stamp| stamp.size);
         let first = if self.bytes + size <= MOST_BYTES { Content::read(&file).ok() } else { None };

@@ -228,7 +228,8 @@ impl Site {
         self.keeper.as_ref().map_or(path.into(), |keeper| keeper.path_inside(path))
     }
 
-    /// For a rerun these are only its private folders, so that writing to them changes nothing real.
+    /// For a private site these are only its private folders. For any other they may be the real
+    /// ones, so only a private site gets a `Restorer`.
     pub(super) fn outside_folders(&self) -> OutsideFolders {
         let mut folders = Vec::new();
         for real in home_and_temporary_folders() {

@@ -73,8 +73,9 @@ pub struct FileTracker {
 }
 
 fn warn_of_gap(writer: &BranchWriter, what: String, lack: &str) {
-    let hint = "list what the agent does not need in .gitignore, or run it in a smaller folder";
-    writer.secrets.warn(Error::new(format!("{what}, so a rerun will {lack}; {hint}")));
+    let hint = "; list what the agent does not need in .gitignore, or run it in a smaller folder";
+    let hint = if lack == NEEDS_CURRENT { "" } else { hint };
+    writer.secrets.warn(Error::new(format!("{what}, so a rerun will {lack}{hint}")));
 }
 
 /// The first of `paths` that fit the limits.
@@ -256,14 +257,20 @@ impl FileTracker {
     }
 
     /// Takes a file outside the project into the run's files, before the program changes it.
-    pub fn follow_outside(&mut self, path: &str) {
-        if is_outside(path)
-            && is_storable(path)
-            && !is_log(path)
-            && let Some(stamp) = self.outside.follow(path)
-        {
-            self.stamps.insert(path.into(), stamp);
-            self.glances.add(path, stamp);
+    pub fn follow_outside(&mut self, path: &str, writer: &BranchWriter) {
+        for path in self.outside.files_at(path) {
+            if self.outside.is_full() {
+                let what = "the run has changed too many files outside its project";
+                let problem = Error::new(format!("{what}, so a rerun will not set all back"));
+                return writer.secrets.warn(problem.hint("keep such files in the project"));
+            }
+            if is_storable(&path)
+                && !is_log(&path)
+                && let Some(stamp) = self.outside.follow(&path)
+            {
+                self.glances.add(&path, stamp);
+                self.stamps.insert(path, stamp);
+            }
         }
     }
 

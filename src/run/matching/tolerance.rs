@@ -34,12 +34,12 @@ impl Difference {
     }
 }
 
-fn is_other_id(difference: &Difference) -> bool {
+fn is_other_serial_number(difference: &Difference) -> bool {
     let key = difference.location.rsplit('/').next().unwrap_or_default();
-    let is_there = |value: &Option<Value>| value.as_ref().and_then(compare::leaf_text).is_some();
+    let is_number = |value: &Option<Value>| value.as_ref().is_some_and(Value::is_u64);
     (key == "id" || key.ends_with("_id") || key.ends_with("Id"))
-        && is_there(&difference.recorded)
-        && is_there(&difference.actual)
+        && is_number(&difference.recorded)
+        && is_number(&difference.actual)
 }
 
 pub struct Tolerance {
@@ -139,12 +139,13 @@ impl Tolerance {
         comparison
     }
 
-    /// How a service's JSON response differs from the recorded one of the call at `step`. A service
-    /// hands out new ids on each run, and may count them across its users, so no id is compared.
+    /// How a service's JSON response differs from the recorded one of the call at `step`. It hands
+    /// out new UUIDs on each run. Its serial numbers differ too if the rerun `lacks_other_users`.
     pub fn compare_responses(
         &mut self,
         step: usize,
         bodies: [&[u8]; 2],
+        lacks_other_users: bool,
         now: &RunTime,
     ) -> Option<Divergence> {
         let [Some(recorded), actual] = bodies.map(parse_losslessly) else { return None };
@@ -153,7 +154,7 @@ impl Tolerance {
         let mut comparison = Comparison::default();
         let comparer = Comparer { lets_ids_vary: true, ..self.comparer(now) };
         comparer.compare(RESPONSE, &recorded, &actual, &mut comparison);
-        comparison.differences.retain(|difference| !is_other_id(difference));
+        comparison.differences.retain(|it| !(lacks_other_users && is_other_serial_number(it)));
         let first = comparison.differences.first()?.at_step(step);
         (!self.learn(step, &comparison, now)).then_some(first)
     }

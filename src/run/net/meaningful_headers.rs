@@ -16,17 +16,29 @@ const TRANSPORT: &str = "accept-encoding baggage cache-control connection conten
 const TRANSPORT_PREFIXES: &str = "amz-sdk- anthropic- b3 langsmith- mcp- openai- ot- proxy- sec- sw8 x-amz-checksum- \
     x-amz-sdk- x-amzn- x-b3- x-datadog- x-fern- x-forwarded- x-goog-api-client x-goog-gcs- \
     x-retake- x-stainless-";
-/// A header with one of these in its name is new in each request or run, or tells a client's version.
-const PASSING_WORDS: &str = "activity attempt client-info client-name client-version correlation \
-    csrf deadline dedup digest dpop elapsed hash hmac idempot invocation message-id nonce \
-    operation-id repeatability request-id requestid retry sdk sent session sha256 sign span \
-    telemetry timeout timestamp trace transaction user-agent xsrf -date -time";
+/// A header with one of these words in its name is new in each request, or tells a client's version.
+const VOLATILE_WORDS: &str = "activity agent attempt checksum correlation csrf deadline delivery \
+    digest dpop elapsed hash hmac invocation nonce retry sdk session sha256 sig sign signature span \
+    telemetry timeout timestamp trace transaction xsrf";
+/// So is one that has one of these anywhere in its name.
+const VOLATILE_PARTS: &str = "amz-date client-cpu client-info client-meta client-name client-os \
+    client-sku client-ver correlationid dedup idempot message-id ms-date operation-id repeatability \
+    request-id requestid run-id sessionid svix-id traceid traceparent tracestate useragent webhook-id";
+/// A header's name has lost its capitals, so `AccessKey` no longer reads as two words.
+const CREDENTIAL_PARTS: &str = "access bearer jwt licen";
 
 pub fn is_meaningful(name: &str) -> bool {
+    let has_word = |list: &str| name.split('-').any(|word| list.split(' ').any(|it| it == word));
+    let has_part = |list: &str| list.split(' ').any(|part| name.contains(part));
     let is_transport = TRANSPORT.split(' ').any(|listed| listed == name)
         || TRANSPORT_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix));
-    let is_passing = name == "date" || PASSING_WORDS.split(' ').any(|word| name.contains(word));
-    !is_transport && !is_passing && !may_be_secret(name) && !secrets::names_a_secret(name)
+    let is_volatile = name == "date" || has_word(VOLATILE_WORDS) || has_part(VOLATILE_PARTS);
+    let is_credential = may_be_secret(name)
+        || secrets::names_a_secret(name)
+        || name.ends_with("key")
+        || has_word("otp pin")
+        || has_part(CREDENTIAL_PARTS);
+    !is_transport && !is_volatile && !is_credential
 }
 
 /// The meaningful headers as they are stored and compared, in the order of their names.
@@ -44,11 +56,12 @@ pub fn stored(headers: &HeaderMap, masker: &mut Masker) -> Vec<(String, String)>
     stored
 }
 
-/// A key may stand under a name that does not show it.
+/// A random value may be a key under a name that does not show it. Nobody can guess it, so its digest
+/// needs no salt, and a redacted copy still matches.
 fn stored_value(value: &str, masker: &mut Masker) -> String {
     let mut words = value.split([' ', ',', ';', '=']);
-    if words.any(|word| secrets::may_be_key(word)) {
-        masker.hide_random_value(value)
+    if words.any(|word| secrets::looks_random(word.as_bytes())) {
+        format!("[digest h{}]", &blake3::hash(value.as_bytes()).to_hex()[..16])
     } else {
         masker.mask_text(value)
     }
@@ -66,9 +79,11 @@ mod tests {
 
     #[test]
     fn what_is_asked_for_is_kept_and_what_changes_with_each_request_is_not() {
-        let tenant = "0b9f6c1e-7a52-4d3b-9c0e-2f1a8d4e6b77";
         for (name, value) in [
-            ("x-tenant-id", tenant),
+            ("x-tenant-id", "acme"),
+            ("x-timezone", "Europe/Paris"),
+            ("x-assignee", "ann"),
+            ("x-as-of-date", "2031-05-20"),
             ("accept-language", "de-CH, fr;q=0.8"),
             ("accept", "application/vnd.github.raw+json"),
             ("notion-version", "2022-06-28"),
@@ -77,9 +92,10 @@ mod tests {
         ] {
             assert_eq!(kept(name, value).as_deref(), Some(value), "{name}");
         }
-        let passing = "idempotency-key x-request-id traceparent x-amz-date x-amz-content-sha256 \
-            user-agent x-stainless-retry-count x-hub-signature-256 authorization cookie apikey";
-        for name in passing.split(' ') {
+        let left_out = "idempotency-key x-request-id traceparent x-amz-date x-amz-content-sha256 \
+            user-agent x-stainless-retry-count x-hub-signature-256 authorization cookie apikey \
+            accesskey x-jwt x-pin x-elastic-client-meta x-ms-useragent";
+        for name in left_out.split(' ') {
             assert_eq!(kept(name, "anything"), None, "{name}");
         }
         assert_eq!(kept("accept", "*/*"), None);
@@ -87,8 +103,8 @@ mod tests {
 
     #[test]
     fn a_value_that_may_be_a_key_is_compared_without_being_stored() {
-        let values = ["9fK2mQ7xLp4Zr8TbV1wYc6Hd", "3nB8sJ5vRt1Xq7MeG4kUa9Fz"];
+        let values = ["9fK2mQ7xLp4Zr8TbV1wYc6Hd", "0b9f6c1e-7a52-4d3b-9c0e-2f1a8d4e6b77"];
         let [one, other] = values.map(|value| kept("x-shop", value).unwrap());
-        assert!(one.starts_with("[masked:") && other.starts_with("[masked:") && one != other);
+        assert!(one.starts_with("[digest ") && other.starts_with("[digest ") && one != other);
     }
 }

@@ -3,16 +3,28 @@
 //! Checks judge the reply, so they say nothing of a user who never gets it. A service may wrap a
 //! reply, stream it in pieces or turn it into HTML, and so only its words are looked for.
 
+use std::sync::LazyLock;
+
 use foldhash::HashSet;
+use regex::{Captures, Regex};
+
+use crate::analysis::texts;
 
 /// A shorter reply, such as a router's one word, can stand in a response by chance.
 const FEWEST_WORDS: usize = 3;
+/// From here on come the scripts that put no space between words.
+const FIRST_WORD_SIGN: char = '\u{2e80}';
 
-/// Only ASCII counts, since JSON may spell any other letter with an escape.
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| texts::regex(r"\\(u[0-9a-fA-F]{4}|[nrt])"));
+
 fn words(text: &str) -> HashSet<String> {
-    let text = text.replace("\\n", " ");
-    let parts = text.split(|c: char| !c.is_ascii_alphanumeric());
-    parts.filter(|word| word.len() > 1).map(str::to_lowercase).collect()
+    let unescaped = ESCAPE.replace_all(text, |escape: &Captures| {
+        serde_json::from_str::<String>(&format!("\"{}\"", &escape[0])).unwrap_or_default()
+    });
+    let signs = unescaped.chars().filter(|c| *c >= FIRST_WORD_SIGN && c.is_alphanumeric());
+    let parts = unescaped.split(|c: char| c >= FIRST_WORD_SIGN || !c.is_alphanumeric());
+    let words = parts.filter(|word| word.len() > 1).map(str::to_lowercase);
+    words.chain(signs.map(String::from)).collect()
 }
 
 /// A reply of a model, and the body of the response to the request for which it was made.
@@ -50,5 +62,12 @@ mod tests {
         assert!(!drops(passed_on, "<p>Your <b>order</b> has shipped.</p>"));
         assert!(!drops(passed_on, "data: Your\n\ndata:  order\n\ndata:  has ship\n\ndata: ped."));
         assert!(!drops(r#"{"job": "queued"}"#, r#"{"job": "queued"}"#));
+    }
+
+    #[test]
+    fn a_reply_in_another_script_is_found_behind_its_escapes() {
+        let recorded = Exchange { reply: "已发货", response: r#"{"a": "\u5df2\u53d1\u8d27"}"# };
+        assert!(Exchange { reply: "заказ уже в пути", response: "{}" }.drops_reply(&recorded));
+        assert!(!recorded.drops_reply(&recorded));
     }
 }

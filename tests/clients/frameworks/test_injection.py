@@ -32,7 +32,7 @@ def test_startup_imports_next_to_nothing(retake):
     plain = retake.execute(sys.executable, "-c", code).stdout.split()
     added = set(python(retake, code).stdout.split()) - set(plain)
     assert "retake._imports" in added
-    own = {"retake", "retake._environment", "retake._imports", "retake._watch"}
+    own = {"retake", "retake._environment", "retake._imports", "retake._outside", "retake._watch"}
     assert added <= {"__future__", "sitecustomize", *own}
 
 

@@ -2,6 +2,8 @@
 
 import sys
 
+from support import Call
+
 SERVER = """
 from mcp.server.mcpserver import MCPServer
 
@@ -17,31 +19,33 @@ def add(item: str) -> str:
 server.run()
 """
 AGENT = """
-import asyncio, sys, retake
-from mcp import Client, StdioServerParameters
+import asyncio, sys, agents
+from agents.mcp import MCPServerStdio
+
+agents.set_tracing_disabled(True)
 
 
 async def main():
-    async with Client(StdioServerParameters(command=sys.executable, args=["server.py"])) as client:
-
-        @retake.tool
-        async def add(item):
-            print("ran", item)
-            return (await client.call_tool("add", {"item": item})).content[0].text
-
-        await add("tea")
-        print("cart:", await add("milk"))
+    async with MCPServerStdio({"command": sys.executable, "args": ["server.py"]}) as server:
+        agent = agents.Agent(name="shopper", model="m", mcp_servers=[server])
+        print((await agents.Runner.run(agent, "Shop.")).final_output)
 
 
 asyncio.run(main())
 """
 
 
-def test_a_fork_has_the_servers_state_and_a_replay_stays_frozen(retake):
+def shop(request):
+    wanted = ["tea", "milk"][len(request.results) :]
+    return Call("add", {"item": wanted[0]}) if wanted else request.results[-1]
+
+
+def test_a_fork_has_the_servers_state_and_a_replay_stays_frozen(retake, model):
+    model.rule = shop
     (retake.cwd / "server.py").write_text(SERVER)
     (retake.cwd / "agent.py").write_text(AGENT)
     retake.record(sys.executable, "agent.py")
-    assert [step["kind"] for step in retake.steps()] == ["tool", "tool"]
-    assert "ran" not in retake.run("replay", "run.retake", "--yes").stdout
-    fork = retake.run("fork", "run.retake", 2, "--args", '{"item": "eggs"}', "--yes")
-    assert "cart: tea and eggs" in fork.stdout
+    assert "runs again" not in retake.run("replay", "run.retake", "--yes").stderr
+    step = retake.steps(kind="tool")[1]["step"]
+    fork = retake.run("fork", "run.retake", step, "--args", '{"item": "eggs"}', "--yes")
+    assert "tea and eggs" in fork.stdout

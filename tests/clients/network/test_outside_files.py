@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import Call
+from trust.reader import Trace
 
 PYTHON = """
 import json, pathlib, openai, retake
@@ -96,3 +97,69 @@ def test_a_case_keeps_it_encrypted_and_runs_in_another_home(retake, model, tmp_p
     elsewhere = {"HOME": str(tmp_path / "other"), "RETAKE_PLACEHOLDER_KEY": key}
     retake.run("eval", "run", "--yes", env=elsewhere)
     assert not (tmp_path / "other/notes.txt").exists()
+
+
+HOUSEKEEPING = {
+    "agent.py": """
+import os, pathlib, shutil, sqlite3, tempfile, retake
+
+home = pathlib.Path.home()
+with tempfile.NamedTemporaryFile(delete=False) as scratch:
+    scratch.write(b"scratch")
+os.unlink(scratch.name)
+print(sorted(os.listdir(home / "queue")), (home / ".app").is_dir())
+(home / ".app").mkdir()
+(home / ".app/state").write_text("first run")
+shutil.rmtree(home / "queue")
+database = sqlite3.connect(f"file:{home}/.db?mode=rwc", uri=True, isolation_level=None)
+database.execute("create table seen (id)")
+retake.tool(lambda: (home / "Documents/report").write_text("new"), name="save")()
+print((home / "Documents/report").read_text(), (home / "Documents/other").read_text())
+""",
+    "agent.cjs": """
+const fs = require("node:fs"), os = require("node:os"), home = os.homedir();
+fs.writeFileSync(`${fs.mkdtempSync(`${os.tmpdir()}/scratch-`)}/a`, "scratch");
+console.log(fs.readdirSync(`${home}/queue`), fs.existsSync(`${home}/.app`));
+fs.mkdirSync(`${home}/.app/cache`, { recursive: true });
+fs.rmSync(`${home}/queue`, { recursive: true });
+require("signin")(`${home}/.hosts`).then(() => fetch(`${process.env.OPENAI_BASE_URL}/models`));
+""",
+}
+
+
+@pytest.mark.parametrize("name", HOUSEKEEPING)
+def test_folders_are_set_back_but_no_temporary_file_or_librarys(retake, model, each_wall, name):
+    home = Path(retake.env["HOME"])
+    for path in ("queue/job", "Documents/report", "Documents/other"):
+        (home / path).parent.mkdir(exist_ok=True)
+        (home / path).write_text("old")
+    (retake.cwd / "node_modules").mkdir()
+    (retake.cwd / "node_modules/signin.js").write_text(
+        "const write = require('util').promisify(require('fs').writeFile);"
+        "module.exports = (path) => write(path, 'host');"
+    )
+    (retake.cwd / name).write_text(HOUSEKEEPING[name])
+    recorded = retake.record(sys.executable if name.endswith(".py") else "node", name)
+    replayed = retake.run("replay", "run.retake", "--yes")
+    assert replayed.stdout == recorded.stdout
+    assert (home / ".app").is_dir()
+    assert not (home / "queue").exists()
+    allowed = (".app", ".db", "Documents", "queue")
+    kept = outside_files(retake, "run.retake")
+    assert {Path(path).relative_to(home).parts[0] for path, _ in kept} <= set(allowed)
+
+
+def test_a_redacted_copy_and_a_case_hold_no_more_of_them_than_they_need(retake, model):
+    record(retake, model, "python")
+    retake.run("redact", "run.retake", "-o", "shared.retake")
+    assert outside_files(retake, "shared.retake") == []
+    retake.run("eval", "add", "run.retake", 2, "--expect", "exit:0", "--name", "a", "--plaintext")
+    kept = outside_files(retake, "evals/a.retake")
+    assert [has_content for _, has_content in kept] == [True, False]
+
+
+def outside_files(retake, trace):
+    """The path of each stored version, and whether its content is there."""
+    steps = Trace(retake.cwd / trace).steps.values()
+    files = [step for step in steps if step["name"].startswith("file:/")]
+    return [(step["name"].removeprefix("file:"), "output" in step) for step in files]

@@ -15,7 +15,7 @@ def source(retake):
     """The source of a service that has been recorded while it answered one request."""
     harness.install(retake, "fastapi_shop.py")
     file = retake.cwd / "fastapi_shop.py"
-    extras = f'{ANSWER}, "currency": "EUR", "took": __import__("time").perf_counter()'
+    extras = f'{ANSWER}, "order_id": "EU-1", "took": __import__("time").perf_counter()'
     file.write_text(file.read_text().replace(ANSWER, extras))
     port = harness.free_port()
     command = [sys.executable, "-m", "uvicorn", "fastapi_shop:app", "--port", port]
@@ -30,8 +30,8 @@ def test_a_broken_response_fails_offline_and_live(retake, source):
     retake.run("eval", "run", "--yes")
     working = source.read_text()
 
-    source.write_text(working.replace("EUR", "USD"))
-    assert "response/currency" in retake.run("eval", "run", "--yes", code=1).stdout
+    source.write_text(working.replace("EU-1", "US-2"))
+    assert "response/order_id" in retake.run("eval", "run", "--yes", code=1).stdout
 
     source.write_text(working.replace(ANSWER, '"answer": None'))
     assert "response/answer" in retake.run("replay", "run.retake", "--yes", code=1).stderr

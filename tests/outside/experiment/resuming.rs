@@ -122,6 +122,16 @@ fn a_file_that_takes_the_experiments_output_is_no_code() {
 }
 
 #[test]
+fn a_file_that_a_check_writes_to_is_no_code() {
+    let sandbox = recorded(&Mock::broker());
+    sandbox.write("answers.txt", "");
+    let file = std::fs::File::options().write(true).open(sandbox.path("answers.txt")).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    let more = ["--mode", "model", "--expect", "shell:tee -a answers.txt"];
+    assert_eq!(conduct(&sandbox, TRIALS, &more, 0)["passed"], 3);
+}
+
+#[test]
 fn other_variables_ignored_files_or_packages_count_together_only_on_request() {
     type Change = fn(&mut Sandbox);
     let changes: [(&str, Change); 4] = [

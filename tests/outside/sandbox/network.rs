@@ -279,8 +279,8 @@ fn a_time_limit_a_closed_port_and_a_range_are_what_they_were() {
 #[test]
 fn a_request_with_another_header_does_not_get_the_recorded_response() {
     let (machine, shop) = (Machine::new(Wall::Landlock), shop());
-    let passing = "-H Idempotency-Key:$$ -H X-Request-Id:$$ -A agent/$$";
-    let script = format!("curl -s {passing} -H X-Tenant:$(cat tenant) {}/balance", shop.url);
+    let volatile = "-H Idempotency-Key:$$ -H X-Request-Id:$$ -A agent/$$";
+    let script = format!("curl -s {volatile} -H X-Tenant:$(cat tenant) {}/balance", shop.url);
     machine.sh("echo acme > tenant");
     let model = model(vec![sh(&script)]);
     machine.record(&model, &[]);
@@ -296,6 +296,16 @@ fn a_request_with_another_header_does_not_get_the_recorded_response() {
     assert!(shop.take().is_empty());
     machine.retake("fork run.retake 2 -y --current tenant").expect(0);
     assert_eq!(asked(&shop), ["/v1/balance"]);
+}
+
+#[test]
+fn a_case_learns_that_a_header_of_an_unknown_name_is_random() {
+    let (machine, shop) = (Machine::new(Wall::Landlock), shop());
+    let header = "X-Batch:$(cat /proc/sys/kernel/random/uuid)";
+    machine.record(&model(vec![sh(&format!("curl -s -H {header} -d x {}/a", shop.url))]), &[]);
+    machine.retake("eval add run.retake 2 -y --expect contains:Done").expect(0).says("noise rule");
+    machine.retake("eval run -y").expect(0);
+    assert_eq!(shop.take().len(), 1);
 }
 
 #[test]

@@ -112,7 +112,7 @@ pub(super) fn serve(task: &HelperTask) -> i32 {
         channel::send(io::stdin(), Ok(0), socket.as_ref().map(AsFd::as_fd));
     }
     drop(namespaces);
-    for file in platform::files_outside(&task.scratch) {
+    for file in platform::shared_memory_files(&task.scratch) {
         let _ = fs::remove_file(&file).or_else(|_| remove_all(&file));
     }
     if rustix::process::fchdir(&parent).is_err() {

@@ -76,11 +76,11 @@ mod system {
     /// `confine` gives no descriptor here, so there is nothing to answer.
     pub fn supervise(_: OwnedFd, _: Network, _: Confinement, _: Insiders, _: Judge) {}
 
-    /// A process that has left the program's group cannot be found here. It stays confined.
-    pub fn files_outside(_: &Path) -> Vec<PathBuf> {
+    pub fn shared_memory_files(_: &Path) -> Vec<PathBuf> {
         Vec::new()
     }
 
+    /// A process that has left the program's group cannot be found here. It stays confined.
     pub fn kill_the_rest(_: &Confinement) {}
 }
 

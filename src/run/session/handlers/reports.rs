@@ -137,7 +137,7 @@ pub fn before_write(run: &mut RunState, file: &FileReport) {
     run.tally.heard = run.tally.heard.saturating_sub(1);
     let path = file.path.as_ref().and_then(|path| path.to_str());
     if let Some((tracker, path)) = run.tracker.as_mut().zip(path) {
-        tracker.follow_outside(path);
+        tracker.follow_outside(path, &run.writer);
     }
 }
 

@@ -239,7 +239,9 @@ fn judge_body(
     let was = body_of(recording, recorded.output)?;
     let now = rerun.time();
     let bodies = [&was, response.body.as_bytes()];
-    let difference = rerun.tolerance.compare_responses(step, bodies, &now);
+    let lacks_other_users =
+        recording.trace.conversation().is_some() || recording.only_conversation().is_some();
+    let difference = rerun.tolerance.compare_responses(step, bodies, lacks_other_users, &now);
     let whole = || {
         let [was, now] = bodies.map(|body| Value::from(String::from_utf8_lossy(body)));
         Divergence::between(step, "response", Some(&was), Some(&now))

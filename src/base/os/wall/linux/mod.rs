@@ -109,8 +109,8 @@ pub fn confine(
     Ok((Command::new(program), calls))
 }
 
-/// What the programs with this scratch folder have made outside it.
-pub fn files_outside(scratch: &Path) -> Vec<PathBuf> {
+/// What the programs with this scratch folder have made in `/dev/shm`.
+pub fn shared_memory_files(scratch: &Path) -> Vec<PathBuf> {
     shared_memory::OwnFiles::of(scratch).list()
 }
 
