@@ -34,7 +34,7 @@ pub(super) enum Command {
     Experiments(Experiments),
     /// Keep a step and its checks as a test, and run such tests
     #[command(subcommand)]
-    Eval(eval::Command),
+    Eval(Box<eval::Command>),
     /// Print the pass rate and pass^k of episodes that have an outcome
     Stats {
         /// Traces or logs
@@ -142,7 +142,7 @@ pub(super) fn run(command: Command, global: &Global) -> Result<ExitCode> {
             start(&file, Design::Shrink { step, model }, common, 1.0, global)
         }
         Command::Experiments(arguments) => experiments(&arguments, global),
-        Command::Eval(command) => eval::run(command, global),
+        Command::Eval(command) => eval::run(*command, global),
         Command::Stats { files } => stats(&files, global),
     }
 }

@@ -1,7 +1,7 @@
 //! Private copies of a project and of the home folder, for a wall that has no layers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use super::git::Operation;
@@ -180,6 +180,27 @@ pub fn copy_project(project: &Project, to: &Path) -> Result<()> {
     }
     // A pattern that ignores a folder does not ignore a link of that name.
     exclude(&to.join(".git"), &linked).map_err(failed)
+}
+
+/// A copy has links in place of large folders. Each link on the way to `path` becomes a folder of
+/// links, so that the file can be replaced in `copy` while the one in `real` stays.
+pub fn open_links_above(copy: &Path, real: &Path, path: &str) -> Result<()> {
+    let open = |link: &Path, folder: &Path| {
+        let children = fs::read_dir(folder.canonicalize()?)?;
+        fs::remove_file(link)?;
+        fs::create_dir(link)?;
+        children.flatten().try_for_each(|it| os::link(&it.path(), &link.join(it.file_name())))
+    };
+    let mut above = PathBuf::new();
+    for part in Path::new(path).parent().into_iter().flat_map(Path::components) {
+        let Component::Normal(name) = part else { break };
+        above.push(name);
+        let link = copy.join(&above);
+        if link.is_symlink() {
+            open(&link, &real.join(&above)).map_err(|cause| Error::file("copy", &above, &cause))?;
+        }
+    }
+    Ok(())
 }
 
 /// Copies the small hidden files and folders, in which programs keep their state, and links the

@@ -199,6 +199,7 @@ impl Entry {
             let is_there = fs::symlink_metadata(&place).is_ok_and(|found| found.is_dir());
             return match (self.content.is_null(), is_there) {
                 (true, true) => fs::remove_dir_all(&place).map_err(failed),
+                (true, false) if place.is_symlink() => fs::remove_file(&place).map_err(failed),
                 (false, false) if !place.is_symlink() => {
                     let _ = fs::remove_file(&place);
                     fs::create_dir_all(&place).map_err(failed)

@@ -1,16 +1,18 @@
-//! Files outside the project that the program's own code writes, such as notes in the home folder.
+//! Files outside the project that a run writes, such as notes in the home folder.
 //!
-//! No scan could find them, so the hooks name each one before it is first written. A trace has them
-//! under their absolute paths.
+//! No scan could find them, so each is named before it is first written: by the hooks, or by a tool's
+//! arguments. A trace has them under their absolute paths.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
+use super::copy::open_links_above;
 use super::entry::{Content, Entry, place};
+use super::named_paths::named_paths;
 use super::scan::{Stamp, is_folder, scan};
-use crate::base::error::{Error, Result};
-use crate::base::os;
+use crate::base::error::Result;
 use crate::base::text::shell_words;
 use crate::run::output::SecretFilter;
 
@@ -30,28 +32,6 @@ pub struct OutsideFolder {
     pub real: PathBuf,
     /// Where Retake finds what the program has there.
     pub view: PathBuf,
-}
-
-impl OutsideFolder {
-    /// A copy of the home folder has links in place of large folders. Each on the way to `rest`
-    /// becomes a folder of links, so that the file can be replaced and the real one stays.
-    fn open_links_above(&self, rest: &str) -> io::Result<()> {
-        let mut above = PathBuf::new();
-        for part in Path::new(rest).parent().into_iter().flat_map(Path::components) {
-            let Component::Normal(name) = part else { break };
-            above.push(name);
-            let link = self.view.join(&above);
-            if link.is_symlink() {
-                let real = self.real.join(&above).canonicalize()?;
-                fs::remove_file(&link)?;
-                fs::create_dir(&link)?;
-                for child in fs::read_dir(real)?.flatten() {
-                    os::link(&child.path(), &link.join(child.file_name()))?;
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 /// The folders outside its project whose files a run's start and changes can cover.
@@ -86,8 +66,7 @@ impl OutsideFolders {
     /// Puts a file into a rerun's private folders. One that lies in none of them is passed over.
     pub fn write(&self, entry: &Entry, secrets: &mut SecretFilter) -> Result<()> {
         let Some((folder, rest)) = self.split(&entry.path) else { return Ok(()) };
-        let opened = folder.open_links_above(&rest);
-        let opened = opened.map_err(|cause| Error::file("write", entry.path.as_ref(), &cause));
+        let opened = open_links_above(&folder.view, &folder.real, &rest);
         let inside = Entry { path: rest, ..entry.clone() };
         opened.and_then(|()| inside.write(&folder.view, &folder.real, secrets)).map_err(|error| {
             let path = shell_words(std::slice::from_ref(&entry.path));
@@ -112,6 +91,19 @@ impl OutsideFiles {
 
     pub fn is_full(&self) -> bool {
         self.followed.len() == MOST_FILES
+    }
+
+    /// The files that a tool's `arguments` name. Most are only read, so they get only half the room.
+    pub fn named_in(&self, arguments: &Value) -> Vec<String> {
+        if self.followed.len() > MOST_FILES / 2 || self.bytes > MOST_BYTES / 2 {
+            return Vec::new();
+        }
+        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        let mut paths = named_paths(arguments, &home.to_string_lossy());
+        paths.retain(|path| {
+            !is_folder(path) && self.folders.view_of(path).is_some_and(|file| !file.is_dir())
+        });
+        paths
     }
 
     /// The file itself, or all files in it if it is a folder that is about to be moved or removed.

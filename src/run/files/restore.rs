@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::copy::open_links_above;
 use super::database::{database_of, remove_side_files, with_their_databases};
 use super::entry::{Entry, place};
 use super::git_restore::GitRestorer;
@@ -14,7 +15,7 @@ use super::project::Project;
 use super::scan::is_folder;
 use super::site::Site;
 use super::walk::{Watch, is_storable, tracked};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::os::sockets::is_held_open;
 use crate::run::output::SecretFilter;
 
@@ -188,21 +189,8 @@ impl Restorer {
     }
 
     fn put_back(&self, entry: &Entry, start: &Start, secrets: &mut SecretFilter) -> Result<()> {
-        let Ok(file) = place(&self.view, &entry.path) else {
-            // A link leads out of a private copy, to a folder that is too large to be copied.
-            let is_behind_link = Path::new(&entry.path)
-                .ancestors()
-                .skip(1)
-                .any(|it| self.view.join(it).is_symlink());
-            if !is_behind_link {
-                return entry.write(&self.view, &self.site.project.root, secrets);
-            }
-            secrets.warn(Error::new(format!(
-                "{} lies behind a link, so it was not set back",
-                entry.path
-            )));
-            return Ok(());
-        };
+        open_links_above(&self.view, &self.site.project.root, &entry.path)?;
+        let file = place(&self.view, &entry.path)?;
         entry.write(&self.view, &self.site.project.root, secrets)?;
         if is_folder(&entry.path) {
             return Ok(());

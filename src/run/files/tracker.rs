@@ -274,6 +274,13 @@ impl FileTracker {
         }
     }
 
+    /// Follows the files outside the project that a tool is about to be given.
+    pub fn follow_named(&mut self, arguments: &Value, writer: &BranchWriter) {
+        for path in self.outside.named_in(arguments) {
+            self.follow_outside(&path, writer);
+        }
+    }
+
     fn scan(&self) -> Option<Scan> {
         let mut found = scan(&self.view, "", self.skipped.as_deref())?;
         found.files.extend(self.outside.stamps());

@@ -4,7 +4,7 @@
 
 use http::HeaderMap;
 
-use super::headers::may_be_secret;
+use super::headers::{ALWAYS_MATCHED, may_be_secret};
 use crate::secrets::{self, Masker};
 
 /// These say how a request travels and which client sent it.
@@ -49,7 +49,9 @@ pub fn stored(headers: &HeaderMap, masker: &mut Masker) -> Vec<(String, String)>
         let value = values.collect::<Vec<_>>().join(", ");
         // Some clients say that they accept anything, and others say nothing.
         if !matches!(value.as_str(), "*" | "*/*") {
-            stored.push((name.as_str().to_owned(), stored_value(&value, masker)));
+            let is_standard = name == "accept" || ALWAYS_MATCHED.contains(&name.as_str());
+            let value = if is_standard { value } else { stored_value(&value, masker) };
+            stored.push((name.as_str().to_owned(), value));
         }
     }
     stored.sort();

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{Backlog, Incoming, Notice, Notices, Verdict};
 use crate::protocol::Refusal;
 use crate::run::control::{Console, Control, Event};
+use crate::run::files::may_name_outside_file;
 use crate::run::net::aws::AwsSigner;
 use crate::run::net::client::{Clients, Download, Outgoing};
 use crate::run::net::{Received, Served, headers};
@@ -93,8 +94,10 @@ impl Call {
 
     async fn report(&self, received: Received) {
         let behind = self.shared.backlog.add(received.body.len());
+        // Such a file must be read before the reply's tool can change it.
+        let names_file = self.protocol.is_some() && may_name_outside_file(&received.body);
         self.notify(Notice::Response { call: self.number, received, served: None }).await;
-        if behind || self.streamed || self.shared.open.load(Ordering::Relaxed) > 1 {
+        if behind || names_file || self.streamed || self.shared.open.load(Ordering::Relaxed) > 1 {
             let (save, saved) = oneshot::channel();
             self.notify(Notice::Save(save)).await;
             let _ = saved.await;

@@ -100,7 +100,10 @@ fn is_file(text: &[u8], run: &Base64Run) -> bool {
     let is_mixed = capitals * 4 >= written.len() && written.iter().any(u8::is_ascii_lowercase);
     let is_declared = DECLARATIONS.iter().any(|it| text[..run.range.start].ends_with(it));
     let is_long = written.len() >= SHORTEST_UNKNOWN && !is_in_url(text, run.range.start);
-    is_mixed && (is_declared || is_long || infer::get(&run.decoded).is_some())
+    // Some types have a mark of only two bytes, which `/wo` at the start of a path spells.
+    let is_path = !is_mixed && written.iter().filter(|byte| **byte == b'/').count() > 3;
+    (infer::get(&run.decoded).is_some() && !(is_path && written.len() < SHORTEST_UNKNOWN))
+        || (is_mixed && (is_declared || is_long))
 }
 
 impl Unpacker<'_> {

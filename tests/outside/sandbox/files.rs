@@ -288,3 +288,19 @@ fn more_new_files_than_one_step_keeps_are_all_gone_at_a_reruns_start() {
     machine.record(&model, &[]).says("one step changed over");
     machine.retake("replay run.retake -y --strict").expect(0);
 }
+
+#[test]
+fn a_file_in_the_home_folder_that_a_command_names_is_set_back() {
+    for settings in [&[][..], &["HOOKED=1"]] {
+        under_both_walls(|machine| {
+            machine.sh("echo tea > ~/notes; echo unread > ~/other");
+            let model = model(vec![sh("echo milk >> ~/notes; test -e ~/other"), sh("cat ~/notes")]);
+            machine.record(&model, settings);
+            machine.sh("echo later > ~/notes");
+            machine.retake("fork run.retake 4 -y").expect(0).says("/notes");
+            assert_eq!(model.take().pop().unwrap().said("tool")[1], "tea\nmilk\n");
+            assert_eq!(machine.sh("cat ~/notes"), "later\n");
+            assert!(!machine.retake("replay run.retake --dry-run").text().contains("/other"));
+        });
+    }
+}

@@ -188,6 +188,9 @@ fn open_tool(run: &mut RunState, parent: &Step, call: &ToolCall, request: ToolRe
         run.tools.put(key, tool);
         return key;
     }
+    if let Some(tracker) = &mut run.tracker {
+        tracker.follow_named(&request.arguments, &run.writer);
+    }
     let mut tool = OpenTool::new(steps::tool_call(&mut run.writer, parent, call), request);
     tool.place(&mut run.writer);
     run.tools.add(tool)
