@@ -11,6 +11,7 @@ mod preview;
 mod retrievals;
 mod service;
 mod test_run;
+mod unseen_history;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -171,6 +172,7 @@ impl Plan {
         let (recording, setup, conversation) =
             load(trace, options.branch, rerun, Focus::Step(options.step))?;
         let at = trace.step_at(&recording.branch, options.step)?;
+        unseen_history::check_history_is_whole(&recording, options.step)?;
         let mut masker = setup.masker(trace.salt(), trace.folder());
         let mut typed = Vec::new();
         let mut changes = Vec::new();

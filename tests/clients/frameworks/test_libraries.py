@@ -168,3 +168,27 @@ def test_a_call_that_runs_again_for_its_state_looks_frozen(retake, shop, command
     assert "the program got the recorded result" in replayed.stderr
     assert command[0] == "node" or "was refused a connection" in replayed.stderr
     assert len(shop.received) == 2
+
+
+NEW_ID = """if True:
+    import os, uuid, notebook, openai, retake
+
+    @retake.tool
+    def open_ticket():
+        notebook.write(str(uuid.uuid4()) if os.environ["ID"] == "new" else "same")
+        return notebook.read()[-1]
+
+    ticket = open_ticket()
+    openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Go"}])
+    raise SystemExit(ticket not in notebook.read())
+"""
+
+
+@pytest.mark.parametrize("command", ["python"], indirect=True)
+@pytest.mark.parametrize(("kind", "state"), [("new", "errored"), ("same", "failed")])
+def test_a_failure_on_another_state_is_not_the_agents(retake, model, command, kind, state):
+    retake.env["ID"] = kind
+    retake.record(sys.executable, "-c", NEW_ID)
+    [call] = retake.steps(kind="model")
+    trials = ["trials", "run.retake", call["step"], "-n", 1, "--expect", "contains:Never", "--yes"]
+    assert retake.json(*trials, code=None)[state] == 1

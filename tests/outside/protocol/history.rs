@@ -50,6 +50,31 @@ fn a_conversation_is_rebuilt_from_its_creation_or_said_to_be_incomplete() {
 }
 
 #[test]
+fn a_fork_is_refused_if_the_tokens_show_earlier_items_in_its_conversation() {
+    let search = json!([{"type": "web_search"}]);
+    for (tokens, tools, code) in [(2000, json!([]), 2), (20, json!([]), 0), (2000, search, 0)] {
+        let mock = Mock::new(move |_| {
+            let output = json!([{"type": "message", "role": "assistant", "content": "Seen"}]);
+            let usage = json!({"input_tokens": tokens, "output_tokens": 1});
+            let body = json!({"id": "r", "status": "completed", "output": output, "usage": usage});
+            raw(response(200, "", body.to_string().as_bytes()))
+        });
+        let sandbox = sandbox_with(&mock.url);
+        record(&sandbox, |agent| {
+            for words in ["Hi", "And then?"] {
+                let body = json!({"model": "m", "conversation": "conv_old", "input": words, "tools": tools});
+                let url = agent.url("OPENAI_BASE_URL", "/responses");
+                http::post(&url, &[], body.to_string().as_bytes());
+            }
+        });
+        mock.take();
+        let ran = sandbox.run(&["fork", TRACE, "4", "--mode", "model", "--yes"]).expect(code);
+        assert_eq!(ran.stderr.contains("a fork would lack it"), code == 2, "{}", ran.stderr);
+        assert_eq!(mock.take().is_empty(), code == 2);
+    }
+}
+
+#[test]
 fn retakes_own_calls_do_not_run_in_the_background() {
     let call = json!({"model": "m", "background": true, "input": "Hi"});
     assert_eq!(forked(&[("/responses", call)]).1, json!({"model": "m", "input": "Hi"}));

@@ -28,7 +28,8 @@ pub fn request_in_place(run: &mut RunState, call: &RecordedStep, http: &Http) ->
     Some(found)
 }
 
-pub fn warn_of_refusal(run: &RunState, call: &RecordedStep, what: &str) {
+pub fn warn_of_refusal(run: &mut RunState, call: &RecordedStep, what: &str) {
+    run.tally.tool_with_other_state.get_or_insert(call.step.name.clone());
     warn(run, &call.step.name, &format!("was refused {what}"));
 }
 
@@ -50,8 +51,16 @@ pub fn end(run: &mut RunState, tool: &OpenTool, end: &ToolEnd) -> Option<Replace
         }
     };
     let has_raised = call.step.is(attribute::RAISED);
-    if essence(&body, has_raised) == essence(end.outcome().as_bytes(), end.error.is_some()) {
+    let outcomes =
+        [essence(&body, has_raised), essence(end.outcome().as_bytes(), end.error.is_some())];
+    if outcomes[0] == outcomes[1] {
         return None;
+    }
+    // A time or a duration differs on every run, and says nothing of the state.
+    let [then, now] =
+        outcomes.map(|it| Value::from(it).to_string().replace(|c: char| c.is_ascii_digit(), ""));
+    if then != now {
+        run.tally.tool_with_other_state.get_or_insert(call.step.name.clone());
     }
     warn(
         run,
