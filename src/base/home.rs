@@ -25,3 +25,8 @@ pub fn config_dir() -> PathBuf {
 pub fn ensure_dir(dir: &Path) -> Result<()> {
     os::create_private_dir(dir).map_err(|cause| Error::file("create", dir, &cause))
 }
+
+/// The user's own home folder, with its links resolved.
+pub fn of_user() -> Option<PathBuf> {
+    dirs::home_dir()?.canonicalize().ok()
+}

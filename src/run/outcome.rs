@@ -85,8 +85,8 @@ pub struct Outcome {
     pub secrets: Secrets,
     /// A file that the program was given with placeholders where its secrets had been.
     pub masked_file: Option<String>,
-    /// A tool that ran again for its state, and did not do what it had done.
-    pub tool_with_other_state: Option<String>,
+    /// Why the program's state is known not to be the recorded one, if it is.
+    pub wrong_state: Option<String>,
 }
 
 /// Why a fork or a replay did not do what was asked.
@@ -108,14 +108,8 @@ pub enum Fault<'a> {
 }
 
 impl Outcome {
-    /// Why a failure says nothing about the agent, if a file or its state was not as it was recorded.
+    /// Why a failure says nothing about the agent, if one of its files was not as it was recorded.
     pub fn excuse(&self) -> Option<String> {
-        if let Some(tool) = &self.tool_with_other_state {
-            return Some(format!(
-                "{tool} ran again and left another state than in the recording; --tool {tool}=run \
-                 gives the program its new result too"
-            ));
-        }
         let path = self.masked_file.as_ref()?;
         Some(format!(
             "{path} has masked secrets that could not be put back, since neither a copy of that \
@@ -161,6 +155,10 @@ impl Outcome {
             (_, Ending::TimedOut { seconds }, _) => Some(Fault::TimedOut(*seconds)),
             (.., Some(reason)) => Some(Fault::Provider(reason)),
             (_, Ending::Failed { reason }, _) => Some(Fault::Failed(reason)),
+            // A replay makes no new call that could meet that state.
+            _ if self.branch.is_some() && self.wrong_state.is_some() => {
+                self.wrong_state.as_deref().map(Fault::Failed)
+            }
             _ => unapplied.map(|(edit, _)| Fault::Unapplied(edit)),
         }
     }

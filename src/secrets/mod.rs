@@ -57,7 +57,7 @@ pub use redact::{Redacted, placeholders_in, redact};
 pub use search::Patterns;
 pub use seen::Secrets;
 use span::{Span, Strictness};
-pub use unmasked::Survey;
+pub use unmasked::UnmaskedSearch;
 pub use words::{holds_a_secret, looks_random, names_a_secret};
 
 /// Arguments inside a tool result inside a request are JSON three deep.

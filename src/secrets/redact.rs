@@ -22,7 +22,7 @@ use crate::base::text::plural;
 use crate::protocol::framing::{change_as_text, splice};
 use crate::store::keys::Protection;
 use crate::store::{Content, Filter, Loss, Options, Trace, copy_to_file, loss_rows};
-use crate::trace::{BranchId, Step};
+use crate::trace::{BranchId, Step, is_outside_project};
 
 const SECRET: &str = "secret";
 const MEDIA: &str = "media";
@@ -296,7 +296,7 @@ impl Filter for Redactor {
 
     /// What the program keeps in its user's home folder is no part of a bug report.
     fn keeps_effect(&mut self, effect: &Step) -> bool {
-        !effect.is_file_outside_project()
+        !effect.file().is_some_and(is_outside_project)
     }
 
     /// Even a short digest of a key would let a reader try guesses.

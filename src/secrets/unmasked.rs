@@ -38,13 +38,13 @@ fn is_git_id_of_secret(trace: &Trace, step: &Step) -> bool {
 }
 
 /// Looks at each part of a body as redaction does, and changes none.
-pub struct Survey {
+pub struct UnmaskedSearch {
     masker: Masker,
     place: Place,
     pub found: BTreeSet<Unmasked>,
 }
 
-impl Survey {
+impl UnmaskedSearch {
     pub fn new(trace: &Trace) -> Self {
         let masker = Masker::for_folder(trace.salt(), trace.folder());
         Self { masker, place: Place::Outside, found: BTreeSet::new() }
@@ -61,7 +61,7 @@ impl Survey {
     }
 }
 
-impl Change for Survey {
+impl Change for UnmaskedSearch {
     fn move_to(&mut self, place: Place) {
         self.place = place;
     }

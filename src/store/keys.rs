@@ -131,7 +131,7 @@ impl Protection {
 
     /// Whether the user chose to encrypt the trace. One that is for the placeholder key was encrypted
     /// for a part of its content, and the rest of it is no secret.
-    pub fn is_by_choice(&self) -> bool {
+    pub fn is_chosen_by_user(&self) -> bool {
         match self {
             Self::None => false,
             Self::Like(key) => {

@@ -219,6 +219,11 @@ pub struct Step {
     pub attributes: BTreeMap<String, String>,
 }
 
+/// Whether a stored file lies outside the run's project. Only such a file has an absolute path.
+pub fn is_outside_project(path: &str) -> bool {
+    path.starts_with('/')
+}
+
 impl Step {
     pub fn new(kind: Kind, name: impl Into<String>, agent: impl Into<String>) -> Self {
         Self { kind, name: name.into(), agent: agent.into(), ..Self::default() }
@@ -311,10 +316,6 @@ impl Step {
         let writes: serde_json::Value =
             serde_json::from_str(self.attributes.get(attribute::WRITES)?).ok()?;
         writes["lost"].get(0).map(|_| "a change that it made to the program's state")
-    }
-
-    pub fn is_file_outside_project(&self) -> bool {
-        self.file().is_some_and(|path| path.starts_with('/'))
     }
 
     pub fn mark(&mut self, attribute: &str, on: bool) {

@@ -30,7 +30,7 @@ impl Learning {
     pub fn obstacle(case: &Case) -> Option<&'static str> {
         if !case.runs_agent() {
             Some("it runs no command, so it has no noise")
-        } else if case.recording.protection().is_by_choice() {
+        } else if case.recording.protection().is_chosen_by_user() {
             Some("its recording is encrypted, and a rule would quote it in plain text")
         } else {
             None

@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::base::own_key;
 use crate::base::text::one_line;
 use crate::run::{ConversationFiles, FileHistory, Project};
-use crate::secrets::Survey;
+use crate::secrets::UnmaskedSearch;
 use crate::store::keys::Protection;
 use crate::store::{self, Content, Filter, Options, Trace, Writer};
 use crate::trace::*;
@@ -26,15 +26,13 @@ struct AsFixed<'a> {
     /// The files that the trace holds as the run found them.
     found: BTreeSet<&'a str>,
     files: ConversationFiles,
-    survey: Option<Survey>,
-    /// A watched prompt can lie outside the project too, but it is a step and no effect.
-    outside_effects: BTreeSet<StepId>,
+    search: Option<UnmaskedSearch>,
 }
 
 impl Filter for AsFixed<'_> {
     fn bytes<'b>(&mut self, _content: Content, bytes: &'b [u8]) -> Cow<'b, [u8]> {
-        if let Some(survey) = &mut self.survey {
-            survey.look_at_bytes(bytes);
+        if let Some(search) = &mut self.search {
+            search.look_at_bytes(bytes);
         }
         Cow::Borrowed(bytes)
     }
@@ -46,18 +44,14 @@ impl Filter for AsFixed<'_> {
     }
 
     fn step(&mut self, step: &mut Step) {
-        if let Some(survey) = &mut self.survey {
-            survey.look_at_step(self.trace, step);
+        if let Some(search) = &mut self.search {
+            search.look_at_step(self.trace, step);
         }
         // A file that a case takes as it is today does not come along in a commit either.
         if let Some(path) = step.blob_of()
             && !self.changed.contains(path)
             && (self.found.contains(path) || step.is(attribute::AT_START))
         {
-            step.output = None;
-        }
-        // A case runs its tools, which write such a file anew.
-        if self.outside_effects.contains(&step.id) && !step.is(attribute::AT_START) {
             step.output = None;
         }
         step.labels.retain(|label| *label != Label::Driven);
@@ -76,9 +70,6 @@ impl Filter for AsFixed<'_> {
     }
 
     fn keeps_effect(&mut self, effect: &Step) -> bool {
-        if effect.is_file_outside_project() {
-            self.outside_effects.insert(effect.id);
-        }
         effect.file().is_none_or(|path| self.changed.contains(path))
     }
 
@@ -115,9 +106,8 @@ pub fn save(
     let mut writer = Writer::create(&draft, &options)?;
     let history = FileHistory::of_effects(trace, &Effects::of(trace, branch.id))?;
     let (changed, found) = (history.changed_paths(), history.paths_until(0));
-    let survey = (!plaintext && !trace.is_encrypted()).then(|| Survey::new(trace));
-    let mut filter =
-        AsFixed { trace, changed, found, files, survey, outside_effects: BTreeSet::new() };
+    let search = (!plaintext && !trace.is_encrypted()).then(|| UnmaskedSearch::new(trace));
+    let mut filter = AsFixed { trace, changed, found, files, search };
     let copied = store::copy(trace, &[branch.id], &mut writer, &mut filter)?;
     writer.finish()?;
     if let Some((step, what)) = copied.losses.iter().find_map(|l| Some((l.step?, &l.what))) {
@@ -125,11 +115,11 @@ pub fn save(
             .hint("record the run again"));
     }
     let mut reasons = Vec::new();
-    if let Some(survey) = filter.survey {
-        reasons.extend(survey.found.into_iter().map(|found| found.describe().to_owned()));
+    if let Some(search) = filter.search {
+        reasons.extend(search.found.into_iter().map(|found| found.describe().to_owned()));
         let folder = trace.command(branch.id).map_or(".", |command| &command.folder);
         // A conversation's files go along only if the user names them.
-        let private = history.private_at_start(&Project::at(folder.as_ref()))?;
+        let private = history.private_files(&Project::at(folder.as_ref()))?;
         if !private.is_empty() && trace.conversation().is_none() {
             let names = one_line(&private.join(", "), 200);
             reasons.push(format!("{names}, which is not in the repository"));

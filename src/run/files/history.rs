@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::entry::Entry;
 use super::git::{GitState, OBJECT_EFFECT};
 use super::logged_facts::LoggedFacts;
-use super::outside::is_outside;
 use super::project::Project;
 use super::scan::is_folder;
 use super::snapshot::read_snapshot;
 use crate::analysis::effects::{Effect, Effects};
 use crate::base::error::Result;
+use crate::base::home;
 use crate::base::text::plural;
 use crate::store::Trace;
 use crate::trace::*;
@@ -50,7 +50,7 @@ pub struct Start {
 impl Start {
     /// The path that a file outside the project has on this machine.
     pub(super) fn on_this_machine(&self, path: &str) -> String {
-        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
+        let home = home::of_user();
         let rest = self.home.as_ref().and_then(|then| Path::new(path).strip_prefix(then).ok());
         match home.zip(rest) {
             Some((home, rest)) if is_folder(path) => format!("{}/", home.join(rest).display()),
@@ -204,7 +204,7 @@ impl FileHistory {
         let old = std::mem::take(&mut start.subfolder);
         let home = start.home.take();
         *start = Start { subfolder: subfolder.into(), is_partial: true, home, ..Start::default() };
-        let moved = |path: &str| match is_outside(path) {
+        let moved = |path: &str| match is_outside_project(path) {
             true => Some(path.to_owned()),
             false => Some(format!("{subfolder}{}", path.strip_prefix(&old)?)),
         };
@@ -222,15 +222,15 @@ impl FileHistory {
 
     /// The files outside the project that a rerun sets back.
     pub fn outside_paths(&self) -> Vec<&str> {
-        self.at_start.keys().map(String::as_str).filter(|path| is_outside(path)).collect()
+        self.at_start.keys().map(String::as_str).filter(|path| is_outside_project(path)).collect()
     }
 
     /// The history without the files that lie outside the project.
     pub(super) fn of_project(mut self) -> Self {
-        self.at_start.retain(|path, _| !is_outside(path));
-        self.changes.retain(|change| !is_outside(&change.path));
-        self.unkept.retain(|change| !is_outside(&change.path));
-        self.touched.retain(|path| !is_outside(path));
+        self.at_start.retain(|path, _| !is_outside_project(path));
+        self.changes.retain(|change| !is_outside_project(&change.path));
+        self.unkept.retain(|change| !is_outside_project(&change.path));
+        self.touched.retain(|path| !is_outside_project(path));
         self
     }
 
@@ -311,22 +311,22 @@ impl FileHistory {
         Ok(paths)
     }
 
-    /// The files that git ignores or that lie outside the project, and of which the trace holds what
-    /// they had before the run changed them. The run need not have seen that content.
-    pub fn private_at_start(&self, project: &Project) -> Result<Vec<&str>> {
+    /// The changed files whose content the repository's readers are not meant to see: those outside
+    /// the project, and those that git ignores and that held something before the run.
+    pub fn private_files(&self, project: &Project) -> Result<Vec<&str>> {
         let Some(start) = &self.start else { return Ok(Vec::new()) };
-        let mut ignored = Vec::new();
+        let mut private = Vec::new();
         for path in self.changed_paths() {
             if is_folder(path) || start.dirty.contains(path) {
                 continue;
             }
             let content = self.read_start(path)?.map(|entry| entry.content).unwrap_or_default();
-            if !content.is_null() && content != "" {
-                ignored.push(path);
+            if is_outside_project(path) || (!content.is_null() && content != "") {
+                private.push(path);
             }
         }
-        start.remove_committed(project, &mut ignored);
-        Ok(ignored)
+        start.remove_committed(project, &mut private);
+        Ok(private)
     }
 
     /// The text that a file had before the change with this id, if it was text.

@@ -1,17 +1,17 @@
 //! The files that a run changed, and that nothing can set back.
 
 use super::history::FileHistory;
-use super::outside::is_outside;
 use super::project::Project;
 use super::restore::is_log;
 use super::scan::is_folder;
 use super::walk::{Watch, is_storable};
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, shell_words};
+use crate::trace::is_outside_project;
 
 /// Why no rerun can start as the recording did, if that is so. It would find such a file as the run
 /// left it, and would for example take the same sum from an account a second time.
-pub fn lost_files(
+pub fn refusal_for_lost_files(
     history: &FileHistory,
     project: &Project,
     current: &[String],
@@ -26,7 +26,7 @@ pub fn lost_files(
     start.remove_committed(project, &mut lost);
     let Some(first) = lost.first() else { return Ok(None) };
     let (up, below) = match first.strip_prefix(&start.subfolder) {
-        _ if is_outside(first) => (String::new(), *first),
+        _ if is_outside_project(first) => (String::new(), *first),
         Some(below) => (String::new(), below),
         None => ("../".repeat(start.subfolder.matches('/').count()), *first),
     };

@@ -11,7 +11,6 @@ use memchr::memmem;
 
 use super::entry::{Content, Entry, place};
 use super::history::{FileHistory, START_EFFECT, Start, TOUCHED_EFFECT};
-use super::outside::is_outside;
 use crate::analysis::effects::Effects;
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, plural};
@@ -143,7 +142,8 @@ fn holds_conversation(
     let depth = history.subfolder().matches('/').count();
     let Some(root) = Path::new(&command.folder).ancestors().nth(depth) else { return false };
     [path.to_owned(), format!("{path}-wal")].iter().any(|path| {
-        let file = if is_outside(path) { Some(path.into()) } else { place(root, path).ok() };
+        let file =
+            if is_outside_project(path) { Some(path.into()) } else { place(root, path).ok() };
         let content = file.and_then(|file| Content::read(&file).ok());
         let Some(Content::File { bytes, .. }) = content else { return false };
         marks.iter().any(|mark| memmem::find(&bytes, mark.as_bytes()).is_some())

@@ -13,6 +13,7 @@ use super::entry::{Content, Entry, place};
 use super::named_paths::named_paths;
 use super::scan::{Stamp, is_folder, scan};
 use crate::base::error::Result;
+use crate::base::home;
 use crate::base::text::shell_words;
 use crate::run::output::SecretFilter;
 
@@ -21,10 +22,6 @@ const MOST_FILES: usize = 2000;
 const MOST_BYTES: u64 = 32 << 20;
 /// A run in a new home folder may make these, but other programs live in them.
 const SHARED_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
-
-pub fn is_outside(path: &str) -> bool {
-    path.starts_with('/')
-}
 
 /// The home folder or a temporary one.
 #[derive(Debug, Clone)]
@@ -98,7 +95,7 @@ impl OutsideFiles {
         if self.followed.len() > MOST_FILES / 2 || self.bytes > MOST_BYTES / 2 {
             return Vec::new();
         }
-        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        let home = home::of_user().unwrap_or_default();
         let mut paths = named_paths(arguments, &home.to_string_lossy());
         paths.retain(|path| {
             !is_folder(path) && self.folders.view_of(path).is_some_and(|file| !file.is_dir())

@@ -10,7 +10,7 @@ use super::database::{database_of, remove_side_files, with_their_databases};
 use super::entry::{Entry, place};
 use super::git_restore::GitRestorer;
 use super::history::{FileHistory, Start};
-use super::outside::{OutsideFolders, is_outside};
+use super::outside::OutsideFolders;
 use super::project::Project;
 use super::scan::is_folder;
 use super::site::Site;
@@ -18,6 +18,7 @@ use super::walk::{Watch, is_storable, tracked};
 use crate::base::error::Result;
 use crate::base::os::sockets::is_held_open;
 use crate::run::output::SecretFilter;
+use crate::trace::is_outside_project;
 
 /// Each language's interpreters, then the endings of its source and of what lists its packages.
 const LANGUAGES: [(&[&str], &[&str]); 3] = [
@@ -109,14 +110,14 @@ impl Restorer {
 
     /// Where Retake finds the rerun's own version of a file.
     fn view_of(&self, path: &str) -> Option<PathBuf> {
-        match is_outside(path) {
+        match is_outside_project(path) {
             true => self.outside.view_of(&self.on_this_machine(path)),
             false => place(&self.view, path).ok(),
         }
     }
 
     fn write(&self, entry: Entry, secrets: &mut SecretFilter) -> Result<()> {
-        if !is_outside(&entry.path) {
+        if !is_outside_project(&entry.path) {
             return entry.write(&self.view, &self.site.project.root, secrets);
         }
         self.outside.write(&Entry { path: self.on_this_machine(&entry.path), ..entry }, secrets)
@@ -151,7 +152,7 @@ impl Restorer {
             paths.clear();
         }
         for path in self.history.at_start.keys() {
-            if !is_outside(path) {
+            if !is_outside_project(path) {
                 paths.insert(path.clone());
             } else if !self.is_current(path)
                 && let Some(entry) = self.history.read_start(path)?

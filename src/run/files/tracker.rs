@@ -14,13 +14,13 @@ use super::entry::{Content, Entry, LARGEST_FILE};
 use super::git::{Git, GitState, GitWatch, Status, covers};
 use super::glances::{DATABASE_ENDINGS, Glances};
 use super::history::{FileHistory, START_EFFECT, Start, TOUCHED_EFFECT, Version};
-use super::outside::{OutsideFiles, is_outside};
+use super::outside::OutsideFiles;
 use super::restore::is_log;
 use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
 use super::site::Site;
 use super::walk::{is_storable, tracked};
 use crate::base::error::{Error, Result};
-use crate::base::{clock, text};
+use crate::base::{clock, home, text};
 use crate::run::output::BranchWriter;
 use crate::trace::*;
 
@@ -29,7 +29,6 @@ const MOST_STORED: usize = 2000;
 const MOST_BYTES: u64 = 32 << 20;
 /// Once the versions of one file take this much, only its last is stored as well.
 const MOST_BYTES_OF_VERSIONS: usize = 8 << 20;
-const NEEDS_CURRENT: &str = "need --current for it";
 const SLOW_SCAN: Duration = Duration::from_millis(20);
 
 /// A step that may have changed files.
@@ -73,9 +72,12 @@ pub struct FileTracker {
 }
 
 fn warn_of_gap(writer: &BranchWriter, what: String, lack: &str) {
-    let hint = "; list what the agent does not need in .gitignore, or run it in a smaller folder";
-    let hint = if lack == NEEDS_CURRENT { "" } else { hint };
-    writer.secrets.warn(Error::new(format!("{what}, so a rerun will {lack}{hint}")));
+    let hint = "list what the agent does not need in .gitignore, or run it in a smaller folder";
+    writer.secrets.warn(Error::new(format!("{what}, so a rerun will {lack}; {hint}")));
+}
+
+fn warn_of_lost_start(writer: &BranchWriter, what: String) {
+    writer.secrets.warn(Error::new(format!("{what}, so a rerun will need --current for it")));
 }
 
 /// The first of `paths` that fit the limits.
@@ -193,7 +195,7 @@ impl FileTracker {
             git: state.clone(),
             dirty: found.files.keys().filter(is_dirty).chain(deleted).cloned().collect(),
             is_partial: false,
-            home: dirs::home_dir().and_then(|home| home.canonicalize().ok()),
+            home: home::of_user(),
             empty_folders: found.empty_folders.iter().take(MOST_STORED).cloned().collect(),
         };
         let storable: Vec<_> =
@@ -343,7 +345,7 @@ impl FileTracker {
     fn content_at_start(&mut self, path: &str, stamp: Option<&Stamp>) -> Option<Content> {
         let Some(stamp) = stamp else { return Some(Content::Absent) };
         match &mut self.originals {
-            _ if is_outside(path) => return self.outside.first_content(path),
+            _ if is_outside_project(path) => return self.outside.first_content(path),
             _ if is_folder(path) => return Some(Content::Folder),
             OriginalFiles::Real { root, restored } if !restored.contains(path) => {
                 return Content::read(&root.join(path)).ok();
@@ -458,13 +460,12 @@ impl FileTracker {
                     if before.get(path).is_none_or(|old| old.size <= LARGEST_FILE) {
                         self.store_first_version(path, before.get(path), writer);
                     }
-                    let lack = if self.known.contains_key(path) {
-                        "lack this version"
+                    let what = format!("{path} is larger than {}", text::bytes(LARGEST_FILE));
+                    if self.known.contains_key(path) {
+                        warn_of_gap(writer, what, "lack this version");
                     } else {
-                        NEEDS_CURRENT
-                    };
-                    let limit = text::bytes(LARGEST_FILE);
-                    warn_of_gap(writer, format!("{path} is larger than {limit}"), lack);
+                        warn_of_lost_start(writer, what);
+                    }
                     add_change(unkept_change(path), likeliest_author(path, authors), writer);
                 }
             } else if let Some(entry) = self.changed_entry(path, before.get(path), writer) {
@@ -494,9 +495,7 @@ impl FileTracker {
             {
                 Some(first) if first.hash() == hash => return None,
                 Some(first) => self.store_start(&first, writer),
-                None => {
-                    warn_of_gap(writer, format!("{path} changed before it was read"), NEEDS_CURRENT)
-                }
+                None => warn_of_lost_start(writer, format!("{path} changed before it was read")),
             }
         }
         let last = self.known.get(path);

@@ -198,7 +198,7 @@ pub fn run(
         ending,
         divergence,
         differences: tally.differences,
-        tool_with_other_state: tally.tool_with_other_state,
+        wrong_state: tally.wrong_state,
         replayed_calls: tally.replayed_calls,
         inexact_calls: tally.inexact_calls,
         live_calls: tally.live_calls,

@@ -12,7 +12,9 @@ use crate::run::coding::tools::BuiltIn;
 use crate::run::coding::{AgentCommand, instructions};
 use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
-use crate::run::files::{FileHistory, Project, SitePlan, TodaysFiles, Watch, is_log, lost_files};
+use crate::run::files::{
+    FileHistory, Project, SitePlan, TodaysFiles, Watch, is_log, refusal_for_lost_files,
+};
 use crate::run::net::allowed::Allowed;
 use crate::run::net::aws::AwsSigner;
 use crate::run::net::providers::Destination;
@@ -196,8 +198,13 @@ impl AgentRerun {
                 setup.watch.clone()
             },
         };
-        let site =
-            plan_site(&folder, &argv, options, setup, recording.trace.protection().is_by_choice())?;
+        let site = plan_site(
+            &folder,
+            &argv,
+            options,
+            setup,
+            recording.trace.protection().is_chosen_by_user(),
+        )?;
         // The code of a hooked tool may be in the project too, and a change in it must show.
         let keeps_workpiece = coding.is_some_and(|command| command.agent.has_tool_hook())
             && site.project.repository.is_some()
@@ -379,7 +386,7 @@ impl AgentRerun {
         });
         if site.is_private {
             let history = history.moved_to(&site.project.subfolder());
-            self.obstacle = lost_files(&history, &site.project, &options.current)?;
+            self.obstacle = refusal_for_lost_files(&history, &site.project, &options.current)?;
             if let Some(obstacle) = &self.obstacle {
                 preview.warn(format!("{obstacle}; it runs only if you choose today's versions"));
             }

@@ -108,7 +108,7 @@ impl ResumePlan {
             responses: Vec::new(),
             secrets: writer.secrets.masker.secrets(),
             masked_file: None,
-            tool_with_other_state: None,
+            wrong_state: None,
             differences: Vec::new(),
             branch: writer.finish(&ending)?,
             ending,

@@ -46,8 +46,8 @@ pub struct Tally {
     pub divergence: Option<Divergence>,
     /// The first few tool results and responses that differ in a replay which lets them.
     pub differences: Vec<Divergence>,
-    /// The first tool that ran again for its state, and did not do what it had done.
-    pub tool_with_other_state: Option<String>,
+    /// Why the program's state is known not to be the recorded one, if it is.
+    pub wrong_state: Option<String>,
     /// Why the session stopped the agent, if it did.
     pub ending: Option<Ending>,
 }

@@ -186,9 +186,11 @@ NEW_ID = """if True:
 
 @pytest.mark.parametrize("command", ["python"], indirect=True)
 @pytest.mark.parametrize(("kind", "state"), [("new", "errored"), ("same", "failed")])
-def test_a_failure_on_another_state_is_not_the_agents(retake, model, command, kind, state):
+def test_a_run_on_another_state_neither_passes_nor_fails(retake, model, command, kind, state):
     retake.env["ID"] = kind
     retake.record(sys.executable, "-c", NEW_ID)
     [call] = retake.steps(kind="model")
-    trials = ["trials", "run.retake", call["step"], "-n", 1, "--expect", "contains:Never", "--yes"]
-    assert retake.json(*trials, code=None)[state] == 1
+    trials = ["trials", "run.retake", call["step"], "-n", 1, "--yes", "--expect"]
+    assert retake.json(*trials, "contains:Never", code=None)[state] == 1
+    assert retake.json(*trials, "not-contains:Never", code=None)["passed"] == (kind == "same")
+    retake.run("fork", "run.retake", call["step"], "--yes", code=int(kind == "new"))

@@ -146,20 +146,17 @@ def test_folders_are_set_back_but_no_temporary_file_or_librarys(retake, model, e
     assert not (home / "queue").exists()
     allowed = (".app", ".db", "Documents", "queue")
     kept = outside_files(retake, "run.retake")
-    assert {Path(path).relative_to(home).parts[0] for path, _ in kept} <= set(allowed)
+    assert {Path(path).relative_to(home).parts[0] for path in kept} <= set(allowed)
 
 
-def test_a_redacted_copy_and_a_case_hold_no_more_of_them_than_they_need(retake, model):
+def test_a_redacted_copy_holds_none_of_them(retake, model):
     record(retake, model, "python")
+    assert len(outside_files(retake, "run.retake")) == 2
     retake.run("redact", "run.retake", "-o", "shared.retake")
     assert outside_files(retake, "shared.retake") == []
-    retake.run("eval", "add", "run.retake", 2, "--expect", "exit:0", "--name", "a", "--plaintext")
-    kept = outside_files(retake, "evals/a.retake")
-    assert [has_content for _, has_content in kept] == [True, False]
 
 
 def outside_files(retake, trace):
-    """The path of each stored version, and whether its content is there."""
+    """The path of each stored version."""
     steps = Trace(retake.cwd / trace).steps.values()
-    files = [step for step in steps if step["name"].startswith("file:/")]
-    return [(step["name"].removeprefix("file:"), "output" in step) for step in files]
+    return [it["name"].removeprefix("file:") for it in steps if it["name"].startswith("file:/")]

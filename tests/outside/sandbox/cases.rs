@@ -47,6 +47,7 @@ fn a_case_that_may_hold_a_secret_works_for_its_owner_and_opens_for_no_stranger()
     let commit = "echo DB_PASSWORD=$PW > app.ini; git add app.ini";
     for (setup, script, reason) in [
         ("echo 'Ann has asthma' > crm", "echo Bob >> crm", "crm, which is not in the repository"),
+        ("true", "echo new > ~/state", "state, which is not in the repository"),
         ("true", &picture, "a picture"),
         ("true", &format!("{PICTURE} > shot.png"), "a picture"),
         ("true", &download, "the code of a download"),

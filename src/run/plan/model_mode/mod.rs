@@ -62,7 +62,7 @@ pub fn run(
         applied: fork.edits.applied_counts(),
         secrets: fork.writer.secrets.masker.secrets(),
         masked_file: None,
-        tool_with_other_state: None,
+        wrong_state: None,
         differences: Vec::new(),
         branch: fork.writer.finish(&ending)?,
         ending,

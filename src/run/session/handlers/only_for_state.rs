@@ -29,12 +29,16 @@ pub fn request_in_place(run: &mut RunState, call: &RecordedStep, http: &Http) ->
 }
 
 pub fn warn_of_refusal(run: &mut RunState, call: &RecordedStep, what: &str) {
-    run.tally.tool_with_other_state.get_or_insert(call.step.name.clone());
+    note_other_state(run, &call.step.name);
     warn(run, &call.step.name, &format!("was refused {what}"));
 }
 
 /// Uses up the call's requests, and gives the recorded outcome if this one is another.
-pub fn end(run: &mut RunState, tool: &OpenTool, end: &ToolEnd) -> Option<Replacement> {
+pub fn finish_as_recorded(
+    run: &mut RunState,
+    tool: &OpenTool,
+    end: &ToolEnd,
+) -> Option<Replacement> {
     let call = tool.unchanged().filter(|_| tool.is_only_for_state)?;
     let rerun = run.rerun.as_mut()?;
     for request in rerun.requests.take_unused_under(call.number) {
@@ -60,7 +64,7 @@ pub fn end(run: &mut RunState, tool: &OpenTool, end: &ToolEnd) -> Option<Replace
     let [then, now] =
         outcomes.map(|it| Value::from(it).to_string().replace(|c: char| c.is_ascii_digit(), ""));
     if then != now {
-        run.tally.tool_with_other_state.get_or_insert(call.step.name.clone());
+        note_other_state(run, &call.step.name);
     }
     warn(
         run,
@@ -71,6 +75,13 @@ pub fn end(run: &mut RunState, tool: &OpenTool, end: &ToolEnd) -> Option<Replace
     let (value, error) = if has_raised { (None, json) } else { (json, None) };
     let value_type = call.step.attributes.get(attribute::TYPE).cloned();
     Some(Replacement { value, value_type, error, edited: false })
+}
+
+fn note_other_state(run: &mut RunState, name: &str) {
+    run.tally.wrong_state.get_or_insert(format!(
+        "{name} ran again and left another state than in the recording; --tool {name}=run gives the \
+         program its new result too"
+    ));
 }
 
 fn warn(run: &RunState, name: &str, what: &str) {

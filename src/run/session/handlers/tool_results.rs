@@ -173,7 +173,7 @@ pub fn end(run: &mut RunState, end: &ToolEnd) -> Result<Replacement, Halt> {
     tool.set_hook_state(HookState::Seen);
     let replacement =
         if end.error.is_none() { deliver_edit(run, &mut tool, Some(end)) } else { None };
-    let replacement = replacement.or_else(|| only_for_state::end(run, &tool, end));
+    let replacement = replacement.or_else(|| only_for_state::finish_as_recorded(run, &tool, end));
     if replacement.is_none() {
         if let Some(divergence) = check_unsent_result(run, &tool, end) {
             run.diverge(tool.request.conversation, divergence)?;

@@ -6,16 +6,16 @@ use std::sync::mpsc::{self, Sender};
 
 use super::filter::{Answer, Call, Calls, Trap};
 use super::metadata;
-use super::shared_memory::{self, OwnFiles};
+use super::shared_memory::{self, OwnSharedMemory};
 
 pub struct FileGuard {
     writable: Vec<PathBuf>,
-    shared_memory: OwnFiles,
+    shared_memory: OwnSharedMemory,
 }
 
 impl FileGuard {
     pub fn new(writable: &[PathBuf], scratch: &Path) -> Self {
-        Self { writable: writable.into(), shared_memory: OwnFiles::of(scratch) }
+        Self { writable: writable.into(), shared_memory: OwnSharedMemory::of(scratch) }
     }
 
     pub fn traps() -> Vec<Trap> {

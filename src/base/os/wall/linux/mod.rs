@@ -111,7 +111,7 @@ pub fn confine(
 
 /// What the programs with this scratch folder have made in `/dev/shm`.
 pub fn shared_memory_files(scratch: &Path) -> Vec<PathBuf> {
-    shared_memory::OwnFiles::of(scratch).list()
+    shared_memory::OwnSharedMemory::of(scratch).list()
 }
 
 /// Kills what the program has left running, such as a daemon in a session of its own.

@@ -15,7 +15,7 @@ pub const FOLDER: &str = "/dev/shm";
 const WRITING_FLAGS: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Effect {
+enum FileAction {
     /// Changes the file that the name leads to.
     Changes,
     /// Changes that file, or makes it if the flags at this position say so.
@@ -27,38 +27,38 @@ enum Effect {
 }
 
 /// What a call does to a file, and which of its arguments are that file's folder and path.
-struct Use(Effect, Option<usize>, usize);
+struct OnFile(FileAction, Option<usize>, usize);
 
-const CALLS: &[(Trap, &[Use])] = {
-    use Effect::*;
+const CALLS: &[(Trap, &[OnFile])] = {
+    use FileAction::*;
     &[
-        (Trap::with_bits(SYS_openat, 2, WRITING_FLAGS), &[Use(Opens(2), Some(0), 1)]),
-        (Trap::always(SYS_truncate), &[Use(Changes, None, 0)]),
-        (Trap::always(SYS_mkdirat), &[Use(Names, Some(0), 1)]),
-        (Trap::always(SYS_mknodat), &[Use(Names, Some(0), 1)]),
-        (Trap::always(SYS_symlinkat), &[Use(Names, Some(1), 2)]),
-        (Trap::always(SYS_linkat), &[Use(Changes, Some(0), 1), Use(Names, Some(2), 3)]),
-        (Trap::always(SYS_unlinkat), &[Use(Removes, Some(0), 1)]),
-        (Trap::always(SYS_RENAMEAT), &[Use(Removes, Some(0), 1), Use(Names, Some(2), 3)]),
-        (Trap::always(SYS_renameat2), &[Use(Removes, Some(0), 1), Use(Names, Some(2), 3)]),
+        (Trap::with_bits(SYS_openat, 2, WRITING_FLAGS), &[OnFile(Opens(2), Some(0), 1)]),
+        (Trap::always(SYS_truncate), &[OnFile(Changes, None, 0)]),
+        (Trap::always(SYS_mkdirat), &[OnFile(Names, Some(0), 1)]),
+        (Trap::always(SYS_mknodat), &[OnFile(Names, Some(0), 1)]),
+        (Trap::always(SYS_symlinkat), &[OnFile(Names, Some(1), 2)]),
+        (Trap::always(SYS_linkat), &[OnFile(Changes, Some(0), 1), OnFile(Names, Some(2), 3)]),
+        (Trap::always(SYS_unlinkat), &[OnFile(Removes, Some(0), 1)]),
+        (Trap::always(SYS_RENAMEAT), &[OnFile(Removes, Some(0), 1), OnFile(Names, Some(2), 3)]),
+        (Trap::always(SYS_renameat2), &[OnFile(Removes, Some(0), 1), OnFile(Names, Some(2), 3)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::with_bits(SYS_open, 1, WRITING_FLAGS), &[Use(Opens(1), None, 0)]),
+        (Trap::with_bits(SYS_open, 1, WRITING_FLAGS), &[OnFile(Opens(1), None, 0)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_creat), &[Use(Changes, None, 0), Use(Names, None, 0)]),
+        (Trap::always(SYS_creat), &[OnFile(Changes, None, 0), OnFile(Names, None, 0)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_mkdir), &[Use(Names, None, 0)]),
+        (Trap::always(SYS_mkdir), &[OnFile(Names, None, 0)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_mknod), &[Use(Names, None, 0)]),
+        (Trap::always(SYS_mknod), &[OnFile(Names, None, 0)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_symlink), &[Use(Names, None, 1)]),
+        (Trap::always(SYS_symlink), &[OnFile(Names, None, 1)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_link), &[Use(Changes, None, 0), Use(Names, None, 1)]),
+        (Trap::always(SYS_link), &[OnFile(Changes, None, 0), OnFile(Names, None, 1)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_unlink), &[Use(Removes, None, 0)]),
+        (Trap::always(SYS_unlink), &[OnFile(Removes, None, 0)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_rmdir), &[Use(Removes, None, 0)]),
+        (Trap::always(SYS_rmdir), &[OnFile(Removes, None, 0)]),
         #[cfg(target_arch = "x86_64")]
-        (Trap::always(SYS_rename), &[Use(Removes, None, 0), Use(Names, None, 1)]),
+        (Trap::always(SYS_rename), &[OnFile(Removes, None, 0), OnFile(Names, None, 1)]),
     ]
 };
 
@@ -75,11 +75,11 @@ pub fn traps() -> impl Iterator<Item = Trap> {
 ///
 /// Each has an empty file of the same name in the rerun's scratch folder. So a check that runs after
 /// the program may change them too, and the keeper can remove them even if Retake is killed.
-pub struct OwnFiles {
+pub struct OwnSharedMemory {
     marks: PathBuf,
 }
 
-impl OwnFiles {
+impl OwnSharedMemory {
     pub fn of(scratch: &Path) -> Self {
         Self { marks: scratch.join("shared-memory") }
     }
@@ -99,9 +99,9 @@ impl OwnFiles {
     }
 
     /// Notes what a call is about to do to a file at the top.
-    fn note(&self, effect: Effect, file: &Path, is_rename: bool) -> std::io::Result<()> {
+    fn note(&self, action: FileAction, file: &Path, is_rename: bool) -> std::io::Result<()> {
         let Some(mark) = self.mark_of(file) else { return Ok(()) };
-        if effect != Effect::Removes {
+        if action != FileAction::Removes {
             fs::create_dir_all(&self.marks)?;
             return File::create(mark).map(drop);
         }
@@ -118,11 +118,11 @@ impl OwnFiles {
     pub fn decide(&self, call: Call, writable: &[PathBuf]) -> Option<Answer> {
         let (_, uses) = CALLS.iter().find(|(trap, _)| trap.number == call.number)?;
         let mut at_top = Vec::new();
-        for Use(effect, folder, path) in *uses {
+        for OnFile(action, folder, path) in *uses {
             let name = FileName {
                 descriptor: folder.map_or(AT_FDCWD, |at| call.arguments[at] as c_int),
                 path_position: call.arguments[*path],
-                follows_last_link: matches!(effect, Effect::Changes | Effect::Opens(_)),
+                follows_last_link: matches!(action, FileAction::Changes | FileAction::Opens(_)),
             };
             let Some(file) = real_path(call, &name) else { continue };
             if self.mark_of(&file).is_none() || writable.iter().any(|it| file.starts_with(it)) {
@@ -133,18 +133,20 @@ impl OwnFiles {
             if !is_new && !self.holds(&file) {
                 return Some(Answer::Fail(EACCES));
             }
-            let changes_owner = match effect {
-                Effect::Changes => false,
-                Effect::Opens(flags) => is_new && call.arguments[*flags] as c_int & O_CREAT != 0,
-                Effect::Names => is_new,
-                Effect::Removes => is_at_top && !is_new,
+            let changes_owner = match action {
+                FileAction::Changes => false,
+                FileAction::Opens(flags) => {
+                    is_new && call.arguments[*flags] as c_int & O_CREAT != 0
+                }
+                FileAction::Names => is_new,
+                FileAction::Removes => is_at_top && !is_new,
             };
             if changes_owner {
-                at_top.push((*effect, file));
+                at_top.push((*action, file));
             }
         }
-        for (effect, file) in at_top {
-            if self.note(effect, &file, uses.len() > 1).is_err() {
+        for (action, file) in at_top {
+            if self.note(action, &file, uses.len() > 1).is_err() {
                 return Some(Answer::Fail(EACCES));
             }
         }
