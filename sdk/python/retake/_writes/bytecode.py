@@ -10,6 +10,8 @@ from collections.abc import Iterator
 _ASSIGNMENTS = {
     f"{verb}_{place}" for verb in ("STORE", "DELETE") for place in ("GLOBAL", "DEREF", "ATTR")
 }
+# With these a text decides which code runs, or which variable it gets.
+TEXT_RUNNERS = ("eval", "exec", "globals", "__import__")
 _IMPORT = dis.opmap["IMPORT_NAME"]
 
 
@@ -49,6 +51,9 @@ def runs_other_code(code: types.CodeType) -> bool:
     """Whether it may use any library, since a text says which."""
     for inner in _nested(code):
         for step in dis.get_instructions(inner):
-            if step.opname == "LOAD_GLOBAL" and step.argval in ("exec", "__import__"):
+            if step.opname == "LOAD_GLOBAL" and step.argval in TEXT_RUNNERS:
                 return True
-    return "import_module" in names_in(code)[0]
+    used = set(names_in(code)[0])
+    if "builtins" in used and used.intersection(TEXT_RUNNERS):
+        return True
+    return "import_module" in used or {"sys", "modules"} <= used

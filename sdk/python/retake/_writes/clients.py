@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import types
 from collections.abc import Mapping, Set
 from typing import Any
 
@@ -10,6 +11,14 @@ from . import known, objects
 
 _JARS = ("cookies", "_cookies", "_cookie_jar")
 _DEFAULTS = ("headers", "_headers", "_default_headers", "_custom_headers", "params", "proxies")
+# A client may also keep each of these under its name with an underscore.
+_SETTINGS = (
+    *("auth", "default_auth", "base_url", "params", "custom_query", "timeout", "max_retries"),
+    *("max_redirects", "follow_redirects", "verify", "cert", "trust_env"),
+    *("adapters", "mounts", "transport"),
+)
+# These hold the program's code, which a request runs. The last two are those of a transport.
+_CALLBACKS = ("hooks", "event_hooks", "middlewares", "handler", "app")
 # These lead from SQLAlchemy's sessions and connections to their engine.
 _TO_ENGINE = ("session_factory", "kw", "bind", "sync_engine", "engine")
 
@@ -31,6 +40,29 @@ def state_of(client: Any, assigned: Set[str]) -> list[Any]:
         if isinstance(attributes.get(name), Mapping):
             parts.append(repr(list(attributes[name].items())))
     return parts
+
+
+def settings_of(client: Any) -> list[Any]:
+    """The objects that say how a known library's client sends, and the code that it calls."""
+    if not any(known.package_of(it.__module__) in known.CLIENTS for it in type(client).__mro__):
+        return []
+    settings = []
+    for name, value in list((objects.attributes_of(client) or {}).items()):
+        if name.lstrip("_") in _SETTINGS:
+            settings.append(value)
+        elif name.lstrip("_") in _CALLBACKS:
+            settings += _unbound(value)
+    return settings
+
+
+def _unbound(held: Any) -> list[Any]:
+    """The callbacks in a table, with each method as its object and its function."""
+    if type(held) in (dict, list, tuple):
+        members = list(held.values() if type(held) is dict else held)
+        return [len(members), *(part for member in members for part in _unbound(member))]
+    if isinstance(held, (types.MethodType, types.BuiltinMethodType)):
+        return [held.__self__, getattr(held, "__func__", held.__name__)]
+    return [held]
 
 
 def is_jar(cls: type) -> bool:

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Set
 from typing import Any, Callable
 
-from . import bytecode, clients, known, native, objects
+from . import bytecode, cells, clients, known, native, objects, sqlite
 from .objects import Kind
 
 # These bound the time that a tool call spends here. A model may hold gigabytes of weights.
@@ -99,7 +99,7 @@ def _is_client(cls: type) -> bool:
     for base in cls.__mro__:
         package = known.package_of(base.__module__)
         is_plumbing = package in known.STANDARD_PLUMBING and not inspect.isabstract(base)
-        # `native` reads what counts in it, and the rest is a cache of statements.
+        # `sqlite` reads what counts in it, and the rest is a cache of statements.
         is_plumbing = is_plumbing or (package, base.__name__) == ("sqlite3", "Connection")
         if (is_plumbing or package in known.CLIENTS) and objects.is_connection(base):
             return True
@@ -124,6 +124,8 @@ class Fingerprint:
         # The classes of the parts, and the functions among them, whose code may change more.
         self.classes: dict[type, None] = {}
         self.functions: list[types.FunctionType] = []
+        # One of the parts is an array of objects.
+        self.has_cells = False
         self._assigned = assigned
         self._is_followed = is_followed
         # Each object comes with whether it lies inside something that can run.
@@ -168,6 +170,13 @@ class Fingerprint:
             self.unseen = NATIVE
         self._add(_added_attributes(service), is_in_runnable=False)
         self.parts += clients.state_of(service, self._assigned)
+        # Such a setting may keep a cache, as a URL does.
+        self._add(clients.settings_of(service), is_in_runnable=True)
+        if sqlite.is_connection(type(service)):
+            parts, unseen = sqlite.state_of(service)
+            self.parts += parts
+            self.unseen = self.unseen or unseen
+            self._add(sqlite.factories_of(service), is_in_runnable=False)
 
     def _read_data(self, part: Any, is_in_runnable: bool) -> None:
         self._add(_members(part, is_in_runnable, self._assigned), is_in_runnable)
@@ -178,8 +187,12 @@ class Fingerprint:
                 return
             if is_in_runnable and buffer.nbytes > MAX_BUFFER_IN_RUNNABLE:
                 self.unseen = TOO_LARGE
-            else:
-                self.parts.append(zlib.crc32(buffer if buffer.c_contiguous else buffer.tobytes()))
+                return
+            checksum = zlib.crc32(buffer if buffer.c_contiguous else buffer.tobytes())
+        self.parts.append(checksum)
+        if cells.holds_objects(part):
+            self.has_cells = True
+            self._add(cells.members_of(part, checksum), is_in_runnable)
 
     def _add(self, members: list[Any], is_in_runnable: bool) -> None:
         room = max(MAX_PARTS - len(self._found), 0)
@@ -241,6 +254,9 @@ def _members(part: Any, is_in_runnable: bool, assigned: Set[str]) -> list[Any]:
     # Python makes an object's dictionary on first use, which would look like a change.
     attributes = objects.attributes_of(part)
     referents = gc.get_referents(part)
+    # Before Python 3.10 a cursor does not tell the collector of its connection.
+    if sqlite.is_cursor(cls):
+        referents.append(part.connection)
     # The arrays and types of pandas keep a cache, as an agent does.
     if not is_in_runnable and known.package_of(cls.__module__) != "pandas":
         return referents

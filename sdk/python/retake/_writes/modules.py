@@ -45,7 +45,7 @@ class Use:
                 if inner not in self._names and known.is_known(known.package_of(inner)):
                     self._names.append(inner)
             elif type(value) in (dict, list, set):
-                if value is not sys.modules and not member.startswith("_"):
+                if value is not sys.modules and not member.startswith("__"):
                     self.tables[f"{name}.{member}"] = value
             elif callable(value) and known.is_setter(package, member):
                 self.setters.add(f"{package} (a setting, with {member})")

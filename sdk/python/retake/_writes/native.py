@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import io
 import os
@@ -42,11 +41,6 @@ def state_of(value: Any) -> list[Any]:
     for base in io.StringIO, io.BytesIO:
         if issubclass(cls, base):
             return [hash(base.getvalue(value)), base.tell(value)]
-    if issubclass(cls, _loaded("sqlite3", "Connection")):
-        return [value.total_changes, *_schemas_in_memory(value)]
-    # Before Python 3.10 a cursor does not tell the collector of its connection.
-    if issubclass(cls, _loaded("sqlite3", "Cursor")):
-        return state_of(value.connection)
     if issubclass(cls, twister := _loaded("_random", "Random")):
         return [hash(twister.getstate(value)), getattr(value, "gauss_next", None)]
     if issubclass(cls, _loaded("numpy.random", "BitGenerator")):
@@ -63,23 +57,6 @@ def state_of(value: Any) -> list[Any]:
         return [] if value.writable() else [_struct_of(value), _offset_in(value)]
     is_in_c = isinstance(objects.class_member(cls, "__next__"), types.WrapperDescriptorType)
     return [_struct_of(value)] if is_in_c and not objects.is_connection(cls) else []
-
-
-def _schemas_in_memory(connection: Any) -> list[Any]:
-    """A change to a schema counts no rows. One in a file is kept with the run's files."""
-    sqlite = sys.modules["sqlite3"]
-    versions = []
-    # It may belong to another thread, and then this one cannot change it either.
-    with contextlib.suppress(sqlite.Error):
-        cursor = sqlite.Cursor(connection)
-        for _, name, file in cursor.execute("PRAGMA database_list").fetchall():
-            if not file:
-                # The connection may give its text as bytes.
-                quoted = os.fsdecode(name).replace('"', '""')
-                [[version]] = cursor.execute(f'PRAGMA "{quoted}".schema_version').fetchall()
-                # A query may open the database for temporary tables, and leave it empty.
-                versions += [name, version] if version else []
-    return versions
 
 
 def data_of_pandas(value: Any) -> list[Any] | None:

@@ -11,7 +11,7 @@ import types
 from typing import Any
 
 from .. import _classes, _scope
-from . import background, libraries, modules, native, objects
+from . import background, libraries, modules, native, objects, sqlite
 from .changes import same_items
 from .fingerprint import Fingerprint, can_run
 from .objects import Kind
@@ -109,6 +109,9 @@ class Probe:
             self._reach.unseen.add(f"a {_classes.name_of(type(root))} ({found.unseen})")
         for cls in found.classes:
             self._search.note(cls)
+            if sqlite.is_connection(cls):
+                for name in sqlite.SETTERS.intersection(self._reach.used):
+                    self._reach.unseen.add(f"a sqlite3.Connection (a setting, with {name})")
         self._search.visit_methods(found.classes)
         self._search.visit_callbacks(found.functions)
 

@@ -30,6 +30,8 @@ _FUNCTIONS = (types.FunctionType, types.MethodType, functools.partial)
 # Python calls these for an operator or a statement, so no code names them.
 _IMPLIED = re.compile(r"__(call|a?(enter|exit|iter|next)|(get|set|del)(item|attr)|i(add|sub|or))__")
 _CONSTRUCTORS = ("__init__", "__post_init__")
+_VALIDATORS = ("field_validators", "model_validators", "root_validators", "validators")
+_ANY_LIBRARY = "any library (it runs or imports code that a text names)"
 # This bounds the time that a tool call spends here.
 MAX_FUNCTIONS = 500
 
@@ -80,6 +82,12 @@ def _is_followed(value: Any) -> bool:
     return isinstance(value, (type, types.FunctionType))
 
 
+def _validators_of(cls: type) -> set[str]:
+    """The methods that Pydantic calls when it makes a model, and that no code names."""
+    decorators = vars(cls).get("__pydantic_decorators__")
+    return {name for kind in _VALIDATORS for name in getattr(decorators, kind, ())}
+
+
 class Search:
     def __init__(self) -> None:
         self.found = Reach()
@@ -121,8 +129,10 @@ class Search:
                     continue
                 if is_own:
                     self.classes[base] = None
+                validators = _validators_of(base)
                 for name, member in list(vars(base).items()):
-                    if name in self.found.used or (is_own and _IMPLIED.fullmatch(name)):
+                    is_implied = is_own and (name in validators or _IMPLIED.fullmatch(name))
+                    if name in self.found.used or is_implied:
                         self._visit_member(member)
 
     def _visit_member(self, member: Any) -> None:
@@ -175,6 +185,8 @@ class Search:
             return
         self.found.packages.add(package)
         name = str(getattr(code, "__qualname__", ""))
+        if package == "builtins" and name in bytecode.TEXT_RUNNERS:
+            self.found.unseen.add(_ANY_LIBRARY)
         if known.is_known(package) and known.is_setter(package, name):
             self.found.unseen.add(f"{package} (a setting, with {name})")
 
@@ -238,7 +250,7 @@ class Search:
         self._has_own_code = True
         self.found.used.update(dict.fromkeys(used))
         if bytecode.runs_other_code(code):
-            self.found.unseen.add("any library (it runs or imports code that a text names)")
+            self.found.unseen.add(_ANY_LIBRARY)
         self.found.assigned |= assigned
         for name, held in closure:
             self._take(f"{function.__qualname__}.{name}", held, name in assigned, used)

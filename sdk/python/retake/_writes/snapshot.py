@@ -9,6 +9,7 @@ from typing import Any
 from .. import _secrets
 from . import fingerprint, objects
 from .objects import Contents, Kind
+from .variable import Variable
 
 # This bounds the time that a tool call spends here.
 MAX_OBJECTS = 100_000
@@ -53,6 +54,8 @@ class Snapshot:
         self._add(root, None, ("", None), secret=False)
         while self._unread:
             self._add_members(self._unread.popleft())
+        if isinstance(root, Variable):
+            root.has_cells = any(found.has_cells for _, found in self.foreign)
 
     def kind_of(self, value: Any) -> Kind:
         return objects.kind_of(value, self.home)

@@ -11,11 +11,13 @@ Holder = Union[dict[str, Any], types.CellType, type]
 
 
 class Variable:
-    __slots__ = ("__weakref__", "_holder", "_name")
+    __slots__ = ("__weakref__", "_holder", "_name", "has_cells")
 
     def __init__(self, holder: Holder, name: str) -> None:
         self._holder = holder
         self._name = name
+        # Its last snapshot found an array of objects, of which `marshal` takes only the addresses.
+        self.has_cells = False
 
     @property
     def value(self) -> Any:
@@ -49,6 +51,8 @@ class Variable:
 
     def fingerprint(self) -> int | None:
         """Tells quickly whether a large table of plain data has changed. Other values have none."""
+        if self.has_cells:
+            return None
         try:
             # From version 3 on, the bytes depend on who else refers to an object.
             return hash(marshal.dumps(self.value, 2))
