@@ -29,7 +29,12 @@ NODE_LIBRARY = """
 const lines = [];
 exports.write = (line) => lines.push(line);
 exports.read = () => lines;
+exports.Stream = class extends require("stream").PassThrough {};
 exports.Notebook = class { add(line) { lines.push(line); } };
+"""
+# It stands for winston's logger, which is a stream of a package that is not known.
+NODE_LOGGER = """
+exports.Logger = class extends require("notebook").Stream { info(line) { this.write(line); } };
 """
 
 
@@ -55,8 +60,9 @@ def command(request, retake, tmp_path):
         retake.env["PYTHONPATH"] = str(folder)
         return [sys.executable, PROGRAM]
     project = request.getfixturevalue("node_project")
-    (project / "node_modules/notebook").mkdir(exist_ok=True)
-    (project / "node_modules/notebook/index.js").write_text(NODE_LIBRARY)
+    for name, text in {"notebook": NODE_LIBRARY, "winston": NODE_LOGGER}.items():
+        (project / "node_modules" / name).mkdir(exist_ok=True)
+        (project / "node_modules" / name / "index.js").write_text(text)
     return ["node", project / "libraries.mjs"]
 
 

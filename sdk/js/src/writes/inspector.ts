@@ -31,6 +31,7 @@ export class Inspector {
   asyncId = 0;
   private readonly session: Session;
   private readonly urls = new Map<string, string>();
+  private readonly urlsByCode = new WeakMap<Code, string | undefined>();
   /** By the place of a function's code, as V8 allows one breakpoint there. */
   private readonly traps = new Map<string, Trap>();
   /** Values pass through it in both directions, because the protocol speaks only of their ids. */
@@ -58,18 +59,22 @@ export class Inspector {
 
   /** The file that holds the code. Built-in, bound and generated functions have none. */
   urlOf(code: Code): string | undefined {
-    return this.urls.get(this.inspect(code, (found) => locationOf(found)?.scriptId) ?? "");
+    if (!this.urlsByCode.has(code)) {
+      this.urlsByCode.set(code, this.urls.get(this.inspect(code, (found) => locationOf(found)?.scriptId) ?? ""));
+    }
+    return this.urlsByCode.get(code);
   }
 
   /** Copies of the scopes around the code, from the innermost one, and what it is bound to. */
-  surroundingsOf(code: Code): { scopes: Variables[]; bound?: { target: Code; values: unknown[] } } {
+  surroundingsOf(code: Code, without?: "Module"): { scopes: Variables[]; bound?: { target: Code; values: unknown[] } } {
     const names = ["Scopes", "TargetFunction", "BoundThis", "BoundArgs"];
     const [list, target, receiver, parameters] = this.inspect(code, (found) =>
       this.values(names.map((name) => internal(found, name))),
     );
     if (target) return { scopes: [], bound: { target, values: [receiver, ...((parameters ?? []) as unknown[])] } };
     const scopes = Array.from((list ?? []) as ArrayLike<{ description: string; object: Variables }>);
-    return { scopes: scopes.filter(({ description }) => description !== "Global").map(({ object }) => object) };
+    const kept = scopes.filter(({ description }) => description !== "Global" && description !== without);
+    return { scopes: kept.map(({ object }) => object) };
   }
 
   /** An object's private fields by name, the entries of a weak collection, or a proxy's parts. */

@@ -31,9 +31,18 @@ const PACKAGE = /^(@[^\\/]+[\\/])?[^\\/]+/;
 export function unknownPackageAt(url: string): string | undefined {
   if (url.startsWith("node:")) return STATEFUL_BUILT_IN.test(url) ? url : undefined;
   if (url.startsWith("wasm:")) return "WebAssembly";
+  return unknownPackageIn(pathInPackages(url));
+}
+
+/** Whether the file is one of a package for logging or tracing. */
+export function isObserverAt(url: string): boolean {
+  return OBSERVERS.split(" ").includes(pathInPackages(url).split(/[\\/]/)[0] ?? "");
+}
+
+function pathInPackages(url: string): string {
   const [, ...inside] = url.split(/[\\/]node_modules[\\/]/);
   // A URL may spell `@` with an escape.
-  return unknownPackageIn(inside.at(-1)?.replace(/^%40/, "@") ?? "");
+  return inside.at(-1)?.replace(/^%40/, "@") ?? "";
 }
 
 /** The package that a path such as `pg/lib/client.js` starts with, if it is not known. */

@@ -4,9 +4,10 @@ import { KeyObject } from "node:crypto";
 import { isBuiltin } from "node:module";
 
 import { type Code, inspector } from "./inspector.js";
-import { isStatefulBuiltIn, unknownPackageAt, unknownPackageIn } from "./known.js";
+import { isObserverAt, isStatefulBuiltIn, unknownPackageAt, unknownPackageIn } from "./known.js";
+import { isNative } from "./origin.js";
 import { isOurs, ours } from "./ours.js";
-import { behindProxies, inherits, lineOf } from "./proxies.js";
+import { behindProxies, inherits, lineOf, ownValue } from "./proxies.js";
 
 // The classes in these files of Node.js keep state elsewhere, as a shell that stays open does.
 const STATEFUL_CLASSES = /^node:internal\/(child_process|worker|crypto\/(cipher|hash|sig))$/;
@@ -32,9 +33,18 @@ export function libraryOfObject(value: object): string | undefined {
   for (const prototype of lineOf(value).slice(1)) {
     if (!verdictsOnPrototypes.has(prototype)) verdictsOnPrototypes.set(prototype, libraryOfClass(prototype));
     const library = verdictsOnPrototypes.get(prototype);
-    if (library) return library;
+    // A logger may extend a class of a package that is not known, as winston's does.
+    if (library) return isObserver(value) ? undefined : library;
   }
   return undefined;
+}
+
+/** Whether one of its classes is of a package for logging or tracing. */
+export function isObserver(value: object): boolean {
+  return lineOf(value).some((at) => {
+    const code = ownValue(at, "constructor");
+    return typeof code === "function" && isObserverAt(inspector()?.urlOf(code) ?? "");
+  });
 }
 
 function libraryOfClass(prototype: object): string | undefined {
@@ -53,9 +63,15 @@ export function libraryNamed(specifier: string): string | undefined {
   return isBuiltin(specifier) ? undefined : unknownPackageIn(specifier);
 }
 
+/** Whether it is `eval`, `Function` or the like for async functions and generators. */
+export function isEvaluator(given: Code): boolean {
+  const code = behindProxies(given);
+  return typeof code === "function" && isNative(code) && /^(eval|(Async)?(Generator)?Function)$/.test(nameIn(code));
+}
+
 /** A function of an addon has a prototype. Of the language's own functions, only classes have one. */
 function nativeName(code: Code): string | undefined {
-  if (!Function.prototype.toString.call(code).endsWith("{ [native code] }")) return undefined;
+  if (!isNative(code)) return undefined;
   const name = nameIn(code);
   if (!Object.hasOwn(code, "prototype") || isOfTheLanguage(name)) return undefined;
   return `the native ${name || "function"}`;

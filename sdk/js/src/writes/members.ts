@@ -1,10 +1,12 @@
 /** The functions that a state holds: its objects' methods and accessors, and plain members. */
 
+import { Stream } from "node:stream";
+
 import type { Code } from "./inspector.js";
 import { libraryOfObject } from "./libraries.js";
-import { isOwn } from "./origin.js";
+import { isNative, isOfNode, isOwn } from "./origin.js";
 import { ours } from "./ours.js";
-import { HANDLER, lineOf } from "./proxies.js";
+import { HANDLER, inherits, lineOf, ownValue } from "./proxies.js";
 import { isPlain, isPlainArray, type Node, type Snapshot } from "./snapshot.js";
 import { sourceOf } from "./source.js";
 
@@ -29,10 +31,14 @@ export function membersOf(state: Snapshot): Member[] {
   if (known) return known;
   const members: Member[] = [];
   const prototypes = new Set<object>();
+  // A long list of a library's messages holds no code, and need not be searched for any.
+  const mayHoldCode = [...state.nodes.values()].some(({ kind }) => kind === "foreign");
   for (const node of state.nodes.values()) {
     const { value, kind, from, items, entries, hidden } = node;
     const isInstance = typeof value === "object" && kind !== "proxy" && !isPlain(value) && !isPlainArray(value);
-    if (isInstance && (kind === "foreign" || libraryOfObject(value))) members.push({ code: value, ...holderOf(node) });
+    if (isInstance && (kind === "foreign" || libraryOfObject(value) || (mayHoldCode && isOfLibrary(value)))) {
+      members.push({ code: value, ...holderOf(node) });
+    }
     if (kind === "foreign") continue;
     const addUnnamed = (code: unknown) => typeof code === "function" && members.push({ code });
     items.forEach(addUnnamed);
@@ -55,6 +61,13 @@ export function membersOf(state: Snapshot): Member[] {
   }
   found.set(state, members);
   return members;
+}
+
+/** The listeners of Node's own emitter are left out here, since they go by their events' names. */
+function isOfLibrary(instance: object): boolean {
+  if (inherits(instance, Stream)) return true;
+  const code = ownValue(lineOf(instance)[1] ?? Object.prototype, "constructor");
+  return typeof code === "function" && !isOwn(code) && !isOfNode(code) && !isNative(code);
 }
 
 function isPublicName(key: unknown): boolean {

@@ -20,6 +20,19 @@ export function isOwn(code: Code): boolean {
   return verdict;
 }
 
+export function isOfNode(code: Code): boolean {
+  return inspector()?.urlOf(code)?.startsWith("node:") === true;
+}
+
+/** Whether `eval` or `new Function` made it. It may be the program's or a library's. */
+export function isGenerated(code: Code): boolean {
+  return inspector() !== undefined && inspector()?.urlOf(code) === undefined && !isNative(code);
+}
+
+export function isNative(code: Code): boolean {
+  return Function.prototype.toString.call(code).endsWith("{ [native code] }");
+}
+
 /** The injected code is never under `node_modules`, and neither is an SDK that is linked. */
 function findRetakeFolders(): string[] {
   const injected = Reflect.get(globalThis, Symbol.for("retake.whereabouts")) as Code | undefined;

@@ -31,6 +31,11 @@ export function lineOf(value: unknown): object[] {
   return line;
 }
 
+/** No getter or trap is run. */
+export function ownValue(holder: object, name: PropertyKey): unknown {
+  return types.isProxy(holder) ? undefined : Object.getOwnPropertyDescriptor(holder, name)?.value;
+}
+
 /** It stands for `instanceof`. */
 export function inherits(value: object, parent: { prototype: object }): boolean {
   return lineOf(value).includes(parent.prototype, 1);

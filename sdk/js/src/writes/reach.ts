@@ -6,15 +6,17 @@
 
 import { types } from "node:util";
 
-import { callbacksOf, propertiesOf, settingsOf } from "./clients.js";
+import { callbacksOf, closureOf, MAX_WRAPPER_VARIABLES } from "./callbacks.js";
+import { propertiesOf, settingsOf } from "./clients.js";
 import { type Code, inspector, type Variables } from "./inspector.js";
-import { libraryNamed, libraryOf, libraryOfObject } from "./libraries.js";
+import { isEvaluator, libraryNamed, libraryOf, libraryOfObject } from "./libraries.js";
 import { type Member, membersOf } from "./members.js";
-import { isOwn } from "./origin.js";
+import { isGenerated, isOwn } from "./origin.js";
 import { isOurs } from "./ours.js";
 import { behindProxies } from "./proxies.js";
 import { classOf, credentialsOf, isCredentialName, isObject, isState, nameOf, snapshot } from "./snapshot.js";
 import { sourceOf } from "./source.js";
+import { isStatefulStream } from "./streams.js";
 
 /** The objects that a tool shares with the program, by name. */
 export type Shared = Record<string, unknown>;
@@ -23,8 +25,8 @@ export type Shared = Record<string, unknown>;
 const MAX_FUNCTIONS = 500;
 const MAX_FUNCTIONS_IF_SHORT = 4;
 const MAX_WRAPPERS = 3;
-// A wrapper closes over a few variables. A larger scope is a library's whole module.
-const MAX_WRAPPER_VARIABLES = 24;
+
+const ANY_LIBRARY = "any library (it runs a text as code)";
 
 export class Reach {
   /** An object may have several names, and a recording may use any of them. */
@@ -41,6 +43,10 @@ export class Reach {
   private readonly wrappers = new Set<Code>();
   /** The properties of each client, as they were when it was found. */
   private readonly clients = new Map<object, Map<string, unknown>>();
+  /** The libraries' objects that have been searched for callbacks. */
+  private readonly searched = new Set<object>();
+  /** The clients' properties that hold an object, and that no code has named so far. */
+  private unnamedParts: [name: string, part: object][] = [];
   private readonly assigned = new Set<string>();
   private readonly names = new Set<string>();
   private readonly tables = new Set<string>();
@@ -112,12 +118,15 @@ export class Reach {
       start();
       for (;;) {
         const called = this.uncalled.filter((member) => this.isCalled(member));
-        if (called.length === 0) return;
+        const named = this.unnamedParts.filter(([name]) => this.names.has(name));
+        if (called.length + named.length === 0) return;
+        this.unnamedParts = this.unnamedParts.filter(([name]) => !this.names.has(name));
         this.uncalled = this.uncalled.filter((member) => !this.isCalled(member));
         for (const { code } of called) {
           if (typeof code === "function") this.visit(code);
           else this.visitInstance(code);
         }
+        for (const [name, part] of named) this.take(name, part);
       }
     } catch {
       // A proxy of the program's own failed. That must not fail the tool.
@@ -139,7 +148,7 @@ export class Reach {
     if (this.variables.size >= (this.isShort ? MAX_FUNCTIONS_IF_SHORT : MAX_FUNCTIONS)) {
       this.isCutOff = true;
       this.blindSpots.add(`its variables (it reaches over ${MAX_FUNCTIONS} functions)`);
-    } else if (isOwn(code)) {
+    } else if (isOwn(code) || (depth === 0 && isGenerated(code))) {
       this.visitOwn(code);
     } else if (depth < MAX_WRAPPERS) {
       this.visitWrapper(code, depth);
@@ -148,19 +157,42 @@ export class Reach {
 
   private visitLibrary(code: Code): void {
     this.noteLibrary(libraryOf(code));
+    if (isEvaluator(code)) this.blindSpots.add(ANY_LIBRARY);
     if (isOurs(code) || this.clients.has(code)) return;
     this.clients.set(code, propertiesOf(code));
     for (const [name, settings] of settingsOf(code)) this.take(name, settings);
+    this.visitCallbacks(code);
   }
 
   /** A library's object may call the program's functions that it holds, as a chain does. */
   private visitInstance(value: object): void {
     this.noteLibrary(libraryOfObject(value));
-    if (isState(value) || isOurs(value) || this.clients.has(value) || ArrayBuffer.isView(value)) return;
+    this.noteStream(value);
+    if (isOurs(value) || this.clients.has(value) || ArrayBuffer.isView(value)) return;
     // The functions that these hold are not a client's.
     if (value === globalThis || value === process) return;
-    this.clients.set(value, propertiesOf(value));
-    for (const code of callbacksOf(value)) this.visit(code, 1);
+    this.visitCallbacks(value);
+    if (isState(value)) return;
+    const properties = propertiesOf(value);
+    this.clients.set(value, properties);
+    for (const [name, part] of properties) {
+      if (isObject(part) && typeof part !== "function") this.unnamedParts.push([name, part]);
+    }
+  }
+
+  private visitCallbacks(held: object): void {
+    const value = behindProxies(held);
+    if (!isObject(value)) return;
+    // A call that uses a library that is not known runs again in any case.
+    if (typeof value === "function" ? libraryOf(value) : libraryOfObject(value)) return;
+    for (const { code, holder } of callbacksOf(value, this.searched)) {
+      if (sourceOf(code).names.has("this") && typeof holder !== "function") this.take("callbacks", holder);
+      this.visit(code);
+    }
+  }
+
+  private noteStream(value: object): void {
+    if (isStatefulStream(value)) this.blindSpots.add(`a ${classOf(value)} (a stream)`);
   }
 
   private noteLibrary(library: string | undefined): void {
@@ -168,7 +200,7 @@ export class Reach {
   }
 
   private visitOwn(code: Code): void {
-    const { names, tables, borrowsThis, loadsModule, packages, assigned, setter } = sourceOf(code);
+    const { names, tables, borrowsThis, loadsModule, evaluates, packages, assigned, setter } = sourceOf(code);
     assigned.forEach((name) => this.assigned.add(name));
     packages.forEach((name) => this.noteLibrary(libraryNamed(name)));
     names.forEach((name) => this.names.add(name));
@@ -176,6 +208,7 @@ export class Reach {
     if (setter) this.blindSpots.add(`a setting (with ${setter})`);
     if (borrowsThis) this.arrows.push(code);
     if (loadsModule) this.blindSpots.add("a module (it is loaded inside a function)");
+    if (evaluates) this.blindSpots.add(ANY_LIBRARY);
     const variables = variablesOf(code);
     this.variables.set(code, variables);
     variables.forEach((value, name) => this.take(name, value));
@@ -188,6 +221,8 @@ export class Reach {
   /** A library's wrapper leads to the program's function only through what it has closed over. */
   private visitWrapper(code: Code, depth: number): void {
     this.wrappers.add(code);
+    // A library may hand out a function that writes to its stream.
+    for (const value of closureOf(code)) this.noteStream(value);
     const { scopes = [], bound } = inspector()?.surroundingsOf(code) ?? {};
     if (bound) {
       bound.values.forEach((value) => this.take("bound", value));

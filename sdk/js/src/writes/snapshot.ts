@@ -1,13 +1,14 @@
 /** What counts as state, and a shallow copy of each object in one. No getter or trap is run. */
 
 import { createHash, KeyObject } from "node:crypto";
-import { types } from "node:util";
+import { inspect, types } from "node:util";
 
 import { type Code, inspector } from "./inspector.js";
 import { isOwn } from "./origin.js";
 import { isOurs, ours } from "./ours.js";
 import { inherits, lineOf, partsOf, TARGET } from "./proxies.js";
 import { sourceOf } from "./source.js";
+import { isWebStream } from "./streams.js";
 
 /**
  * A `foreign` object, such as a function or a client, is never stored and never written to. Nor is
@@ -57,6 +58,8 @@ const MAX_COST = 5_000_000;
 const COST_OF_HIDDEN = 5_000;
 // The names of an array's other properties come only with a text for each of its positions.
 const MAX_LISTED_ITEMS = 1_000;
+const WITHOUT_ITEMS = { maxArrayLength: 0, depth: 0, showHidden: true, showProxy: true, customInspect: false };
+const ONLY_ITEMS = /^\[\s*\.\.\. \d+ more items,\s*\[length\]: \d+\s*\]$/;
 // A shorter secret would be found in other text by chance.
 const MIN_SECRET_LENGTH = 6;
 const CREDENTIAL =
@@ -88,7 +91,7 @@ export function kindOf(value: unknown, root: unknown): Kind {
   if (isPlain(value)) return "record";
   if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) return "foreign";
   if (inherits(value, KeyObject)) return "foreign";
-  if (isAddress(value) || isPartOfRequest(value)) return "foreign";
+  if (isAddress(value) || isPartOfRequest(value) || isWebStream(value)) return "foreign";
   return value !== root && isService(value) ? "foreign" : "record";
 }
 
@@ -164,7 +167,8 @@ export function hiddenOf(value: object): Node["hidden"] {
 /** Symbols, names that are not enumerable, and whatever a collection has beside its members. */
 function keysBesideContents(value: object): PropertyKey[] {
   if (Array.isArray(value)) {
-    if (value.length > MAX_LISTED_ITEMS) return Object.getOwnPropertySymbols(value);
+    // Only Node.js itself can skip the positions, so this asks it whether there is anything else.
+    if (value.length > MAX_LISTED_ITEMS && ONLY_ITEMS.test(inspect(value, WITHOUT_ITEMS))) return [];
     const keys = Reflect.ownKeys(value);
     return keys.slice(keys.lastIndexOf("length") + 1);
   }

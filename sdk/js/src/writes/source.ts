@@ -18,6 +18,8 @@ export interface Source {
   borrowsThis: boolean;
   /** It loads one of the program's modules, whose variables no scope leads to. */
   loadsModule: boolean;
+  /** It runs a text as code, which may use any variable or library. */
+  evaluates: boolean;
   /** The packages and built-in modules that it loads. */
   packages: string[];
   /** The names of the members that it assigns to. */
@@ -30,6 +32,7 @@ const NAME = /(\.\.\.|\.|Object\.(?:values|entries)\()?(#?[\p{ID_Start}_$][\p{ID
 const ARROW = /^(async\s*)?(\(|[\p{ID_Continue}$]+\s*=>)/u;
 // What a variable or a template names may be one of the program's modules too.
 const LOAD = /(?<![.\w$])(import|require)\s*\(\s*(["'`][.#/]|`\$|[\w$])/;
+const EVALUATION = /(?<![.\w$])(eval\s*[()]|Function\s*\(|global(This)?\.(eval|Function)\b)/;
 const PACKAGE = /(?<![.\w$])(?:import|require)\s*\(\s*["'`]([\w@][^"'`]*)/g;
 const ASSIGNED = /\.([\p{ID_Continue}$]+)\s*(?:[-+*/|&?]{0,2}=(?![=>])|\+\+|--)/gu;
 
@@ -47,6 +50,7 @@ export function sourceOf(code: Code): Source {
     declaresPrivate: text.startsWith("class") && /\.#/.test(text),
     borrowsThis: ARROW.test(text) && /\bthis\b/.test(text),
     loadsModule: LOAD.test(text),
+    evaluates: EVALUATION.test(text),
     setter: setterIn(text),
     packages: [...text.matchAll(PACKAGE)].map(([, name = ""]) => name),
     assigned: new Set([...text.matchAll(ASSIGNED)].map(([, name = ""]) => name)),
