@@ -74,6 +74,18 @@ impl Change for Masking<'_> {
         self.masker.find(bytes, if is_code { Strictness::Code } else { Strictness::Content }).len()
     }
 
+    fn is_masking(&self) -> bool {
+        true
+    }
+
+    /// Many a fetched repository has keys for its tests, and a hidden pack cannot be replayed.
+    fn finds_secret_in_pack(&mut self, file: &[u8]) -> bool {
+        if self.is_download {
+            return self.masker.known.find(file).into_iter().next().is_some();
+        }
+        !self.masker.find(file, Strictness::Content).is_empty()
+    }
+
     fn known_secrets(&self) -> Vec<&str> {
         let values = self.masker.placeholders.values().filter(|it| it.len() <= LONGEST_VALUE);
         let texts = values.filter_map(|value| str::from_utf8(value).ok());

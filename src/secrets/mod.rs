@@ -227,7 +227,14 @@ impl Masker {
     fn find(&self, bytes: &[u8], strictness: Strictness) -> Vec<Span> {
         let mut spans = self.find_plain(bytes, strictness);
         let inside = if strictness == Strictness::Code { strictness } else { Strictness::Content };
-        let mut in_base64 = encoded::find(bytes, |text| self.find_plain(text, inside));
+        let mut in_base64 = encoded::find(bytes, |text| {
+            let mut found = self.find_plain(text, inside);
+            // A file that was hidden in base64 has a placeholder, which reads like a password.
+            found.retain(|span| {
+                !self.placeholders.find(text).any(|it| it.contains(&span.range.start))
+            });
+            found
+        });
         in_base64.retain(|span| !shapes::in_opaque_field(bytes, span.range.start));
         spans.append(&mut in_base64);
         spans

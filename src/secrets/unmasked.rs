@@ -24,7 +24,7 @@ pub enum Unmasked {
 impl Unmasked {
     pub fn describe(self) -> &'static str {
         match self {
-            Self::Unreadable => "a picture, a PDF or other data that masking cannot read",
+            Self::Unreadable => "a picture, a PDF or other data that masking cannot read in full",
             Self::InDownloadedCode => "what may be a password in the code of a download",
             Self::GitIdOfSecret => "the git id of a file with a password in it",
         }

@@ -1,12 +1,15 @@
 //! Lets a change that knows only text reach into archives, databases, mails and the like.
 //!
-//! A container in which nothing changes keeps its bytes. Any other is packed again.
+//! A container in which nothing changes keeps its bytes. Any other is packed again, or is hidden
+//! whole if it can only be read.
 
 mod archives;
 mod base64_run;
+mod git_pack;
 mod in_base64;
 mod mime;
 mod msgpack;
+mod pdf;
 mod sqlite;
 mod sqlite_in_place;
 pub mod sqlite_log;
@@ -61,6 +64,16 @@ pub trait Change {
         0
     }
 
+    /// Whether a PDF or a git pack with a secret in it is to be hidden.
+    fn is_masking(&self) -> bool {
+        false
+    }
+
+    /// Whether a file in a git pack has a secret for which the whole pack must be hidden.
+    fn finds_secret_in_pack(&mut self, _file: &[u8]) -> bool {
+        false
+    }
+
     /// The secrets met so far, to look for where text is kept as words, as in a full-text index.
     fn known_secrets(&self) -> Vec<&str> {
         Vec::new()
@@ -96,7 +109,12 @@ pub fn is_binary(bytes: &[u8]) -> bool {
 }
 
 fn is_pdf(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"%PDF-")
+    bytes.starts_with(pdf::HEADER)
+}
+
+/// Whether masking can read this format, and cannot write it.
+fn is_read_only(bytes: &[u8]) -> bool {
+    is_pdf(bytes) || bytes.starts_with(git_pack::HEADER)
 }
 
 /// Whether a replacement of another length leaves the form of `bytes` whole.
@@ -175,6 +193,11 @@ impl<'c> Unpacker<'c> {
         if let Ok(repacked) = self.deeper(|it| it.msgpack(field, bytes)) {
             return repacked.map_or(Cow::Borrowed(bytes), Cow::Owned);
         }
+        if self.change.is_masking()
+            && let Ok(Some(hidden)) = self.deeper(|it| it.read_only(bytes))
+        {
+            return hidden.into();
+        }
         // An archive in base64 cannot be packed again to the length that the bytes round it expect.
         if !self.change.is_for_sharing()
             && let Cow::Owned(changed) = self.in_base64(bytes)
@@ -182,6 +205,23 @@ impl<'c> Unpacker<'c> {
             return self.hidden_whole(bytes, MARK).ok().flatten().unwrap_or(changed).into();
         }
         self.change.binary(bytes)
+    }
+
+    /// A PDF or a git pack, hidden whole if it holds a secret.
+    fn read_only(&mut self, bytes: &[u8]) -> Repacked {
+        if is_pdf(bytes) {
+            // In a download, a manual's examples must not be taken for secrets.
+            let is_changed = |it: &mut Self, part| if_changed(it.content("", part)).is_some();
+            let parts = pdf::parts(bytes);
+            if self.within(Place::Code, |it| parts.iter().any(|part| is_changed(it, part))) {
+                return self.hidden_whole(bytes, pdf::HEADER.len());
+            }
+        } else if let Some(pack) = git_pack::find(bytes)
+            && git_pack::objects(&pack).any(|file| self.change.finds_secret_in_pack(&file))
+        {
+            return self.hidden_whole(bytes, git_pack::HEADER.len());
+        }
+        Ok(None)
     }
 
     /// The new content of a value that is declared to be no text. MessagePack can look like text.

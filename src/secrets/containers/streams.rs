@@ -10,6 +10,8 @@ use crate::base::limits;
 #[derive(Clone, Copy)]
 pub enum Compression {
     Gzip,
+    /// Git keeps each loose object so.
+    Zlib,
     Zstd,
     Xz,
     Bzip2,
@@ -20,6 +22,8 @@ impl Compression {
         use infer::archive::*;
         if is_gz(bytes) {
             Some(Self::Gzip)
+        } else if matches!(bytes, [0x78, 0x01 | 0x9c | 0xda, ..]) {
+            Some(Self::Zlib)
         } else if is_zst(bytes) {
             Some(Self::Zstd)
         } else if is_xz(bytes) {
@@ -29,9 +33,11 @@ impl Compression {
         }
     }
 
-    fn reader<'a>(self, packed: &'a [u8]) -> io::Result<Box<dyn Read + 'a>> {
+    /// `packed` is left with what the reader has not taken.
+    fn reader<'a>(self, packed: &'a mut &[u8]) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(packed)),
+            Self::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
             Self::Zstd => Box::new(zstd::Decoder::new(packed)?),
             Self::Xz => {
                 Box::new(XzReader::new_mem_limit(packed, true, (limits::BODY >> 10) as u32))
@@ -45,6 +51,10 @@ impl Compression {
         match self {
             Self::Gzip => {
                 flate2::read::GzEncoder::new(plain, Default::default()).read_to_end(&mut packed)?;
+            }
+            Self::Zlib => {
+                flate2::read::ZlibEncoder::new(plain, Default::default())
+                    .read_to_end(&mut packed)?;
             }
             Self::Zstd => zstd::stream::copy_encode(plain, &mut packed, 0)?,
             Self::Xz => {
@@ -62,7 +72,12 @@ impl Compression {
 
 impl Unpacker<'_> {
     pub(super) fn stream(&mut self, compression: Compression, bytes: &[u8]) -> Repacked {
-        let plain = self.read(compression.reader(bytes)?)?;
+        let mut rest = bytes;
+        let plain = self.read(compression.reader(&mut rest)?)?;
+        // Zlib's header is only two bytes, and its reader stops after one stream.
+        if matches!(compression, Compression::Zlib) && !rest.is_empty() {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
         if_changed(self.content("", &plain)).map(|plain| compression.pack(&plain)).transpose()
     }
 }

@@ -2,6 +2,7 @@ mod archives;
 mod databases;
 mod forms;
 mod names;
+mod read_only;
 mod redaction;
 
 use base64::Engine;
