@@ -289,6 +289,10 @@ impl<'a> Editor<'a> {
         if self.body.get(pointer).is_some() && self.body.read(pointer) == value.read("") {
             return Ok(());
         }
+        // A fork has already left the conversation, and another API would refuse the field.
+        if pointer == "/conversation" && self.body.get(pointer).is_none() && json.trim() == "null" {
+            return Ok(());
+        }
         if let ("/model", Value::String(model)) = (pointer, value.read("")) {
             return self.apply(&RequestEdit::Model(model));
         }

@@ -172,7 +172,6 @@ impl Plan {
         let (recording, setup, conversation) =
             load(trace, options.branch, rerun, Focus::Step(options.step))?;
         let at = trace.step_at(&recording.branch, options.step)?;
-        unseen_history::check_history_is_whole(&recording, options.step)?;
         let mut masker = setup.masker(trace.salt(), trace.folder());
         let mut typed = Vec::new();
         let mut changes = Vec::new();
@@ -182,6 +181,7 @@ impl Plan {
             typed.push(change);
         }
         let fork = ForkEdits::new(&recording, options.step, changes, rerun.upstream.as_deref())?;
+        unseen_history::check_history_is_whole(&recording, &fork)?;
         let runnable = check_runnable(&recording, rerun, fork.point());
         let wants_agent = runnable.is_ok() || rerun.command.is_some();
         let mode = options.mode.unwrap_or(if wants_agent { Mode::Agent } else { Mode::Model });

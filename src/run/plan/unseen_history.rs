@@ -1,19 +1,15 @@
 //! Refuses a fork whose model would lack what an OpenAI conversation held before the recording.
 //!
-//! A fork cannot refer to the conversation, since that would add to it. The trace does not show its
-//! earlier items, but the provider's count of tokens shows whether there were any.
+//! A fork cannot refer to the conversation, since that would add to it, and the trace does not show
+//! its earlier items.
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
+use super::fork_edits::{ForkEdits, with_inherited};
 use crate::base::error::{Error, Result};
-use crate::base::text::{estimate_tokens, one_line};
+use crate::base::text::one_line;
 use crate::run::recorded::RecordedBranch;
-use crate::trace::{Context, HeldHistory, Kind, Part, Step};
-
-/// A provider adds a few tokens of its own to a request.
-const SPARE_TOKENS: u64 = 50;
+use crate::trace::{Change, HeldHistory, Kind, Step};
 
 /// The first call of the history that the step with this number belongs to.
 fn first_call(recording: &RecordedBranch, number: usize) -> Option<Arc<Step>> {
@@ -27,36 +23,28 @@ fn first_call(recording: &RecordedBranch, number: usize) -> Option<Arc<Step>> {
     (!call.is_logged_call()).then_some(call.step)
 }
 
-/// A picture, a stored prompt and the provider's own tools cost tokens that no size shows.
-fn has_hidden_tokens(request: &[u8], context: &Context) -> bool {
-    let request: Value = serde_json::from_slice(request).unwrap_or_default();
-    let mut tools = request["tools"].as_array().into_iter().flatten();
-    let mut parts = context.messages.iter().flat_map(|message| &message.parts);
-    !request["prompt"].is_null()
-        || tools.any(|tool| tool["type"] != "function")
-        || parts.any(|part| matches!(part, Part::Media(_) | Part::Other { .. }))
+fn leaves_conversation(change: &Change) -> bool {
+    matches!(change, Change::Set { pointer, .. } if pointer == "/conversation")
 }
 
-pub fn check_history_is_whole(recording: &RecordedBranch, number: usize) -> Result<()> {
+pub fn check_history_is_whole(recording: &RecordedBranch, fork: &ForkEdits) -> Result<()> {
     let trace = &recording.trace;
-    let Some(call) = first_call(recording, number) else { return Ok(()) };
+    let Some(call) = first_call(recording, fork.first_step) else { return Ok(()) };
     let Ok(sent) = trace.request(&call).and_then(|request| request.decode()) else { return Ok(()) };
-    let (Some(HeldHistory::Conversation(id)), Some(usage)) = (&sent.held, &call.usage) else {
-        return Ok(());
-    };
-    let (request, context) = trace.whole_request(&call)?;
-    if context.missing.is_empty() || has_hidden_tokens(&request.body, &context) {
-        return Ok(());
-    }
-    let visible = estimate_tokens(request.body.len());
-    if usage.input <= 2 * visible + SPARE_TOKENS {
+    let Some(HeldHistory::Conversation(id)) = &sent.held else { return Ok(()) };
+    let (_, context) = trace.whole_request(&call)?;
+    let edits = with_inherited(recording, &fork.own)?;
+    if !context.missing.iter().any(|part| part.contains(id.as_str()))
+        || edits.iter().any(|edit| leaves_conversation(&edit.change))
+    {
         return Ok(());
     }
     Err(Error::new(format!(
-        "the model read {} tokens, but the trace has only about {visible}: {} held the rest before \
-         the recording, and a fork would lack it",
-        usage.input,
+        "the trace does not show what {} held before the recording, and a fork would lack it",
         one_line(id, 80)
     ))
-    .hint("record a run that starts its own conversation"))
+    .hint(
+        "record a run that starts its own conversation, or go on without its earlier items: fork a \
+         model call with --set /conversation=null",
+    ))
 }

@@ -89,14 +89,14 @@ def check_edited_reply(retake, step, exchange):
     assert (read.text, read.calls) == ("No: 不要", [])
 
 
-def check_translation(retake, step, exchange):
+def check_translation(retake, step, exchange, flags):
     messages = retake.json("show", "run.retake", step)["context"]["messages"]
     parts = [part for message in messages for part in message["parts"]]
     calls = [part["name"] for part in parts if part["type"] == "tool_call"]
     with StrictModel(lambda request: Reply("Noted")) as other:
         other.offer_to(retake)
         for protocol in sorted(set(PROTOCOLS) - {exchange["protocol"]}):
-            fork(retake, step, protocol, "--model", f"via-{protocol}/new")
+            fork(retake, step, protocol, "--model", f"via-{protocol}/new", *flags)
             assert not other.failures, other.failures[0]
             sent = other.take()[0]
             assert [call.name for message in sent.messages for call in message.calls] == calls
@@ -107,5 +107,9 @@ def test_real_traffic(retake, file):
     exchanges = [json.loads(line) for line in file.read_bytes().splitlines()]
     check_recording(retake, exchanges)
     for step, exchange in check_reading(retake, exchanges)[-1:]:
-        check_edited_reply(retake, step, exchange)
-        check_translation(retake, step, exchange)
+        # The traffic starts after such a conversation was made, so a fork has to leave it.
+        if "conversation" in json.loads(exchange["request"]):
+            check_translation(retake, step, exchange, ["--set", "/conversation=null"])
+        else:
+            check_edited_reply(retake, step, exchange)
+            check_translation(retake, step, exchange, [])

@@ -37,40 +37,39 @@ fn forked(calls: &[(&str, Value)]) -> (Ran, Value) {
 }
 
 #[test]
-fn a_conversation_is_rebuilt_from_its_creation_or_said_to_be_incomplete() {
+fn a_conversation_is_rebuilt_from_its_creation() {
     let create = ("/conversations", json!({"items": [{"role": "user", "content": "Seed"}]}));
-    let ask = |id| ("/responses", json!({"model": "m", "conversation": id, "input": "Hi"}));
-    let (ran, sent) = forked(&[create.clone(), ask("conv_new")]);
+    let ask = ("/responses", json!({"model": "m", "conversation": "conv_new", "input": "Hi"}));
+    let (ran, sent) = forked(&[create, ask]);
     assert_eq!((&sent["input"][0]["content"], sent.get("conversation")), (&json!("Seed"), None));
     assert!(!ran.stderr.contains("before the recording"), "{}", ran.stderr);
-
-    let (ran, sent) = forked(&[create, ask("conv_old")]);
-    ran.says("conv_old held before the recording");
-    assert_eq!(sent, json!({"model": "m", "input": "Hi"}));
 }
 
 #[test]
-fn a_fork_is_refused_if_the_tokens_show_earlier_items_in_its_conversation() {
-    let search = json!([{"type": "web_search"}]);
-    for (tokens, tools, code) in [(2000, json!([]), 2), (20, json!([]), 0), (2000, search, 0)] {
-        let mock = Mock::new(move |_| {
-            let output = json!([{"type": "message", "role": "assistant", "content": "Seen"}]);
-            let usage = json!({"input_tokens": tokens, "output_tokens": 1});
-            let body = json!({"id": "r", "status": "completed", "output": output, "usage": usage});
-            raw(response(200, "", body.to_string().as_bytes()))
-        });
-        let sandbox = sandbox_with(&mock.url);
-        record(&sandbox, |agent| {
-            for words in ["Hi", "And then?"] {
-                let body = json!({"model": "m", "conversation": "conv_old", "input": words, "tools": tools});
-                let url = agent.url("OPENAI_BASE_URL", "/responses");
-                http::post(&url, &[], body.to_string().as_bytes());
-            }
-        });
-        mock.take();
-        let ran = sandbox.run(&["fork", TRACE, "4", "--mode", "model", "--yes"]).expect(code);
-        assert_eq!(ran.stderr.contains("a fork would lack it"), code == 2, "{}", ran.stderr);
-        assert_eq!(mock.take().is_empty(), code == 2);
+fn a_fork_leaves_out_a_conversation_from_before_the_recording_only_when_told_to() {
+    let mock = provider();
+    let sandbox = sandbox_with(&mock.url);
+    record(&sandbox, |agent| {
+        for words in ["Hi", "And then?"] {
+            let body = json!({"model": "m", "conversation": "conv_old", "input": words});
+            let url = agent.url("OPENAI_BASE_URL", "/responses");
+            http::post(&url, &[], body.to_string().as_bytes());
+        }
+    });
+    mock.take();
+    let fork = |step, flags: &[&str]| {
+        sandbox.run(&[&["fork", TRACE, step, "--mode", "model", "--yes"], flags].concat())
+    };
+    for step in ["1", "2", "4"] {
+        fork(step, &[]).expect(2).says("a fork would lack it");
+    }
+    assert!(mock.take().is_empty());
+
+    fork("4", &["--set", "/conversation=null", "--name", "apart"]).expect(0);
+    fork("4", &["--branch", "apart"]).expect(0);
+    for seen in mock.take() {
+        assert_eq!(seen.json["input"].as_array().unwrap().len(), 3);
+        assert_eq!(seen.json.get("conversation"), None);
     }
 }
 
