@@ -13,8 +13,11 @@ static SHIFT_MS: LazyLock<i64> = LazyLock::new(|| {
 });
 
 pub fn now() -> i64 {
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    since_epoch.as_millis() as i64 + *SHIFT_MS
+    of_system_time(SystemTime::now()) + *SHIFT_MS
+}
+
+pub fn of_system_time(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
 }
 
 /// How many seconds east of UTC this machine's zone is at that time.

@@ -83,6 +83,11 @@ impl RerunOptions {
         let names = [tool, tool.rsplit("__").next().unwrap_or(tool), "*"];
         names.into_iter().find_map(|name| self.tools.get(name)).cloned().unwrap_or_default()
     }
+
+    /// Whether the user gave this very tool a policy.
+    pub(super) fn names_tool(&self, tool: &str) -> bool {
+        self.tools.keys().any(|key| key == tool || tool.ends_with(&format!("__{key}")))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -86,6 +86,7 @@ pub enum Reason {
     PolicyIsBlock,
     PolicyGivesResult,
     HoldsOtherSteps,
+    RecordingIsIncomplete,
     HasRecordedResult,
 }
 
@@ -111,6 +112,7 @@ impl fmt::Display for Reason {
             Self::PolicyIsBlock => "it is new, and its policy is block",
             Self::PolicyGivesResult => "it is new, and its policy gives its result",
             Self::HoldsOtherSteps => "a sub-agent or an edited step lies inside it",
+            Self::RecordingIsIncomplete => "the recording lacks a part of what it did",
             Self::HasRecordedResult => "the recording has its result",
         })
     }
@@ -170,6 +172,8 @@ pub enum RecordedTool {
     WithResult,
     /// Steps that must happen again lie inside it: a sub-agent's calls, or the fork point.
     ToBeEntered,
+    /// The recording lacks a part of what it did, so it runs even if its result is edited.
+    Incomplete,
 }
 
 #[derive(Debug, Clone)]
@@ -193,7 +197,8 @@ pub enum ToolRoute {
 
 /// Decides a call of a hooked tool in a replay or a fork.
 pub fn route_tool(facts: &ToolFacts) -> (ToolRoute, Reason) {
-    if facts.result_is_edited && !facts.policy.always_runs() {
+    let must_run = facts.policy.always_runs() || facts.recorded == RecordedTool::Incomplete;
+    if facts.result_is_edited && !must_run {
         return (ToolRoute::ReturnEdit, Reason::ResultIsEdited);
     }
     if facts.recorded != RecordedTool::Absent && facts.policy.always_runs() {
@@ -201,6 +206,7 @@ pub fn route_tool(facts: &ToolFacts) -> (ToolRoute, Reason) {
     }
     match (facts.recorded, facts.phase) {
         (RecordedTool::ToBeEntered, _) => (ToolRoute::Run, Reason::HoldsOtherSteps),
+        (RecordedTool::Incomplete, _) => (ToolRoute::Run, Reason::RecordingIsIncomplete),
         (RecordedTool::WithResult, _) => (ToolRoute::ReturnRecorded, Reason::HasRecordedResult),
         (RecordedTool::WithoutResult, Phase::OnRecording) => {
             (ToolRoute::Diverge, Reason::NoRecordedResponse)

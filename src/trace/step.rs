@@ -313,6 +313,11 @@ impl Step {
         if self.is(attribute::UNRESTORABLE) {
             return Some("what it returned");
         }
+        self.lost_change()
+    }
+
+    /// As `unrestorable_part`, for a call whose result is not needed.
+    pub fn lost_change(&self) -> Option<&'static str> {
         let writes: serde_json::Value =
             serde_json::from_str(self.attributes.get(attribute::WRITES)?).ok()?;
         writes["lost"].get(0).map(|_| "a change that it made to the program's state")

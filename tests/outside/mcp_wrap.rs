@@ -103,8 +103,8 @@ while read -r line; do
     echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{\"content\":[$text]}}"
 done"#;
 
-/// Records `add` and then `count`, and forks so that only `count` runs. Gives all that it printed.
-fn fork_of_counter(notes: &str, flags: &[&str]) -> String {
+/// Records `add` and then `count`.
+fn recorded_counter(notes: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("server.sh", COUNTER);
     for (id, name) in [(1, "add"), (2, "count")] {
@@ -115,8 +115,13 @@ fn fork_of_counter(notes: &str, flags: &[&str]) -> String {
     let client =
         r#"{ cat add.txt; sleep 0.5; cat count.txt; } | "$0" mcp-wrap -- sh server.sh "$1""#;
     sandbox.run(&["record", "-o", "run.retake", "--", "sh", "-c", client, BINARY, notes]).expect(0);
+    sandbox
+}
+
+/// Forks so that only `count` runs, and gives all that it printed.
+fn fork_of_counter(notes: &str, flags: &[&str]) -> String {
     let fork = ["fork", "run.retake", "2", "--args", r#"{"again":true}"#, "--yes"];
-    let ran = sandbox.run(&[&fork, flags].concat()).expect(0);
+    let ran = recorded_counter(notes).run(&[&fork, flags].concat()).expect(0);
     assert!(!ran.text().contains("retake-repeat"));
     ran.text() + &ran.stderr
 }
@@ -133,6 +138,14 @@ fn a_call_that_cannot_be_sent_later_runs_again_in_a_fork() {
     let said = fork_of_counter("notes.txt", &[]);
     assert!(said.contains("add runs again") && !said.contains("missed"), "{said}");
     assert!(!said.contains("count 0") && !said.contains("count 2"), "{said}");
+}
+
+#[test]
+fn a_call_whose_result_is_edited_still_reaches_the_server() {
+    let sandbox = recorded_counter("notes.txt");
+    let fork = ["fork", "run.retake", "1", "--result", "edited", "--tool", "count=run", "--yes"];
+    let said = sandbox.run(&fork).expect(0).text();
+    assert!(said.contains("edited") && said.contains("count 1"), "{said}");
 }
 
 #[test]

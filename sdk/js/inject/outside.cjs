@@ -23,7 +23,7 @@ const PATHS = {
   unlink: [0],
   writeFile: [0],
 };
-// This is more than Retake follows, so that it can warn.
+// This is more than Retake follows, so that it learns of the excess.
 const MOST = 2100;
 // `mkdtemp` adds this many random characters to its prefix.
 const RANDOM_LENGTH = 6;
@@ -109,8 +109,18 @@ function wrap(owner, name, positions) {
   Reflect.set(owner, name, new Proxy(Reflect.get(owner, name), handler));
 }
 
+/** Retake scans the working folder by itself, unless that is too wide to be a project's. */
+function isInProject() {
+  try {
+    const wide = [process.env.HOME ?? "/", process.env.TMPDIR ?? "/tmp", "/"];
+    return !wide.some((folder) => fs.existsSync(folder) && fs.realpathSync(folder) === process.cwd());
+  } catch {
+    return true; // `--permission` may forbid the look.
+  }
+}
+
 function install() {
-  passedOver.push(path.join(process.cwd(), "/"));
+  if (isInProject()) passedOver.push(path.join(process.cwd(), "/"));
   for (const [name, positions] of Object.entries(PATHS)) {
     wrap(fs, name, positions);
     wrap(fs, `${name}Sync`, positions);

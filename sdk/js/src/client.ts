@@ -48,10 +48,13 @@ export async function report(hook: string, fields: Fields): Promise<{ value?: un
   }
 }
 
-/** Has Retake keep and print a warning, once. */
-export async function warn(message: string): Promise<void> {
+/**
+ * Has Retake keep and print a warning, once. With `frozenTool`, the program's state lacks something
+ * that a call of that tool did.
+ */
+export async function warn(message: string, frozenTool?: string): Promise<void> {
   if (!isNew(message)) return;
-  await post("event", { name: "warning", value: { message } }).catch(() =>
+  await post("event", { name: "warning", value: { message, frozen_tool: frozenTool } }).catch(() =>
     console.error(`retake: ${message}`),
   );
 }

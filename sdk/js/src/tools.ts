@@ -13,7 +13,7 @@ import { Watch } from "./writes/watch.js";
 
 type Decision =
   | { action: "run"; step: string; arguments?: unknown }
-  | { action: "return"; value: unknown; type?: string; writes?: Writes }
+  | { action: "return"; value: unknown; type?: string; edited?: boolean; writes?: Writes }
   | { action: "raise"; error: Failure; writes?: Writes };
 
 type Replacement = { value?: unknown; type?: string; edited?: boolean; error?: Failure };
@@ -119,7 +119,8 @@ async function inputOf({ name, input }: Call, decision: { arguments?: unknown })
 
 async function recorded({ name }: Call, decision: Exclude<Decision, { action: "run" }>) {
   if (decision.action === "raise") throw await restoreFailure(decision.error, `the error of ${name}`);
-  return restore(decision.value, parseShape(decision.type), `the result of ${name}`);
+  const frozenTool = decision.edited ? undefined : name;
+  return restore(decision.value, parseShape(decision.type), `the result of ${name}`, frozenTool);
 }
 
 function parseShape(type: string | undefined): Shape | undefined {
@@ -153,7 +154,9 @@ async function fail(watch: Watch, error: unknown): Promise<unknown> {
 /** An edited value takes the `shape` of the one that it replaces. A recorded one has its own. */
 async function replaced(name: string, answer: Replacement, shape: Shape | undefined): Promise<unknown> {
   if (answer.error) throw await restoreFailure(answer.error, `the error of ${name}`);
-  return restore(answer.value, answer.edited ? shape : parseShape(answer.type), `the result of ${name}`);
+  const what = `the result of ${name}`;
+  if (answer.edited) return restore(answer.value, shape, what);
+  return restore(answer.value, parseShape(answer.type), what, name);
 }
 
 async function reportEnd(watch: Watch, fields: object) {

@@ -92,11 +92,16 @@ function members(kind: string, value: object, outer: readonly unknown[]): Encode
 }
 
 /** The value that `encode` was given. A part that does not fit stays data, with a warning. */
-export async function restore(data: unknown, shape: Shape | undefined, what: string): Promise<unknown> {
+export async function restore(
+  data: unknown,
+  shape: Shape | undefined,
+  what: string,
+  frozenTool?: string,
+): Promise<unknown> {
   const misfits = new Set<string>();
   const value = build(data, shape, misfits);
   for (const kind of misfits) {
-    await warn(`${what} cannot be restored as ${kind}: the program gets plain data`);
+    await warn(`${what} cannot be restored as ${kind}: the program gets plain data`, frozenTool);
   }
   return value;
 }

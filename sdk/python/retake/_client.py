@@ -71,12 +71,16 @@ def _carry_on(error: HookError) -> dict[str, Any]:
     return {}
 
 
-def warn(message: str) -> None:
-    """Has Retake keep and print a warning, once."""
+def warn(message: str, frozen_tool: str | None = None) -> None:
+    """Has Retake keep and print a warning, once.
+
+    With `frozen_tool`, the program's state lacks something that a call of that tool did.
+    """
     if not _is_new(message):
         return
+    value = {"message": message, **({"frozen_tool": frozen_tool} if frozen_tool else {})}
     try:
-        post("event", {"name": "warning", "value": {"message": message}})
+        post("event", {"name": "warning", "value": value})
     except HookError:
         print(f"retake: {message}", file=sys.stderr)
 

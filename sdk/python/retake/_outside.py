@@ -29,7 +29,7 @@ _EVENTS = frozenset([*_PATHS, *_RANDOM_NAMES])
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen")
 # Compiled modules and files with random names are no state.
 _NOT_FOR_THE_PROGRAM = ("importlib._bootstrap_external>", "/tempfile.py")
-# This is more than Retake follows, so that it can warn.
+# This is more than Retake follows, so that it learns of the excess.
 _MOST = 2100
 
 
@@ -58,9 +58,16 @@ def _real_path(event: str, given: Any) -> str | None:
     return os.path.realpath(path) + (os.sep if event == "os.mkdir" else "")
 
 
+def _project_folders() -> list[str]:
+    """The working folder, which Retake scans by itself, unless it is too wide to be a project's."""
+    folder = os.path.realpath(".")
+    wide = [os.path.expanduser("~"), os.environ.get("TMPDIR", "/tmp"), "/"]
+    return [] if folder in map(os.path.realpath, wide) else [os.path.join(folder, "")]
+
+
 class _Reporter:
     def __init__(self) -> None:
-        self.passed_over = (os.path.join(os.path.realpath("."), ""), "/dev/", "/proc/")
+        self.passed_over = (*_project_folders(), "/dev/", "/proc/")
         self.told: set[str] = set()
         self.random_names: set[str] = set()
 

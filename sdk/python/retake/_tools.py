@@ -132,10 +132,14 @@ class ToolCall:
         if answer["action"] == "raise":
             raise _errors.restore(answer["error"], f"the error of {self.name}")
         self.when_frozen()
-        return self._restore(answer.get("value"), _shape_in(answer))
+        return self._restore(answer, _shape_in(answer))
 
-    def _restore(self, data: Any, shape: _values.Shape) -> Any:
-        return _values.restore(data, shape, f"the result of {self.name}")
+    def _restore(self, answer: dict[str, Any], shape: _values.Shape) -> Any:
+        token = _values.frozen_tool.set(None if answer.get("edited") else self.name)
+        try:
+            return _values.restore(answer.get("value"), shape, f"the result of {self.name}")
+        finally:
+            _values.frozen_tool.reset(token)
 
     def _take_edits(self, answer: dict[str, Any]) -> None:
         if "arguments" in answer:
@@ -149,7 +153,7 @@ class ToolCall:
             return value
         # A value that is not edited is the recorded one, whose type may be another.
         shape = run.shape if answer.get("edited") else _shape_in(answer)
-        return self._restore(answer["value"], shape)
+        return self._restore(answer, shape)
 
     async def _result_async(self, value: Any, run: _Run, answer: dict[str, Any]) -> Any:
         await _await_cancellation(answer.get("error", {}))

@@ -19,6 +19,7 @@ import math
 import pathlib
 import uuid
 import zoneinfo
+from contextvars import ContextVar
 from typing import Any, Callable, NamedTuple, Optional
 
 from . import _classes, _client
@@ -176,6 +177,10 @@ class _Encoder:
         )
 
 
+# The tool whose recorded result is being restored. An edit may well not fit, so it has none.
+frozen_tool: ContextVar[str | None] = ContextVar("frozen_tool", default=None)
+
+
 def restore(data: Any, shape: Shape, what: str) -> Any:
     """The value that `encode` was given. A part that does not fit stays data, with a warning."""
     if shape is None or data is None:
@@ -184,7 +189,8 @@ def restore(data: Any, shape: Shape, what: str) -> Any:
         return build(data, shape, what)
     except Exception as error:
         kind = shape.get("class") or shape.get("kind")
-        _client.warn(f"{what} cannot be restored as {kind} ({error}): the program gets plain data")
+        problem = f"{what} cannot be restored as {kind} ({error}): the program gets plain data"
+        _client.warn(problem, frozen_tool.get())
         return data
 
 

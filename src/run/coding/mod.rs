@@ -1,5 +1,6 @@
 //! What Retake knows about the coding agents that users run as they come, with no SDK in them.
 
+pub mod background;
 pub mod calls;
 pub mod claude_settings;
 mod command;

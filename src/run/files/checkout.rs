@@ -9,6 +9,7 @@ use super::history::{FileHistory, Start};
 use super::logged::recorded_or_logged;
 use super::project::Project;
 use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
 use crate::run::control::{Control, Warnings};
 use crate::run::output::SecretFilter;
 use crate::secrets::Masker;
@@ -70,7 +71,7 @@ pub fn gaps(history: &FileHistory, number: usize) -> Vec<String> {
     if start.is_partial {
         gaps.push("of the uncommitted files, only those that the run changed were stored".into());
     } else if !lacking.is_empty() {
-        gaps.push(format!("these were not stored: {}", lacking.join(", ")));
+        gaps.push(format!("these were not stored: {}", one_line(&lacking.join(", "), 300)));
     }
     gaps
 }

@@ -27,6 +27,9 @@ pub const GIT_EFFECT: &str = "git";
 /// The name of an effect that says that a service has changed the file in its summary.
 pub const TOUCHED_EFFECT: &str = "touched";
 
+/// The name of an effect that says that the project has too many files to follow.
+pub const TOO_MANY_EFFECT: &str = "too-many-files";
+
 /// How a run found its project. Paths are from the project's root.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,7 +40,7 @@ pub struct Start {
     pub git: Option<GitState>,
     /// The files that are not as HEAD has them, stored or not. Outside a repository, all files.
     pub dirty: BTreeSet<String>,
-    /// There were too many `dirty` files to list.
+    /// `dirty` is not known, so only the stored files are set back.
     #[serde(skip_serializing_if = "is_default")]
     pub is_partial: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -110,6 +113,9 @@ pub struct FileHistory {
     pub(super) logged: Option<LoggedFacts>,
     /// The files that a service has changed, whether or not a version of them is stored.
     pub(super) touched: BTreeSet<String>,
+    /// When the run found its files as `start` has them.
+    pub(super) started: Option<i64>,
+    pub(super) has_too_many_files: bool,
 }
 
 impl FileHistory {
@@ -125,6 +131,8 @@ impl FileHistory {
             unkept: Vec::new(),
             logged: None,
             touched: BTreeSet::new(),
+            started: None,
+            has_too_many_files: false,
         };
         for effect in effects.all() {
             let step = &effect.step;
@@ -140,6 +148,11 @@ impl FileHistory {
                 }
                 (_, START_EFFECT, Some(body)) => {
                     history.start = serde_json::from_slice(&trace.body(body)?).ok();
+                    history.started = step.started;
+                    history.start_effects.push(step.id);
+                }
+                (_, TOO_MANY_EFFECT, _) => {
+                    history.has_too_many_files = true;
                     history.start_effects.push(step.id);
                 }
                 (_, TOUCHED_EFFECT, _) => {
@@ -234,6 +247,17 @@ impl FileHistory {
         self
     }
 
+    /// The history with only the files that lie outside the project.
+    pub fn without_project(mut self) -> Self {
+        self.start = None;
+        self.at_start.retain(|path, _| is_outside_project(path));
+        self.changes.retain(|change| is_outside_project(&change.path));
+        self.unkept.retain(|change| is_outside_project(&change.path));
+        self.touched.retain(|path| is_outside_project(path));
+        self.git_changes.clear();
+        self
+    }
+
     /// Where the run's folder is in its project, with a slash after each part.
     pub fn subfolder(&self) -> &str {
         self.start.as_ref().map_or("", |start| &start.subfolder)
@@ -314,7 +338,7 @@ impl FileHistory {
     /// The changed files whose content the repository's readers are not meant to see: those outside
     /// the project, and those that git ignores and that held something before the run.
     pub fn private_files(&self, project: &Project) -> Result<Vec<&str>> {
-        let Some(start) = &self.start else { return Ok(Vec::new()) };
+        let start = self.start.clone().unwrap_or_default();
         let mut private = Vec::new();
         for path in self.changed_paths() {
             if is_folder(path) || start.dirty.contains(path) {

@@ -3,7 +3,7 @@
 //! No scan could find them, so each is named before it is first written: by the hooks, or by a tool's
 //! arguments. A trace has them under their absolute paths.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -20,6 +20,8 @@ use crate::run::output::SecretFilter;
 /// Their first versions wait in memory, so only this many files and bytes are followed.
 const MOST_FILES: usize = 2000;
 const MOST_BYTES: u64 = 32 << 20;
+/// Of further files, this many names are kept, which is enough to refuse a rerun.
+const MOST_UNFOLLOWED: usize = 100;
 /// A run in a new home folder may make these, but other programs live in them.
 const SHARED_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
 
@@ -44,7 +46,10 @@ impl OutsideFolders {
     fn split(&self, path: &str) -> Option<(&OutsideFolder, String)> {
         let file = Path::new(path);
         // A trace may name a folder above an exception, to have it removed with all that it holds.
-        if self.exceptions.iter().any(|it| file.starts_with(it) || it.starts_with(file)) {
+        let holds_a_folder = self.folders.iter().any(|folder| folder.real.starts_with(file));
+        if holds_a_folder
+            || self.exceptions.iter().any(|it| file.starts_with(it) || it.starts_with(file))
+        {
             return None;
         }
         let holders = self.folders.iter().filter(|folder| file.starts_with(&folder.real));
@@ -79,6 +84,8 @@ pub struct OutsideFiles {
     /// Where each is found, and what it held at first unless that was too much.
     followed: BTreeMap<String, (PathBuf, Option<Content>)>,
     bytes: u64,
+    /// The files that there was no room to follow, and that the trace does not name yet.
+    unfollowed: BTreeSet<String>,
 }
 
 impl OutsideFiles {
@@ -86,8 +93,8 @@ impl OutsideFiles {
         Self { folders, ..Self::default() }
     }
 
-    pub fn is_full(&self) -> bool {
-        self.followed.len() == MOST_FILES
+    pub fn take_unfollowed(&mut self) -> BTreeSet<String> {
+        std::mem::take(&mut self.unfollowed)
     }
 
     /// The files that a tool's `arguments` name. Most are only read, so they get only half the room.
@@ -114,10 +121,14 @@ impl OutsideFiles {
 
     /// Starts to follow a file. Returns its stamp if it is there, and was not followed before.
     pub fn follow(&mut self, path: &str) -> Option<Stamp> {
-        if self.is_full() || self.followed.contains_key(path) {
+        if self.followed.contains_key(path) {
             return None;
         }
         let file = self.folders.view_of(path)?;
+        if self.followed.len() == MOST_FILES {
+            self.unfollowed.extend((self.unfollowed.len() < MOST_UNFOLLOWED).then(|| path.into()));
+            return None;
+        }
         let stamp = Stamp::of(&file);
         let size = stamp.map_or(0, |stamp| stamp.size);
         let first = if self.bytes + size <= MOST_BYTES { Content::read(&file).ok() } else { None };

@@ -130,6 +130,13 @@ impl Restorer {
         follows_snapshot: bool,
         secrets: &mut SecretFilter,
     ) -> Result<BTreeSet<String>> {
+        for path in self.history.outside_paths() {
+            if !self.is_current(path)
+                && let Some(entry) = self.history.read_start(path)?
+            {
+                self.write(entry, secrets)?;
+            }
+        }
         let (Some(start), project) = (&self.history.start, &self.site.project) else {
             return Ok(BTreeSet::new());
         };
@@ -151,15 +158,7 @@ impl Restorer {
         if start.is_partial {
             paths.clear();
         }
-        for path in self.history.at_start.keys() {
-            if !is_outside_project(path) {
-                paths.insert(path.clone());
-            } else if !self.is_current(path)
-                && let Some(entry) = self.history.read_start(path)?
-            {
-                self.write(entry, secrets)?;
-            }
-        }
+        paths.extend(self.history.at_start.keys().filter(|it| !is_outside_project(it)).cloned());
 
         let changed = with_their_databases(&self.view, self.history.changed_paths());
         let is_wanted = today.matcher(project)?;

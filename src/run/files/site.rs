@@ -112,6 +112,7 @@ impl SitePlan {
         let keeper = Keeper::start(&parent, has_layers.then_some(&layers)).map_err(failed)?;
         let scratch = keeper.scratch().to_owned();
         site.is_private = self.is_private && !self.project.is_too_wide();
+        site.has_private_folders = self.is_private;
         if self.is_copied() {
             site.root =
                 scratch.join("work").join(self.project.root.file_name().unwrap_or_default());
@@ -155,6 +156,8 @@ pub struct Site {
     /// Where the program finds the project's root.
     root: PathBuf,
     is_private: bool,
+    /// A run in the home folder has no private project, but can still have private folders.
+    has_private_folders: bool,
     /// What the program may really write to, although its files are private.
     writable: Vec<PathBuf>,
     keeper: Option<Arc<Keeper>>,
@@ -170,6 +173,7 @@ impl Site {
             root: project.root.clone(),
             project,
             is_private: false,
+            has_private_folders: false,
             writable: Vec::new(),
             keeper: None,
             confinement: None,
@@ -218,6 +222,10 @@ impl Site {
         self.is_private
     }
 
+    pub fn has_private_folders(&self) -> bool {
+        self.has_private_folders
+    }
+
     /// Where the program runs.
     pub(in crate::run) fn folder(&self) -> PathBuf {
         self.root.components().chain(Path::new(&self.project.subfolder()).components()).collect()
@@ -228,14 +236,14 @@ impl Site {
         self.keeper.as_ref().map_or(path.into(), |keeper| keeper.path_inside(path))
     }
 
-    /// For a private site these are only its private folders. For any other they may be the real
-    /// ones, so only a private site gets a `Restorer`.
+    /// For a site with private folders these are only those. For any other they may be the real
+    /// ones, so it gets no `Restorer`.
     pub(super) fn outside_folders(&self) -> OutsideFolders {
         let mut folders = Vec::new();
         for real in home_and_temporary_folders() {
             let copy = self.moved.iter().find(|(from, _)| *from == real).map(|(_, to)| to.clone());
             let view = match &self.confinement {
-                None if self.is_private => None,
+                None if self.has_private_folders => None,
                 None | Some(Confinement::Namespaces(_)) => Some(self.view(&real)),
                 Some(Confinement::WritesOnlyTo { scratch, .. }) => {
                     let is_temporary = env::temp_dir().canonicalize().is_ok_and(|it| it == real);
@@ -245,7 +253,7 @@ impl Site {
             folders.extend(view.map(|view| OutsideFolder { real, view }));
         }
         let mut exceptions = self.writable.clone();
-        exceptions.push(self.project.root.clone());
+        exceptions.extend((!self.project.is_too_wide()).then(|| self.project.root.clone()));
         OutsideFolders { folders, exceptions }
     }
 

@@ -13,7 +13,7 @@ use super::database::has_log;
 use super::entry::{Content, Entry, LARGEST_FILE};
 use super::git::{Git, GitState, GitWatch, Status, covers};
 use super::glances::{DATABASE_ENDINGS, Glances};
-use super::history::{FileHistory, START_EFFECT, Start, TOUCHED_EFFECT, Version};
+use super::history::{FileHistory, START_EFFECT, Start, TOO_MANY_EFFECT, TOUCHED_EFFECT, Version};
 use super::outside::OutsideFiles;
 use super::restore::is_log;
 use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
@@ -55,6 +55,8 @@ struct StoredVersion {
 pub struct FileTracker {
     /// Where Retake finds the files that the run works on.
     view: PathBuf,
+    /// A run in the home folder has no project, and so only files that count as outside one.
+    has_project: bool,
     skipped: Option<String>,
     stamps: HashMap<String, Stamp>,
     known: HashMap<String, StoredVersion>,
@@ -80,6 +82,16 @@ fn warn_of_lost_start(writer: &BranchWriter, what: String) {
     writer.secrets.warn(Error::new(format!("{what}, so a rerun will need --current for it")));
 }
 
+/// Has every rerun refused, since it could not set back what this run changes.
+fn note_too_many_files(writer: &mut BranchWriter) {
+    let most = text::count(MOST_FILES as u64);
+    let what = format!("the project holds over {most} files, so a rerun will need --current '**'");
+    let hint =
+        "put a file named CACHEDIR.TAG into each large folder that the agent does not change";
+    writer.secrets.warn(Error::new(what).hint(hint));
+    writer.add_effect(&mut Step::new(Kind::Event, TOO_MANY_EFFECT, MAIN_AGENT));
+}
+
 /// The first of `paths` that fit the limits.
 fn within_limits<'a>(paths: impl IntoIterator<Item = &'a String>, found: &Scan) -> Vec<&'a String> {
     let mut taken = Vec::new();
@@ -94,12 +106,34 @@ fn within_limits<'a>(paths: impl IntoIterator<Item = &'a String>, found: &Scan) 
     taken
 }
 
+/// The uncommitted files that a run's start holds. A rerun needs any other to be unchanged.
+fn uncommitted_to_store(start: &Start, found: &Scan, writer: &BranchWriter) -> BTreeSet<String> {
+    let storable = start.dirty.iter().filter(|path| is_storable(path));
+    let (present, deleted): (Vec<_>, Vec<_>) =
+        storable.partition(|path| found.files.contains_key(*path));
+    let small = present.iter().filter(|path| found.files[**path].size <= LARGEST_FILE).count();
+    let mut stored = within_limits(present.iter().copied(), found);
+    if stored.len() < present.len() {
+        let count = text::count(MOST_STORED as u64);
+        let bytes = text::bytes(MOST_BYTES);
+        let what = format!(
+            "more than {count} files or {bytes}, or a very large file, are not committed to git"
+        );
+        warn_of_gap(writer, what, "need --current once you change one of them");
+    }
+    if stored.len() < small {
+        stored.clear();
+    }
+    stored.into_iter().chain(deleted).cloned().collect()
+}
+
 impl FileTracker {
     fn new(site: &Site, found: Scan, originals: OriginalFiles, state: Option<GitState>) -> Self {
         let git = site.git().zip(site.common_dir_view()).zip(state.clone());
         let git = git.map(|((git, common_dir), state)| GitWatch::new(git, common_dir, state));
         Self {
             view: site.root_view(),
+            has_project: !site.project.is_too_wide(),
             skipped: data_folder_in(&site.project.root),
             stamps: found.files,
             known: HashMap::default(),
@@ -114,22 +148,25 @@ impl FileTracker {
         }
     }
 
-    fn first_scan(site: &Site, writer: &BranchWriter) -> Option<Scan> {
+    fn first_scan(site: &Site, writer: &mut BranchWriter) -> Option<Scan> {
         let root = &site.project.root;
-        // A command that needs no folder, as the demo's, is recorded at the root.
-        root.parent()?;
-        let found = if site.project.is_too_wide() {
-            Err("is not one project's folder".into())
-        } else {
-            scan(&site.root_view(), "", data_folder_in(root).as_deref())
-                .ok_or(format!("holds over {} files", text::count(MOST_FILES as u64)))
-        };
-        let lack = "find the files as they are then, and not as this run did";
-        found.map_err(|why| warn_of_gap(writer, format!("{} {why}", root.display()), lack)).ok()
+        if site.project.is_too_wide() {
+            return Some(Scan::default());
+        }
+        let found = scan(&site.root_view(), "", data_folder_in(root).as_deref());
+        if found.is_none() {
+            note_too_many_files(writer);
+        }
+        found
     }
 
     /// Stores the start of a run. It gives `None`, with a warning, if the folder is too large.
     pub fn begin(site: &Site, writer: &mut BranchWriter) -> Option<Self> {
+        if site.project.is_too_wide() {
+            let originals =
+                OriginalFiles::Real { root: site.project.root.clone(), restored: BTreeSet::new() };
+            return Some(Self::new(site, Scan::default(), originals, None));
+        }
         let (mut tracker, (start, stored)) = Self::look_at(site, writer)?;
         Self::store_start_effect(&start, writer);
         for path in stored {
@@ -138,7 +175,7 @@ impl FileTracker {
                 tracker.store_start(&entry, writer);
             }
         }
-        if let Some(watch) = tracker.git.as_mut().filter(|_| !start.is_partial) {
+        if let Some(watch) = &mut tracker.git {
             watch.store_start(writer);
         }
         Some(tracker)
@@ -190,7 +227,7 @@ impl FileTracker {
         let is_dirty =
             |path: &&String| !is_folder(path) && covers(&dirty, path) && !covers(&ignored, path);
         let deleted = dirty.iter().filter(|path| !path.ends_with('/') && !view.join(path).is_dir());
-        let mut start = Start {
+        let start = Start {
             subfolder: project.subfolder(),
             git: state.clone(),
             dirty: found.files.keys().filter(is_dirty).chain(deleted).cloned().collect(),
@@ -198,20 +235,7 @@ impl FileTracker {
             home: home::of_user(),
             empty_folders: found.empty_folders.iter().take(MOST_STORED).cloned().collect(),
         };
-        let storable: Vec<_> =
-            start.dirty.iter().filter(|path| is_storable(path)).cloned().collect();
-        let mut stored = within_limits(&storable, &found);
-        if stored.len() < storable.len() {
-            let count = text::count(MOST_STORED as u64);
-            let bytes = text::bytes(MOST_BYTES);
-            let what = format!(
-                "more than {count} files or {bytes}, or a very large file, are not committed to git"
-            );
-            warn_of_gap(writer, what, "set back only the files that this run changes");
-            start.dirty = BTreeSet::new();
-            start.is_partial = true;
-            stored = Vec::new();
-        }
+        let stored = uncommitted_to_store(&start, &found, writer);
 
         let outside_git: BTreeSet<_> = dirty.into_iter().chain(ignored).collect();
         let originals = match site.is_private() {
@@ -221,7 +245,7 @@ impl FileTracker {
                     is_storable(path)
                         && !is_folder(path)
                         && covers(&outside_git, path)
-                        && !start.dirty.contains(path)
+                        && !stored.contains(path)
                 };
                 let mut wanted: Vec<_> =
                     found.files.iter().filter(|(path, _)| is_wanted(path)).collect();
@@ -238,7 +262,7 @@ impl FileTracker {
                 }
             }
         };
-        let stored = stored.into_iter().cloned().collect();
+        let stored = Vec::from_iter(stored);
         Some((Self::new(site, found, originals, state), (start, stored)))
     }
 
@@ -249,7 +273,7 @@ impl FileTracker {
         restored: BTreeSet<String>,
         writer: &mut BranchWriter,
     ) -> Option<Self> {
-        if parent.start_effects.is_empty() || !site.is_private() {
+        if parent.start_effects.is_empty() || !site.has_private_folders() {
             return Self::begin(site, writer);
         }
         let originals = OriginalFiles::Real { root: site.project.root.clone(), restored };
@@ -259,13 +283,8 @@ impl FileTracker {
     }
 
     /// Takes a file outside the project into the run's files, before the program changes it.
-    pub fn follow_outside(&mut self, path: &str, writer: &BranchWriter) {
+    pub fn follow_outside(&mut self, path: &str) {
         for path in self.outside.files_at(path) {
-            if self.outside.is_full() {
-                let what = "the run has changed too many files outside its project";
-                let problem = Error::new(format!("{what}, so a rerun will not set all back"));
-                return writer.secrets.warn(problem.hint("keep such files in the project"));
-            }
             if is_storable(&path)
                 && !is_log(&path)
                 && let Some(stamp) = self.outside.follow(&path)
@@ -277,14 +296,17 @@ impl FileTracker {
     }
 
     /// Follows the files outside the project that a tool is about to be given.
-    pub fn follow_named(&mut self, arguments: &Value, writer: &BranchWriter) {
+    pub fn follow_named(&mut self, arguments: &Value) {
         for path in self.outside.named_in(arguments) {
-            self.follow_outside(&path, writer);
+            self.follow_outside(&path);
         }
     }
 
     fn scan(&self) -> Option<Scan> {
-        let mut found = scan(&self.view, "", self.skipped.as_deref())?;
+        let mut found = Scan::default();
+        if self.has_project {
+            found = scan(&self.view, "", self.skipped.as_deref())?;
+        }
         found.files.extend(self.outside.stamps());
         Some(found)
     }
@@ -417,13 +439,12 @@ impl FileTracker {
     pub fn note_changes(&mut self, writer: &mut BranchWriter, authors: &[Author], is_last: bool) {
         self.take_over_from_parent(writer);
         let started = Instant::now();
-        let Some(found) = self.scan() else {
-            return warn_of_gap(
-                writer,
-                "the run has made too many files".into(),
-                "not set them back",
-            );
-        };
+        for path in self.outside.take_unfollowed() {
+            let what = "the run has changed too many files outside its project";
+            warn_of_gap(writer, what.into(), "need --current for the rest");
+            add_change(unkept_change(&path), likeliest_author(&path, authors), writer);
+        }
+        let Some(found) = self.scan() else { return note_too_many_files(writer) };
         self.last_scan = started.elapsed();
         let before = std::mem::replace(&mut self.stamps, found.files);
         let is_touched = |(path, now): &(&String, &Stamp)| {

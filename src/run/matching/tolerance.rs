@@ -68,6 +68,10 @@ impl Tolerance {
         &self.settings
     }
 
+    pub fn recording_time(&self) -> &RunTime {
+        &self.recording_time
+    }
+
     /// The recorded id that a new one stands for.
     pub fn recorded_id(&self, new: &str) -> Option<&str> {
         self.ids.recorded_for(new)

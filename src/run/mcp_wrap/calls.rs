@@ -89,10 +89,11 @@ impl Calls {
         let resumed = self.resume(&message);
         let Some(call) = resumed.or_else(|| self.start(&key, message)) else { return };
         if let Err(name) = self.missed.catch_up(server) {
-            self.hooks.warn(&format!(
+            let message = format!(
                 "the MCP server did not complete the frozen call of {name}, so any state that it \
-                 keeps lacks the changes from there on; --tool {name}=run makes it a normal call"
-            ));
+                 keeps lacks the changes from there on"
+            );
+            self.hooks.warn_of_frozen_tool(&name, &message);
         }
         let mut request = Node::new(line);
         if let Some(arguments) = &call.edited_arguments {
@@ -124,6 +125,7 @@ impl Calls {
             fields.put("call_id", id);
         }
         fields.put("missed", json!(self.missed.tool_names()));
+        fields.put("remote", self.missed.server_is_remote());
         fields.put("catches_up", self.missed.can_catch_up());
         let answer = self.hooks.post("tool/start", &fields);
         if let Ok(answer) = &answer

@@ -55,6 +55,12 @@ impl Hooks {
         self.post(hook, fields).inspect_err(|why| (self.warn)(why)).unwrap_or_default()
     }
 
+    /// As `warn`, where the state lacks something that a frozen call of `tool` did.
+    pub fn warn_of_frozen_tool(&self, tool: &str, message: &str) {
+        let value = json!({"message": message, "frozen_tool": tool});
+        self.report("event", &json!({"name": "warning", "value": value}));
+    }
+
     /// Has the run keep and print a warning.
     pub fn warn(&self, message: &str) {
         self.report("event", &json!({"name": "warning", "value": {"message": message}}));

@@ -38,6 +38,10 @@ impl MissedCalls {
         lock(&self.calls).push(MissedCall { request: request.clone(), is_repeatable });
     }
 
+    pub fn server_is_remote(&self) -> bool {
+        !self.server_is_child
+    }
+
     pub fn tool_names(&self) -> BTreeSet<String> {
         lock(&self.calls).iter().map(|it| it.request["params"].str_at("name").into()).collect()
     }

@@ -94,10 +94,13 @@ fn prepare_files(
     if let Some(service) = &plan.service {
         history = history.of_service_at(service.files_at);
     }
+    if site.project.is_too_wide() {
+        history = history.without_project();
+    }
     let history = Arc::new(history.moved_to(&site.project.subfolder()));
     let mut restorer = None;
     let mut restored = BTreeSet::new();
-    if site.is_private() {
+    if site.has_private_folders() {
         let mut new = Restorer::new(history.clone(), site.clone(), &options.current)?;
         restored = new.set_back(&plan.todays_files, plan.restored, &mut writer.secrets)?;
         restorer = Some(new);

@@ -386,7 +386,10 @@ impl AgentRerun {
         });
         if site.is_private {
             let history = history.moved_to(&site.project.subfolder());
-            self.obstacle = refusal_for_lost_files(&history, &site.project, &options.current)?;
+            let is_todays = self.todays_files.matcher(&site.project)?;
+            let needs_no_start = |file: &Path| self.restored || is_todays(file);
+            self.obstacle =
+                refusal_for_lost_files(&history, &site.project, &options.current, needs_no_start)?;
             if let Some(obstacle) = &self.obstacle {
                 preview.warn(format!("{obstacle}; it runs only if you choose today's versions"));
             }

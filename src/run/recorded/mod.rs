@@ -348,9 +348,8 @@ impl RecordedBranch {
     /// tool a policy, or if it opened a connection, which a rerun cannot replay.
     pub fn may_run_again(&self, tool: &RecordedStep, options: &RerunOptions) -> bool {
         let name = &tool.step.name;
-        let is_named = |key: &String| key == name || name.ends_with(&format!("__{key}"));
         options.policy(name) == ToolPolicy::Frozen
-            && !options.tools.keys().any(is_named)
+            && !options.names_tool(name)
             && !self.effects().under(tool.number).any(|it| it.step.is(attribute::CONNECTION))
     }
 

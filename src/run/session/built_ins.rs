@@ -10,6 +10,8 @@ use crate::protocol::results::WireResult;
 pub struct BuiltIns {
     /// The ids of the calls that the hook kept from running.
     pub stopped: HashSet<String>,
+    /// The recording has been searched for commands that were still running.
+    pub has_checked_background: bool,
     /// The text that a policy gives each new call, by its id.
     pub given: HashMap<String, String>,
     /// Where the recording has each call's result among the others.

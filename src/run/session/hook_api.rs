@@ -42,6 +42,8 @@ pub struct ToolStart {
     pub relayed: bool,
     pub missed: Vec<String>,
     pub catches_up: bool,
+    /// The relay's server is not a process of the run.
+    pub remote: bool,
     /// The program can tell whether recorded `writes` fit its state, so it may be asked.
     pub checks: bool,
 }

@@ -111,6 +111,19 @@ def test_parallel_results_and_a_background_sub_agent_keep_their_recorded_order(c
     retake.run("replay", TRACE, "--yes")
 
 
+def test_a_fork_fails_if_it_lacks_a_command_that_was_left_running(claude, retake):
+    start = claude.shell("echo $$ > server.pid; exec sleep 4")
+    start.arguments["run_in_background"] = True
+    turns = [start, claude.shell("sleep 0.5; kill -0 $(cat server.pid) && echo is up"), "Done."]
+    claude.model.rule = project.script(claude, lambda request: turns)
+    retake.record(*claude.headless("Go."), trace=TRACE)
+
+    assert "had left running" in retake.run("fork", TRACE, 4, "--yes", code=1).stderr
+    assert "is up" not in claude.model.take()[-1].results[1]
+    retake.run("fork", TRACE, 4, "--yes", "--tool", "Bash=run")
+    assert "is up" in claude.model.take()[-1].results[1]
+
+
 def test_a_script_of_codexs_newest_model_is_frozen(codex, retake, tmp_path):
     seen = tmp_path / "seen"
     seen.touch()

@@ -73,3 +73,22 @@ def test_an_error_from_a_module_that_only_the_tool_imports_keeps_its_base_and_te
     retake.record(sys.executable, "-c", code)
     assert "cannot be restored as lazy.Gone" in retake.run("replay", "run.retake", "--yes").stderr
     assert (retake.cwd / "got.txt").read_text() == "Gone('no such thing') False"
+
+
+def test_a_fork_fails_if_a_frozen_result_cannot_have_its_class(retake):
+    (retake.cwd / "lazy.py").write_text("import collections\nPair = collections.namedtuple('Pair', 'a')")
+    code = """if True:
+        import retake
+
+        @retake.tool
+        def find():
+            import lazy
+            return lazy.Pair(1)
+
+        print(type(find()).__name__, retake.state("limit", 1))
+    """
+    retake.record(sys.executable, "-c", code)
+    (step,) = retake.steps(kind="state")
+    fork = ["fork", "run.retake", step["step"], "--state", "2", "--yes"]
+    assert "--tool find=run" in retake.run(*fork, code=1).stderr
+    assert "Pair 2" in retake.run(*fork, "--tool", "find=run").stdout

@@ -172,6 +172,26 @@ def test_trials_run_side_by_side_while_the_port_is_taken(retake, model, unhooked
     harness.assert_only_of(FEW[0], "".join(request.text for request in sent))
 
 
+def test_a_fork_fails_if_its_results_depend_on_users_that_it_lacks(retake, model):
+    harness.install(retake, "unhooked_shop.py", "plain_agent.py")
+    agent = retake.cwd / "plain_agent.py"
+    source = agent.read_text().replace("has status 3", "has ticket {next(TICKETS)}")
+    agent.write_text(source + "TICKETS = iter(range(1, 99))\n")
+    front, port = harness.free_port(), harness.free_port()
+    command = [sys.executable, "unhooked_shop.py", port]
+    with Service(retake, command, front, ["--inbound", f"{front}:{port}"], port) as service:
+        for user in FEW[:2]:
+            chat_with_own_history(service, user)
+    first, second = (harness.tool_step(retake, user)["step"] + 1 for user in FEW[:2])
+
+    retake.run("fork", "run.retake", first, "--yes")
+    refused = retake.run("fork", "run.retake", second, "--yes", code=1)
+    assert "lacks what other requests did" in refused.stderr
+    model.take()
+    retake.run("fork", "run.retake", second, "--yes", "--on-diverge", "live")
+    assert model.take()[0].results == [f"order {harness.order_of(FEW[1])} has ticket 1"]
+
+
 def test_without_a_sandbox_a_taken_port_is_named_and_gets_no_request(retake, model, unhooked):
     chat_with_own_history(unhooked, CHOSEN)
     model.take()

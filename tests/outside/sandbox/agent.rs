@@ -38,24 +38,31 @@ fn run_tool(name: &str, arguments: &Value) -> String {
     let text = |key: &str| arguments[key].as_str().unwrap_or_default();
     match name {
         "sh" => shell(text("script")),
+        "tunnel" => http::tunnel(text("address")),
+        "announce" => hook("write", json!({"path": text("path")})).to_string(),
         "sql" => sql(text("script")).unwrap_or_else(|cause| cause.to_string()),
         "insert" => insert(text("address")).unwrap_or_else(|cause| cause.to_string()),
         _ => http::through_proxy(text("method"), text("url"), text("body")),
     }
 }
 
+fn hook(path: &str, body: Value) -> Value {
+    let url = format!("{}/hook/{path}", setting("RETAKE_URL").unwrap());
+    serde_json::from_slice(&http::post(&url, &[], body.to_string().as_bytes()).body).unwrap()
+}
+
+/// With the argument `loses`, the call says that it made a change which cannot be stored.
 fn run_hooked_tool(name: &str, arguments: &Value) -> String {
-    let hook = |path: &str, body: Value| -> Value {
-        let url = format!("{}/hook/tool/{path}", setting("RETAKE_URL").unwrap());
-        serde_json::from_slice(&http::post(&url, &[], body.to_string().as_bytes()).body).unwrap()
-    };
-    let start = hook("start", json!({"name": name, "arguments": arguments}));
+    let start = hook("tool/start", json!({"name": name, "arguments": arguments}));
     if start["action"] != "run" {
         return start["value"].as_str().unwrap().into();
     }
     let value = run_tool(name, arguments);
-    hook("end", json!({"step": start["step"], "value": value}));
-    value
+    let mut end = json!({"step": start["step"], "value": value});
+    if arguments["loses"] == true {
+        end["writes"] = json!({"lost": ["a client"]});
+    }
+    hook("tool/end", end)["value"].as_str().map_or(value, String::from)
 }
 
 /// Its system prompt is what the script in `LOOK` prints. With `HOOKED`, its tools have hooks.

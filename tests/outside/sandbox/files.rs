@@ -131,7 +131,11 @@ fn a_frozen_tools_changes_are_made_for_it() {
         let change = "echo two >> app/kept.txt; git commit -qam Agent; echo $$";
         let model = model(vec![sh(change), sh("cat app/kept.txt; git log --format=%s # <last>")]);
         machine.record(&model, &["HOOKED=1"]);
-        machine.retake("fork run.retake 3 -y --result 7").expect(0);
+        machine.retake("fork run.retake 3 -y --result 7 --name edited").expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool"), ["7", "one\ntwo\nAgent\nFirst\n"]);
+        let other = r#"--args '{"script": "cat app/kept.txt"}'"#;
+        machine.retake(&format!("fork run.retake@edited 5 -y {other}")).expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool"), ["7", "one\ntwo\n"]);
         machine.retake("fork run.retake 4 -y --system Other").expect(0);
         machine.retake("fork run.retake 5 -y --args '{\"script\": \"cat app/kept.txt; git log --format=%s\"}'").expect(0);
         assert_eq!(model.take().pop().unwrap().said("tool")[1], "one\ntwo\nAgent\nFirst\n");
@@ -180,15 +184,6 @@ fn a_patch_applies_and_a_checkout_is_the_folder_after_its_step() {
         machine.sh("cd ../../before; git apply ../fork.patch 2>&1; cmp lib.txt ../repo/lib.txt; cmp app/kept.txt ../repo/app/kept.txt
             test ! -e app/doomed.txt; test -x app/a*.sh; grep -q forked app/a*.sh");
     });
-}
-
-#[test]
-fn a_folder_that_is_too_large_still_records_and_says_what_a_rerun_will_lack() {
-    let machine = Machine::new(Wall::Landlock);
-    machine.sh("mkdir many; cd many; seq 2001 | xargs touch; sleep 0.05; echo one > ../log.txt");
-    let model = model(vec![sh("echo two >> log.txt; cat log.txt")]);
-    machine.record(&model, &[]).says("only the files that this run changes");
-    machine.retake("replay run.retake -y --strict").expect(0);
 }
 
 #[test]

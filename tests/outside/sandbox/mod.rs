@@ -6,6 +6,8 @@ mod cases;
 mod databases;
 mod files;
 mod git;
+mod incomplete_calls;
+mod limits;
 mod machine;
 mod network;
 mod processes;

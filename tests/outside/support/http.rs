@@ -82,11 +82,28 @@ pub fn post(url: &str, headers: &[(&str, &str)], body: &[u8]) -> Message {
 
 /// Asks as a client does that follows `http_proxy`, and returns the response's text.
 pub fn through_proxy(method: &str, url: &str, body: &str) -> String {
-    let proxy = std::env::var("http_proxy").unwrap();
-    let (credentials, address) = proxy.trim_start_matches("http://").split_once('@').unwrap();
-    let mut stream = TcpStream::connect(address).unwrap();
-    let (credentials, length) = (BASE64_STANDARD.encode(credentials), body.len());
-    let head = format!("proxy-authorization: Basic {credentials}\r\ncontent-length: {length}");
+    let (mut stream, authorization) = connect_to_proxy();
+    let head = format!("{authorization}\r\ncontent-length: {}", body.len());
     write!(stream, "{method} {url} HTTP/1.1\r\nhost: shop\r\n{head}\r\n\r\n{body}").unwrap();
     Message::read(&mut BufReader::new(stream)).map_or("no answer".into(), |it| it.text())
+}
+
+/// Sends `address` some bytes that are no HTTP, through the proxy, and waits for it to hang up.
+pub fn tunnel(address: &str) -> String {
+    let (mut stream, authorization) = connect_to_proxy();
+    write!(stream, "CONNECT {address} HTTP/1.1\r\n{authorization}\r\n\r\n").unwrap();
+    let mut answer = [0; 1024];
+    let mut read = |stream: &mut TcpStream| std::io::Read::read(stream, &mut answer).unwrap_or(0);
+    read(&mut stream);
+    let _ = stream.write_all(b"\0\0\0\x08 a query");
+    while read(&mut stream) > 0 {}
+    "sent".into()
+}
+
+/// A connection to the proxy that the environment names, and the header that it asks for.
+fn connect_to_proxy() -> (TcpStream, String) {
+    let proxy = std::env::var("http_proxy").unwrap();
+    let (credentials, address) = proxy.trim_start_matches("http://").split_once('@').unwrap();
+    let header = format!("proxy-authorization: Basic {}", BASE64_STANDARD.encode(credentials));
+    (TcpStream::connect(address).unwrap(), header)
 }

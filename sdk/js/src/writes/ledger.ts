@@ -111,11 +111,11 @@ export async function restoreWrites(tool: string, writes: Writes, { placed, fail
     for (const call of calls) restoredCalls.add(call);
     uncheckedOverlaps.push({ tool, beside: [...beside] });
     if (writes.lost.length > 0) {
-      await warn(advised(tool, `a replay cannot repeat what ${tool} changes in ${listOf(writes.lost)}`));
+      await warn(advised(tool, `a replay cannot repeat what ${tool} changes in ${listOf(writes.lost)}`), tool);
     }
   } catch (error) {
     const { message } = error as Error;
-    await warn(advised(tool, `${tool} is frozen, and its changes to state cannot be restored (${message})`));
+    await warn(advised(tool, `${tool} is frozen, and its changes to state cannot be restored (${message})`), tool);
   }
 }
 
@@ -128,9 +128,10 @@ function listOf(places: string[]): string {
  * answered, what seems wrong may only be out of order. So these wait for the next model call, or for
  * the end of the program.
  */
-function takeDoubts(): string[] {
-  const doubts: string[] = [];
-  const add = (tool: string, doubt: string) => doubts.push(advised(tool, `${tool} is frozen, and ${doubt}`));
+function takeDoubts(): { tool: string; message: string }[] {
+  const doubts: { tool: string; message: string }[] = [];
+  const add = (tool: string, doubt: string) =>
+    doubts.push({ tool, message: advised(tool, `${tool} is frozen, and ${doubt}`) });
   for (const { tool, application } of uncheckedBatches.splice(0)) {
     for (const problem of application.problems) add(tool, problem);
   }
@@ -147,10 +148,10 @@ function advised(tool: string, message: string): string {
 
 export function reportDoubtsInTime(): void {
   const report = async () => {
-    for (const doubt of takeDoubts()) await warn(doubt);
+    for (const { tool, message } of takeDoubts()) await warn(message, tool);
   };
   beforeModelCall.push(report);
   process.on("beforeExit", () => void report());
   // After `process.exit`, no request can be sent.
-  process.on("exit", () => takeDoubts().forEach((doubt) => console.error(`retake: ${doubt}`)));
+  process.on("exit", () => takeDoubts().forEach(({ message }) => console.error(`retake: ${message}`)));
 }

@@ -245,7 +245,7 @@ def _list_of(places: list[str]) -> str:
 
 
 def _warn(tool: str, message: str) -> None:
-    _client.warn(f"{message}. If later code relies on that, rerun with --tool {tool}=run")
+    _client.warn(f"{message}. If later code relies on that, rerun with --tool {tool}=run", tool)
 
 
 _scope.before_model_call.append(report_doubts)

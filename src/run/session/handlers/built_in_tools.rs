@@ -9,17 +9,18 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::call::MaskedRequest;
-use super::hooked_tools;
+use super::{frozen_calls, wrong_state};
 use crate::base::error::{Error, Result};
 use crate::protocol::json::{self, Fields, Node};
 use crate::protocol::results::{WireResult, wire_results};
 use crate::run::coding::CodingAgent;
+use crate::run::coding::background::{BackgroundCommands, SHELL};
 use crate::run::coding::hook::{Question, Ruling};
 use crate::run::coding::tools::{BuiltIn, StandIn};
 use crate::run::options::ToolPolicy;
 use crate::run::recorded::RecordedStep;
 use crate::run::session::state::RunState;
-use crate::trace::Status;
+use crate::trace::{Kind, Status};
 
 /// The recorded step of an open call, if that call is frozen.
 fn frozen(run: &RunState, call_id: &str) -> Option<(RecordedStep, BuiltIn)> {
@@ -37,7 +38,11 @@ pub fn rule(run: &mut RunState, question: &Question) -> Result<Ruling> {
         if question.call_id.starts_with("exec-") { run.tools.called("exec") } else { None };
     let call_id = script.map_or(&question.call_id, |script| &script.request.call_id).clone();
     let Some((recorded, kind)) = frozen(run, &call_id) else {
-        return Ok(rule_new_call(run, question));
+        let ruling = rule_new_call(run, question);
+        if matches!(ruling, Ruling::Run) && question.name == SHELL {
+            check_background_commands(run)?;
+        }
+        return Ok(ruling);
     };
     let next_call = run.rerun.as_ref().and_then(|rerun| rerun.recording.next_call(&recorded));
     run.pace.set_due(next_call.and_then(|call| call.step.started));
@@ -60,9 +65,31 @@ pub fn rule(run: &mut RunState, question: &Question) -> Result<Ruling> {
         _ => return Ok(Ruling::Run),
     };
     if run.built_ins.stopped.insert(call_id) {
-        hooked_tools::skip(run, &recorded)?;
+        frozen_calls::skip(run, &recorded)?;
     }
     Ok(ruling)
+}
+
+/// A command that really runs may need one that a frozen call had left running, such as a server.
+fn check_background_commands(run: &mut RunState) -> Result<()> {
+    let Some(rerun) = &run.rerun else { return Ok(()) };
+    if std::mem::replace(&mut run.built_ins.has_checked_background, true) {
+        return Ok(());
+    }
+    let (recording, trace) = (&rerun.recording, &rerun.recording.trace);
+    let mut commands = BackgroundCommands::default();
+    for tool in recording.all().take_while(|it| rerun.fork_point.is_reached_by(it.number)) {
+        let step = &tool.step;
+        if step.kind == Kind::Tool && recording.as_frozen_built_in(step, &rerun.options).is_some() {
+            let arguments = step.input.and_then(|body| trace.value(body).ok()).unwrap_or_default();
+            commands.note(&step.name, &arguments, &trace.text(step.agent_output())?);
+        }
+    }
+    if commands.is_any_running() {
+        let lack = "a command that the agent had left running is not there after the fork point";
+        wrong_state::note_incomplete_call(run, SHELL, lack);
+    }
+    Ok(())
 }
 
 fn rule_new_call(run: &mut RunState, question: &Question) -> Ruling {

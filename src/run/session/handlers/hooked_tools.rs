@@ -1,14 +1,13 @@
 //! A hooked tool is about to run, and Retake decides whether it does.
 
-use std::collections::BTreeSet;
-
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::frozen_calls::{self, freeze, returned_value};
 use super::pauses::{self, Flow};
 use super::running_again::{self, ServerState};
-use super::{reports, tool_results};
-use crate::base::error::{Error, Result};
+use super::{reports, tool_results, wrong_state};
+use crate::base::error::Result;
 use crate::base::log;
 use crate::run::divergence::Divergence;
 use crate::run::edits::edited_value;
@@ -55,8 +54,8 @@ pub fn start(
     {
         tool.step.mark(attribute::RELAYED, true);
         let missed = run.frozen_before_relay.iter().cloned().collect();
-        let server = ServerState { missed, catches_up: false };
-        running_again::warn_of_missed_calls(run, &server, &hook.name);
+        let server = ServerState { missed, catches_up: false, is_remote: hook.remote };
+        wrong_state::note_missed_calls(run, &server, &hook.name);
         let decision = Decision::Run { arguments: None };
         return Ok(Flow::Done(Answer::ToolStart { step: None, repeatable: None, decision }));
     }
@@ -127,7 +126,7 @@ impl Starting {
         let mut repeatable = None;
         match (&server, tool.recorded()) {
             (Some(server), _) if runs => {
-                running_again::warn_of_missed_calls(run, server, &tool.step.name);
+                wrong_state::note_missed_calls(run, server, &tool.step.name);
             }
             (Some(_), Some(recorded)) => {
                 repeatable = Some(running_again::is_repeatable(run, recorded));
@@ -287,10 +286,8 @@ fn facts(
     let recorded = match tool.recorded() {
         None => RecordedTool::Absent,
         Some(recorded) if must_be_entered(run, rerun, &recorded.step) => RecordedTool::ToBeEntered,
-        Some(recorded)
-            if !result_is_edited && running_again::must_run_again(run, rerun, recorded, server) =>
-        {
-            RecordedTool::ToBeEntered
+        Some(it) if running_again::must_run_again(run, rerun, it, server, result_is_edited) => {
+            RecordedTool::Incomplete
         }
         Some(recorded) if returned_value(&recorded.step).is_some() => RecordedTool::WithResult,
         Some(_) => RecordedTool::WithoutResult,
@@ -319,11 +316,6 @@ fn must_be_entered(run: &RunState, rerun: &Rerun, tool: &Step) -> bool {
             .any(|step| recording.is_inside(step, tool))
 }
 
-/// What the program got from a recorded tool, if it ended.
-fn returned_value(tool: &Step) -> Option<BodyId> {
-    if tool.has(Label::Hooked) { tool.agent_side.output.or(tool.output) } else { tool.output }
-}
-
 fn decide(
     run: &mut RunState,
     tool: &mut OpenTool,
@@ -348,15 +340,21 @@ fn decide(
         match (route, tool.recorded().cloned()) {
             (ToolRoute::Run, _) => {
                 log("run");
-                tool.is_only_for_state = arguments.is_none()
-                    && tool.unchanged().is_some_and(|recorded| {
-                        !must_be_entered(run, rerun, &recorded.step)
-                            && running_again::is_only_for_state(rerun, recorded, facts.phase)
-                    });
+                let is_incomplete = facts.recorded == RecordedTool::Incomplete;
+                let has_whole_result = |recorded: &RecordedStep| {
+                    facts.result_is_edited
+                        || running_again::is_only_for_state(rerun, recorded, facts.phase)
+                };
+                tool.is_only_for_state = is_incomplete
+                    && arguments.is_none()
+                    && tool.unchanged().is_some_and(has_whole_result);
                 return Ok(Decision::Run { arguments });
             }
-            (ToolRoute::ReturnEdit, _) => {
+            (ToolRoute::ReturnEdit, recorded) => {
                 log("not run");
+                if let Some(recorded) = recorded {
+                    frozen_calls::make_changes_of_edited(run, &recorded)?;
+                }
                 break;
             }
             (ToolRoute::ReturnRecorded, Some(recorded)) => {
@@ -402,56 +400,6 @@ fn decide(
             Decision::Return { value, writes: tool_results::writes_of(&tool.step) }
         }
         None => Decision::Run { arguments },
-    })
-}
-
-/// A recorded tool does not run. What happened inside it stays as recorded, files included.
-pub fn skip(run: &mut RunState, tool: &RecordedStep) -> Result<()> {
-    let Some(rerun) = &mut run.rerun else { return Ok(()) };
-    let recording = rerun.recording.clone();
-    let mut skipped = BTreeSet::from([tool.number]);
-    for inner in recording.steps_inside(&tool.step) {
-        skipped.insert(inner.number);
-        rerun.calls.mark_used(inner.number);
-        rerun.hooks.mark_used(inner.number);
-        reports::reuse_edited(&mut run.writer, &run.edits, &recording.trace, &inner)?;
-        if let Some(files) = &mut run.files {
-            files.restore(&recording, &inner, &mut run.writer)?;
-        }
-    }
-    for request in rerun.requests.take_under(&skipped) {
-        run.writer.reuse_effect(request.step.id);
-    }
-    if let Some(restorer) = &run.restorer {
-        restorer.repeat_changes(&skipped, &mut run.writer.secrets)?;
-        for file in restorer.unkept_among(&skipped) {
-            let name = &tool.step.name;
-            run.writer.secrets.warn(Error::new(format!(
-                "{file} lacks a change by {name} that was too large to keep; --tool {name}=run \
-                 makes it again"
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// Gives the recorded result.
-fn freeze(run: &mut RunState, tool: &RecordedStep) -> Result<Decision> {
-    skip(run, tool)?;
-    let mut json = None;
-    if let Some(rerun) = &run.rerun
-        && let Some(body) = returned_value(&tool.step)
-    {
-        json = serde_json::from_slice(&rerun.recording.trace.body(body)?).ok();
-    }
-    let writes = tool_results::writes_of(&tool.step);
-    if tool.step.is(attribute::RAISED) {
-        return Ok(Decision::Raise { error: json, writes });
-    }
-    let value_type = tool.step.attributes.get(attribute::TYPE).cloned();
-    Ok(Decision::Return {
-        value: Replacement { value: json, value_type, ..Replacement::default() },
-        writes,
     })
 }
 

@@ -4,6 +4,7 @@
 
 mod built_in_tools;
 mod call;
+mod frozen_calls;
 mod holding;
 mod hooked_tools;
 mod inbound;
@@ -24,6 +25,7 @@ mod tool_results;
 mod whose_call;
 mod whose_effect;
 mod whose_request;
+mod wrong_state;
 
 pub use holding::{connection, note_lasting_token, refresh};
 pub use pauses::{Flow, Moment, Waiting};

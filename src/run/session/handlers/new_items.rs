@@ -2,6 +2,7 @@
 
 use super::call::{ModelCall, NewItem};
 use super::tool_results;
+use super::wrong_state;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::import::is_harness_text;
@@ -122,11 +123,12 @@ fn keeps_recorded_result(
     }
     let caller = step.parent.and_then(|parent| rerun.recording.standing_for(parent));
     let is_before_fork = caller.is_some_and(|caller| rerun.fork_point.is_reached_by(caller.number));
-    if call.found.is_some() {
-        rerun.set_result_back(item, seen);
-        return Ok(true);
+    let has_drifted = call.found.is_some() || (is_before_fork && is_undisturbed);
+    let is_set_back = has_drifted && rerun.set_result_back(item, seen.clone());
+    if is_set_back {
+        wrong_state::check_service_result(run, recorded, &seen, text);
     }
-    Ok(is_before_fork && is_undisturbed && rerun.set_result_back(item, seen))
+    Ok(is_set_back || call.found.is_some())
 }
 
 fn write_result(run: &mut RunState, tool: &mut OpenTool, result: &ToolResult) {

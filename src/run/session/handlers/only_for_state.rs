@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::wrong_state::results_differ;
 use crate::analysis::effects::Effect;
 use crate::base::error::Error;
 use crate::run::recorded::RecordedStep;
@@ -38,11 +39,16 @@ pub fn finish_as_recorded(
     run: &mut RunState,
     tool: &OpenTool,
     end: &ToolEnd,
+    result_is_edited: bool,
 ) -> Option<Replacement> {
     let call = tool.unchanged().filter(|_| tool.is_only_for_state)?;
     let rerun = run.rerun.as_mut()?;
     for request in rerun.requests.take_unused_under(call.number) {
         run.writer.reuse_effect(request.step.id);
+    }
+    // The step of an earlier fork's edit does not say how the call ended.
+    if call.step.has(Label::Edited) && result_is_edited {
+        return None;
     }
     let body = rerun.recording.trace.body(call.step.agent_side.output?).ok()?;
     let essence = |json: &[u8], is_error: bool| {
@@ -60,11 +66,12 @@ pub fn finish_as_recorded(
     if outcomes[0] == outcomes[1] {
         return None;
     }
-    // A time or a duration differs on every run, and says nothing of the state.
-    let [then, now] =
-        outcomes.map(|it| Value::from(it).to_string().replace(|c: char| c.is_ascii_digit(), ""));
-    if then != now {
+    let [then, now] = outcomes.map(|it| Value::from(it).to_string());
+    if results_differ(rerun, &then, &now) {
         note_other_state(run, &call.step.name);
+    }
+    if result_is_edited {
+        return None;
     }
     warn(
         run,

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::wrong_state;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::run::control::Warning;
@@ -96,6 +97,9 @@ pub fn event(run: &mut RunState, report: &Report, origin: &Origin) -> Result<()>
     if report.name == "warning" {
         let value: Value = serde_json::from_str(given).unwrap_or_default();
         let message = value_text(value.get("message").unwrap_or(&value));
+        if let Some(tool) = value["frozen_tool"].as_str() {
+            wrong_state::note_incomplete_call(run, tool, &message);
+        }
         run.writer.warnings.warn(Warning::FromProgram(message));
     }
     let recorded = take_recorded(run, Kind::Event, report, origin);
@@ -137,7 +141,7 @@ pub fn before_write(run: &mut RunState, file: &FileReport) {
     run.tally.heard = run.tally.heard.saturating_sub(1);
     let path = file.path.as_ref().and_then(|path| path.to_str());
     if let Some((tracker, path)) = run.tracker.as_mut().zip(path) {
-        tracker.follow_outside(path, &run.writer);
+        tracker.follow_outside(path);
     }
 }
 

@@ -189,7 +189,7 @@ fn open_tool(run: &mut RunState, parent: &Step, call: &ToolCall, request: ToolRe
         return key;
     }
     if let Some(tracker) = &mut run.tracker {
-        tracker.follow_named(&request.arguments, &run.writer);
+        tracker.follow_named(&request.arguments);
     }
     let mut tool = OpenTool::new(steps::tool_call(&mut run.writer, parent, call), request);
     tool.place(&mut run.writer);

@@ -15,12 +15,18 @@ pub fn must_run_again(
     rerun: &Rerun,
     tool: &RecordedStep,
     server: Option<&ServerState>,
+    result_is_edited: bool,
 ) -> bool {
     let name = &tool.step.name;
     if rerun.options.tools.contains_key(name) || rerun.options.policy(name).always_runs() {
         return false;
     }
-    let Some(why) = reason_to_run_again(run, rerun, tool, server) else { return false };
+    if result_is_edited && !is_safe(rerun, tool) {
+        return false;
+    }
+    let Some(why) = reason_to_run_again(run, rerun, tool, server, result_is_edited) else {
+        return false;
+    };
     run.writer.secrets.warn(Error::new(format!("{name} runs again in the sandbox, because {why}")));
     true
 }
@@ -30,6 +36,7 @@ fn reason_to_run_again(
     rerun: &Rerun,
     tool: &RecordedStep,
     server: Option<&ServerState>,
+    result_is_edited: bool,
 ) -> Option<String> {
     let restorer = run.restorer.as_ref()?;
     if tool.step.is(attribute::CHANGED_FILES) {
@@ -53,7 +60,9 @@ fn reason_to_run_again(
     if server_would_miss_it && rerun.limits.max_calls > 0 {
         return Some("a new call may rely on what it leaves in its MCP server".into());
     }
-    tool.step.unrestorable_part().map(|part| format!("{part} cannot be restored"))
+    let step = &tool.step;
+    let part = if result_is_edited { step.lost_change() } else { step.unrestorable_part() };
+    part.map(|part| format!("{part} cannot be restored"))
 }
 
 /// Whether the call can run again, should the program find that its recorded writes do not fit.
@@ -95,24 +104,6 @@ pub fn is_repeatable(run: &RunState, tool: &RecordedStep) -> bool {
         && recording.children(&tool.step).next().is_none()
 }
 
-/// Tells the user what the server that is about to get a call has not seen of the earlier ones.
-pub fn warn_of_missed_calls(run: &RunState, server: &ServerState, tool: &str) {
-    let names = server.missed.join(", ");
-    let warning = match server.missed.first() {
-        None => return,
-        Some(_) if server.catches_up => format!(
-            "the MCP server is first sent the frozen calls of {names}, in the sandbox, so that \
-             {tool} finds their changes"
-        ),
-        Some(first) => format!(
-            "the MCP server missed the frozen calls of {names}, so any state that it keeps lacks \
-             their changes; --tool {first}=run makes such calls again (over HTTP it takes =live, \
-             which really repeats them)"
-        ),
-    };
-    run.writer.secrets.warn(Error::new(warning));
-}
-
 /// What an MCP server has not been sent.
 #[derive(Default)]
 pub struct ServerState {
@@ -120,10 +111,11 @@ pub struct ServerState {
     pub missed: Vec<String>,
     /// Its wrapper sends it those calls before the next one that runs.
     pub catches_up: bool,
+    pub is_remote: bool,
 }
 
 impl ServerState {
     pub fn of(hook: &ToolStart) -> Self {
-        Self { missed: hook.missed.clone(), catches_up: hook.catches_up }
+        Self { missed: hook.missed.clone(), catches_up: hook.catches_up, is_remote: hook.remote }
     }
 }

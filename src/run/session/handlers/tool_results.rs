@@ -171,9 +171,11 @@ pub fn end(run: &mut RunState, end: &ToolEnd) -> Result<Replacement, Halt> {
         return Ok(Replacement::default());
     };
     tool.set_hook_state(HookState::Seen);
-    let replacement =
-        if end.error.is_none() { deliver_edit(run, &mut tool, Some(end)) } else { None };
-    let replacement = replacement.or_else(|| only_for_state::finish_as_recorded(run, &tool, end));
+    let is_edited = edit_of(run, &tool).is_some();
+    let mut replacement = only_for_state::finish_as_recorded(run, &tool, end, is_edited);
+    if is_edited && (end.error.is_none() || tool.is_only_for_state) {
+        replacement = deliver_edit(run, &mut tool, Some(end));
+    }
     if replacement.is_none() {
         if let Some(divergence) = check_unsent_result(run, &tool, end) {
             run.diverge(tool.request.conversation, divergence)?;

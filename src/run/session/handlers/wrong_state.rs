@@ -1,0 +1,79 @@
+//! Notes that a rerun's program is not in the recorded state, so that its fork gets no verdict.
+
+use super::running_again::ServerState;
+use crate::analysis::diff::noise::Noise;
+use crate::analysis::diff::text::differences;
+use crate::analysis::volatile::without_candidates;
+use crate::base::error::Error;
+use crate::base::text::one_line;
+use crate::run::recorded::RecordedStep;
+use crate::run::session::rerun::Rerun;
+use crate::run::session::state::RunState;
+use crate::trace::attribute;
+
+/// Whether two results differ in more than clocks, durations and the labels of requests.
+pub fn results_differ(rerun: &Rerun, recorded: &str, actual: &str) -> bool {
+    let now = rerun.time();
+    let noise = Noise::Overlooked { old: rerun.tolerance.recording_time(), new: &now };
+    !differences(recorded, actual, noise).is_empty()
+}
+
+/// The state lacks something that a frozen call of `tool` did. The user has accepted that if they
+/// gave the tool a policy, or opened the sandbox so that no call can run again.
+pub fn note_incomplete_call(run: &mut RunState, tool: &str, lack: &str) {
+    let Some(rerun) = &run.rerun else { return };
+    if rerun.is_sealed && !rerun.options.names_tool(tool) {
+        run.tally.wrong_state.get_or_insert(format!(
+            "{lack}; --tool {tool}=run runs the call, and --tool {tool}=frozen says that nothing \
+             relies on it"
+        ));
+    }
+}
+
+/// Tells the user what the server that is about to get a call has not seen of the earlier ones.
+pub fn note_missed_calls(run: &mut RunState, server: &ServerState, tool: &str) {
+    let names = server.missed.join(", ");
+    let lack = format!("the MCP server missed the frozen calls of {names}");
+    let warning = match server.missed.first() {
+        None => return,
+        Some(_) if server.catches_up => format!(
+            "the MCP server is first sent the frozen calls of {names}, in the sandbox, so that \
+             {tool} finds their changes"
+        ),
+        Some(first) => format!(
+            "{lack}, so any state that it keeps lacks their changes; --tool {first}=run makes such \
+             calls again (over HTTP it takes =live, which really repeats them)"
+        ),
+    };
+    run.writer.secrets.warn(Error::new(warning));
+    // A remote server got those calls in the recording, and a new one reaches it only if allowed.
+    if !server.catches_up && !server.is_remote {
+        for missed in &server.missed {
+            note_incomplete_call(run, missed, &lack);
+        }
+    }
+}
+
+/// A fork has set the `actual` result of `tool` back to the `recorded` one. In a service that lacks
+/// other users' earlier requests, the model is then told of a state that is not there.
+pub fn check_service_result(run: &mut RunState, tool: &RecordedStep, recorded: &str, actual: &str) {
+    let Some((rerun, resending)) = run.rerun.as_ref().zip(run.inbound.resending.as_ref()) else {
+        return;
+    };
+    let recording = &rerun.recording;
+    let lacks_requests =
+        resending.requests.first().is_some_and(|it| it.is(attribute::FILES_BEHIND))
+            || recording.only_conversation().is_some()
+            || (1..tool.number).any(|number| recording.get(number).is_none());
+    // A random id says nothing of what other requests did.
+    let [then, now] = [recorded, actual].map(without_candidates);
+    if lacks_requests && results_differ(rerun, &then, &now) {
+        run.tally.wrong_state.get_or_insert(format!(
+            "the copy of the service lacks what other requests did, so {} returned `{}` and not \
+             `{}`; --on-diverge live tells the model the new result",
+            tool.step.name,
+            one_line(actual, 80),
+            one_line(recorded, 80)
+        ));
+    }
+}
