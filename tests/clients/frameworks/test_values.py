@@ -76,7 +76,8 @@ def test_an_error_from_a_module_that_only_the_tool_imports_keeps_its_base_and_te
 
 
 def test_a_fork_fails_if_a_frozen_result_cannot_have_its_class(retake):
-    (retake.cwd / "lazy.py").write_text("import collections\nPair = collections.namedtuple('Pair', 'a')")
+    module = "import collections\nPair = collections.namedtuple('Pair', 'a')"
+    (retake.cwd / "lazy.py").write_text(module)
     code = """if True:
         import retake
 

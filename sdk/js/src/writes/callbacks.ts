@@ -21,7 +21,6 @@ const MAX_PARTS = 2_000;
 // A wrapper closes over a few variables. A larger scope is a library's whole module.
 export const MAX_WRAPPER_VARIABLES = 24;
 
-
 const closures = ours(new WeakMap<Code, object[]>());
 
 /** It leaves out the objects that have been `searched`, and adds to them. */
