@@ -11,8 +11,37 @@ use crate::trace::{Kind, Status, value_text};
 
 /// A result that is longer than this is content, whatever fields it has.
 const LONGEST_ERROR: usize = 4096;
+/// A result that only says that something is missing is a sentence or two.
+const LONGEST_MISS: usize = 300;
+
 /// Says what went wrong at a tool step. Most agents return errors as ordinary results.
 pub fn failure(read: &DecodedStep) -> Option<String> {
+    let step = &read.step;
+    let text = read.output.trim();
+    if step.kind != Kind::Tool {
+        return None;
+    }
+    if step.status == Status::Error {
+        return Some(step.error.clone().unwrap_or_else(|| text.into()));
+    }
+    error_in(text)
+}
+
+/// Whether a tool's result is an error, is empty, or says that what was asked for is not there.
+pub fn finds_nothing(result: &str) -> bool {
+    static MISS: LazyLock<Regex> = LazyLock::new(|| {
+        texts::regex(concat!(
+            r"(?i)not[ _]found|no such|unknown|invalid|n[o']t (?:exist|find)|\bno \w+ (?:found|with)",
+            r"|^(?:false|no \w+)\b",
+        ))
+    });
+    let text = result.trim();
+    is_nothing(text)
+        || error_in(text).is_some()
+        || (text.len() <= LONGEST_MISS && MISS.is_match(text))
+}
+
+fn error_in(text: &str) -> Option<String> {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         texts::regex(concat!(
             r"^(?:\[?(?i:(?:tool |unexpected )?error|exception|fatal|failed)\]?(?::|\]| -| \d| to | executing| calling| running| while)",
@@ -25,14 +54,6 @@ pub fn failure(read: &DecodedStep) -> Option<String> {
             r"^(?:<returncode>|(?i:exit code):? |(?:.*\n){0,2}Process exited with code )(-?[1-9]\d*)",
         )
     });
-    let step = &read.step;
-    let text = read.output.trim();
-    if step.kind != Kind::Tool {
-        return None;
-    }
-    if step.status == Status::Error {
-        return Some(step.error.clone().unwrap_or_else(|| text.into()));
-    }
     let head = &text[..text.floor_char_boundary(256)];
     if let Some(code) = EXIT.captures(head) {
         // Commands such as `grep` and `diff` answer a question with status 1.

@@ -11,7 +11,7 @@ mod deltas;
 pub mod diagnose;
 pub mod diff;
 pub mod effects;
-mod failure;
+pub mod failure;
 pub mod file_edits;
 pub mod findings;
 pub mod json_schema;

@@ -19,6 +19,7 @@ mod rerun;
 mod resumed;
 mod serving;
 mod set_back;
+mod stale_values;
 mod state;
 mod test_selection;
 mod tools;

@@ -6,6 +6,7 @@ use super::halt::Halt;
 use super::outside::{OutsideAccess, RecordedRequests};
 use super::phases::Phases;
 use super::set_back::SetBack;
+use super::stale_values::StaleValues;
 use super::test_selection::TestSelection;
 use crate::analysis::effects::Effects;
 use crate::analysis::volatile::RunTime;
@@ -114,6 +115,7 @@ pub struct Rerun {
     pub(super) coding_agent: Option<CodingAgent>,
     /// Only a fork sets values back. A test, and a run that may diverge, must change nothing.
     set_back: Option<SetBack>,
+    pub(super) stale_values: StaleValues,
     /// The keys that a client may put into a query, where they need not be the recorded ones.
     provider_keys: Vec<String>,
     started: i64,
@@ -142,6 +144,7 @@ impl Rerun {
                 MatchSettings { strict, ignore, noise, learns_noise },
             ),
             set_back: sets_back.then(SetBack::default),
+            stale_values: StaleValues::default(),
             started: clock::now(),
             recording,
             options,

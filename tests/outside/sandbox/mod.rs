@@ -12,6 +12,7 @@ mod machine;
 mod network;
 mod processes;
 mod shared_memory;
+mod stale_ids;
 
 use serde_json::{Value, json};
 

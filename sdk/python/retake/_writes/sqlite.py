@@ -60,7 +60,10 @@ def state_of(connection: Any) -> tuple[list[Any], str | None]:
     except sqlite.Error:
         return parts, "it refuses to be read"
     # Nothing leads from the connection to a function's code, which may change any variable.
-    return parts, HAS_CALLBACKS if is_extended else None
+    if is_extended:
+        return parts, HAS_CALLBACKS
+    # No query lists the savepoints of a transaction.
+    return parts, "it has an open transaction" if connection.in_transaction else None
 
 
 def _has_callbacks(connection: Any) -> bool:

@@ -66,8 +66,11 @@ fn take_in_results(run: &mut RunState, call: &ModelCall) -> Result<Vec<NewItem>>
         let is_undisturbed = tool.request.departures == departures;
         if let Some(edit) = tool_results::edit_of(run, &tool) {
             bind_result_edit(run, call, &mut tool, edit, (id, item));
-        } else if !keeps_recorded_result(run, call, &tool, (id, &result.text), is_undisturbed)? {
-            write_result(run, &mut tool, result);
+        } else {
+            wrong_state::check_arguments(run, &tool, result)?;
+            if !keeps_recorded_result(run, call, &tool, (id, &result.text), is_undisturbed)? {
+                write_result(run, &mut tool, result);
+            }
         }
         tool.place(&mut run.writer);
         let step = tool.step.clone();
@@ -125,10 +128,14 @@ fn keeps_recorded_result(
     let is_before_fork = caller.is_some_and(|caller| rerun.fork_point.is_reached_by(caller.number));
     let has_drifted = call.found.is_some() || (is_before_fork && is_undisturbed);
     let is_set_back = has_drifted && rerun.set_result_back(item, seen.clone());
+    if !is_set_back && call.found.is_none() {
+        return Ok(false);
+    }
+    rerun.stale_values.add(&step.name, &seen, text);
     if is_set_back {
         wrong_state::check_service_result(run, recorded, &seen, text);
     }
-    Ok(is_set_back || call.found.is_some())
+    Ok(true)
 }
 
 fn write_result(run: &mut RunState, tool: &mut OpenTool, result: &ToolResult) {

@@ -3,13 +3,15 @@
 use super::running_again::ServerState;
 use crate::analysis::diff::noise::Noise;
 use crate::analysis::diff::text::differences;
+use crate::analysis::failure::finds_nothing;
 use crate::analysis::volatile::without_candidates;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::run::recorded::RecordedStep;
 use crate::run::session::rerun::Rerun;
 use crate::run::session::state::RunState;
-use crate::trace::attribute;
+use crate::run::session::tools::OpenTool;
+use crate::trace::{ToolResult, attribute};
 
 /// Whether two results differ in more than clocks, durations and the labels of requests.
 pub fn results_differ(rerun: &Rerun, recorded: &str, actual: &str) -> bool {
@@ -76,4 +78,27 @@ pub fn check_service_result(run: &mut RunState, tool: &RecordedStep, recorded: &
             one_line(recorded, 80)
         ));
     }
+}
+
+/// A call that fails on a value which only the recording had tells nothing about the fork's edit.
+pub fn check_arguments(run: &mut RunState, tool: &OpenTool, result: &ToolResult) -> Result<()> {
+    let Some(rerun) = &run.rerun else { return Ok(()) };
+    let Some(stale) = rerun.stale_values.find_in(&tool.request.arguments) else { return Ok(()) };
+    if !result.is_error && !finds_nothing(&result.text) {
+        return Ok(());
+    }
+    if let Some(recorded) = tool.recorded()
+        && rerun.recording.trace.text(recorded.step.output)? == result.text
+    {
+        return Ok(());
+    }
+    run.tally.wrong_state.get_or_insert(format!(
+        "{} got `{}`, which {} returned in the recording and not in this run, and answered `{}`; \
+         freeze {2} with a hook, or go live from its new result with --strict --on-diverge live",
+        tool.step.name,
+        one_line(&stale.value, 80),
+        stale.tool,
+        one_line(&result.text, 80)
+    ));
+    Ok(())
 }

@@ -165,6 +165,13 @@ def in_sqlite():
     change("temporary", lambda it: it.execute("create temp table t (x)"), "select * from t")
     change("begin", lambda it: it.execute("begin"), "commit")
 
+    begun = sqlite3.connect(":memory:")
+    begun.execute("begin")
+
+    @case(lambda: begun.execute("rollback to draft").fetchall())
+    def savepoint():
+        begun.execute("savepoint draft")
+
     database, heard = sqlite3.connect(":memory:"), []
     database.create_function("hear", 1, heard.append)
 

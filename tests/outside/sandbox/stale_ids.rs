@@ -1,0 +1,36 @@
+//! A fork sets a changed result back, so the model may pass on an id that the program does not have.
+
+use super::*;
+
+/// Step 3 makes a file with a new name and returns that name, and step 5 runs `then`.
+fn recorded_with(then: &str, settings: &[&str]) -> (Machine, Mock) {
+    let machine = Machine::new(Wall::Landlock);
+    let model = model(vec![sh("id=T1$(date +%N); echo open > $id; echo $id"), sh(then)]);
+    machine.record(&model, settings);
+    (machine, model)
+}
+
+#[test]
+fn a_call_that_fails_on_a_recorded_id_fails_the_fork() {
+    let (machine, model) = recorded_with("cat <last>", &[]);
+    // The call is new in the first fork, and recorded in the second.
+    for step in [4, 6] {
+        let fork = format!("fork run.retake {step} -y");
+        machine.retake(&fork).expect(1).says("returned in the recording and not in this run");
+        machine.retake(&format!("{fork} --strict --on-diverge live")).expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool")[1], "open\n");
+    }
+    machine.retake("fork run.retake 6 -y --on-diverge live").expect(1).says("sh got `T1");
+    let trials = machine.retake("--json trials run.retake 4 -n 2 -y --expect contains:open");
+    assert_eq!(trials.expect(1).rows()[0]["errored"], 2);
+}
+
+#[test]
+fn a_fork_passes_if_the_id_is_frozen_or_no_call_fails_on_it() {
+    for (then, settings) in
+        [("cat <last>", &["HOOKED=1"][..]), ("echo noted <last>", &[]), ("cat missing", &[])]
+    {
+        let (machine, _model) = recorded_with(then, settings);
+        machine.retake("fork run.retake 4 -y").expect(0);
+    }
+}
