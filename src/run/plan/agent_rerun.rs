@@ -181,6 +181,8 @@ impl AgentRerun {
             && first_call.is_some_and(|first| fork_point.asked_again == Some(first));
         let on_diverge = if tries_instructions { OnDiverge::Live } else { options.on_diverge };
         preview.goes_live_on_divergence = on_diverge == OnDiverge::Live;
+        preview.strict = options.strict;
+        preview.ignored.clone_from(&options.ignore);
 
         // The user's own environment names these servers, so they need no consent.
         let origins = present_routes

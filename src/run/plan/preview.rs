@@ -49,6 +49,10 @@ pub struct Preview {
     /// The time limit in seconds, unless the run may go on for ever.
     pub timeout: Option<u64>,
     pub goes_live_on_divergence: bool,
+    /// No id or tool result may differ from the recording.
+    pub strict: bool,
+    /// The parts of each request that are not compared.
+    pub ignored: Vec<String>,
     /// The model that will be asked for.
     pub model: Option<String>,
     /// The exact version that answered in the recording, if `model` does not name it.
@@ -258,6 +262,12 @@ impl Preview {
         rows.extend(
             fates.iter().map(|(fate, names)| ("tools", format!("{}: {fate}", names.join(", ")))),
         );
+        if self.strict {
+            rows.push(("matching", "strict: no id or tool result may differ".into()));
+        }
+        if !self.ignored.is_empty() {
+            rows.push(("ignores", self.ignored.join(", ")));
+        }
         rows.extend(
             self.goes_live_on_divergence.then(|| ("diverging", "goes live from that point".into())),
         );

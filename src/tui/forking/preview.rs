@@ -32,6 +32,8 @@ pub const KEYS: ViewKeys = ViewKeys {
         ("preview-recorded", &["r"], "Use the agent's source as it is today, or as recorded"),
         ("preview-sandbox", &["S"], "Take the sandbox away, or put it back"),
         ("preview-divergence", &["d"], "Stop, or go live, if the agent leaves the recording early"),
+        ("preview-strict", &["x"], "Match strictly, or let ids and tool results differ"),
+        ("preview-ignore", &["i"], "Ignore these parts of each request"),
     ],
 };
 
@@ -255,6 +257,14 @@ impl Layer for ForkPreview {
             let policy = &mut self.options.rerun.on_diverge;
             *policy = if *policy == OnDiverge::Stop { OnDiverge::Live } else { OnDiverge::Stop };
             self.plan_again(app);
+        } else if input.means("preview-strict") {
+            self.options.rerun.strict = !self.options.rerun.strict;
+            self.plan_again(app);
+        } else if input.means("preview-ignore") {
+            ask(app, "Ignore: ", "POINTER …", |options, text| {
+                options.rerun.ignore = given_words(text)?;
+                Ok(())
+            });
         } else if input.means("preview-sandbox") {
             self.options.rerun.no_sandbox = !self.options.rerun.no_sandbox;
             self.plan_again(app);
@@ -316,6 +326,8 @@ impl Layer for ForkPreview {
             ("preview-divergence", "divergence"),
             ("preview-timeout", "timeout"),
             ("preview-sandbox", "sandbox"),
+            ("preview-strict", "strict"),
+            ("preview-ignore", "ignore"),
         ];
         run.into_iter().chain(options).collect()
     }

@@ -217,6 +217,25 @@ fn a_replay_makes_no_call_and_shows_where_it_diverges() {
 }
 
 #[test]
+fn the_preview_sets_how_requests_are_matched() {
+    let sandbox = Sandbox::new();
+    let mock = recorded(&sandbox);
+    sandbox.write("lookup.txt", "AAPL.US");
+    let mut tui = Tui::start(&sandbox, &[TRACE, "--step", "6"]);
+    let preview_strictly = |tui: &mut Tui| {
+        tui.press("ctrl-s").sees("Enter run it").press("c").type_text("lookup.txt\r");
+        tui.sees("Enter run it").press("x").sees("strict: no id");
+    };
+    preview_strictly(&mut tui);
+    tui.run_fork().sees("Diverged at step 4").press("esc").command("6");
+    assert!(mock.take().is_empty());
+    preview_strictly(&mut tui);
+    tui.press("i").type_text("/messages/3\r");
+    tui.sees("ignores").run_fork().sees("exited with code 0").quit();
+    assert_eq!(mock.take().len(), 1);
+}
+
+#[test]
 fn the_demo_leads_from_a_diagnosis_to_an_eval() {
     let sandbox = Sandbox::new();
     let mut tui = Tui::start(&sandbox, &["demo", "--folder", "broker"]);
