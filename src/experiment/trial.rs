@@ -186,7 +186,7 @@ impl TrialContext {
 
 /// Why the trial counts as errored, which means that it says nothing about the agent.
 fn why_errored(outcome: &Outcome, arm: &Arm) -> Option<String> {
-    if let Some(error) = outcome.provider_error.as_ref().or(outcome.wrong_state.as_ref()) {
+    if let Some(error) = &outcome.provider_error {
         return Some(error.clone());
     }
     match &outcome.ending {

@@ -85,8 +85,6 @@ pub struct Outcome {
     pub secrets: Secrets,
     /// A file that the program was given with placeholders where its secrets had been.
     pub masked_file: Option<String>,
-    /// Why the program's state is known not to be the recorded one, if it is.
-    pub wrong_state: Option<String>,
 }
 
 /// Why a fork or a replay did not do what was asked.
@@ -155,10 +153,6 @@ impl Outcome {
             (_, Ending::TimedOut { seconds }, _) => Some(Fault::TimedOut(*seconds)),
             (.., Some(reason)) => Some(Fault::Provider(reason)),
             (_, Ending::Failed { reason }, _) => Some(Fault::Failed(reason)),
-            // A replay makes no new call that could meet that state.
-            _ if self.branch.is_some() && self.wrong_state.is_some() => {
-                self.wrong_state.as_deref().map(Fault::Failed)
-            }
             _ => unapplied.map(|(edit, _)| Fault::Unapplied(edit)),
         }
     }

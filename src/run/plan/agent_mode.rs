@@ -193,7 +193,17 @@ pub fn run(
             rerun.as_ref().and_then(|rerun| rerun.left_undone(&own_ending, tools.first_unrun()));
         ending = divergence.as_ref().map(|it| Ending::Diverged { reason: it.describe() });
     }
-    let ending = ending.unwrap_or(own_ending);
+    let mut ending = ending.unwrap_or(own_ending);
+    // The branch keeps this, so that it never reads as a result. A replay makes no branch, and no
+    // new call that could meet the wrong state.
+    if let Some(reason) = tally.wrong_state.filter(|_| writer.is_open())
+        && matches!(
+            ending,
+            Ending::Exited { .. } | Ending::Finished | Ending::StepLimit | Ending::TimedOut { .. }
+        )
+    {
+        ending = Ending::Failed { reason };
+    }
     Ok(Outcome {
         secrets: writer.secrets.masker.secrets(),
         masked_file: writer.secrets.masked_file.clone(),
@@ -201,7 +211,6 @@ pub fn run(
         ending,
         divergence,
         differences: tally.differences,
-        wrong_state: tally.wrong_state,
         replayed_calls: tally.replayed_calls,
         inexact_calls: tally.inexact_calls,
         live_calls: tally.live_calls,

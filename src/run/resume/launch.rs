@@ -108,7 +108,6 @@ impl ResumePlan {
             responses: Vec::new(),
             secrets: writer.secrets.masker.secrets(),
             masked_file: None,
-            wrong_state: None,
             differences: Vec::new(),
             branch: writer.finish(&ending)?,
             ending,

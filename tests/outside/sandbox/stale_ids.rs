@@ -21,6 +21,8 @@ fn a_call_that_fails_on_a_recorded_id_fails_the_fork() {
         assert_eq!(model.take().pop().unwrap().said("tool")[1], "open\n");
     }
     machine.retake("fork run.retake 6 -y --on-diverge live").expect(1).says("sh got `T1");
+    let ending = &machine.json("info run.retake")[0]["branches"][1]["ending"];
+    assert!(ending.to_string().contains("sh got `T1"), "{ending}");
     let trials = machine.retake("--json trials run.retake 4 -n 2 -y --expect contains:open");
     assert_eq!(trials.expect(1).rows()[0]["errored"], 2);
 }

@@ -62,7 +62,6 @@ pub fn run(
         applied: fork.edits.applied_counts(),
         secrets: fork.writer.secrets.masker.secrets(),
         masked_file: None,
-        wrong_state: None,
         differences: Vec::new(),
         branch: fork.writer.finish(&ending)?,
         ending,
