@@ -409,7 +409,7 @@ impl Masker {
     /// A placeholder whose secret is not known, and without which `file` is broken.
     pub fn missing_in_binary(&self, file: &[u8]) -> Option<String> {
         let mut restoring = Restoring::new(&self.placeholders);
-        restoring.restore(file);
+        change_as_text(file, |text| restoring.restore(text));
         restoring.in_binary
     }
 

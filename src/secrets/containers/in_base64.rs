@@ -6,7 +6,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::base64_run::Base64Run;
-use super::{Format, Unpacker, if_changed, is_binary, is_read_only};
+use super::{Format, Unpacker, if_changed, is_binary, is_pdf_or_git_pack};
 use crate::protocol::framing::splice;
 use crate::secrets::span::in_base64;
 use crate::secrets::{encoded, media, shapes};
@@ -121,7 +121,7 @@ impl Unpacker<'_> {
             }
             // Masking never decodes a picture, which each request would repeat.
             let may_open = Format::of(&head.decoded).is_some()
-                || is_read_only(&head.decoded)
+                || is_pdf_or_git_pack(&head.decoded)
                 || encoded::starts_as_text(&text[head.range.clone()])
                 || !is_binary(&head.decoded);
             if !(is_for_sharing || may_open) || is_opaque(text, &head.range) {
@@ -132,7 +132,7 @@ impl Unpacker<'_> {
             let is_content = if is_for_sharing {
                 is_stored || is_file(text, &run) || !is_binary(&run.decoded)
             } else {
-                format.is_some() || is_read_only(&run.decoded)
+                format.is_some() || is_pdf_or_git_pack(&run.decoded)
             };
             let changed = if is_content {
                 let changed = self.deeper(|it| Ok(if_changed(it.content("", &run.decoded))));

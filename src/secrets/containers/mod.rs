@@ -32,6 +32,8 @@ use crate::base::limits;
 const DEEPEST: usize = 10;
 /// So many bytes at the start of a file usually tell its format.
 const MARK: usize = 4;
+/// A PDF can attach PDFs that do the same, so even an empty part takes this much of the room.
+const COST_OF_PART: usize = 4096;
 
 /// Where a part lies. Whatever is inside code counts as code.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,12 +111,12 @@ pub fn is_binary(bytes: &[u8]) -> bool {
 }
 
 fn is_pdf(bytes: &[u8]) -> bool {
-    bytes.starts_with(pdf::HEADER)
+    pdf::header_end(bytes).is_some()
 }
 
-/// Whether masking can read this format, and cannot write it.
-fn is_read_only(bytes: &[u8]) -> bool {
-    is_pdf(bytes) || bytes.starts_with(git_pack::HEADER)
+/// Masking can read these formats, and cannot pack them again.
+fn is_pdf_or_git_pack(bytes: &[u8]) -> bool {
+    is_pdf(bytes) || git_pack::is_file(bytes)
 }
 
 /// Whether a replacement of another length leaves the form of `bytes` whole.
@@ -194,7 +196,7 @@ impl<'c> Unpacker<'c> {
             return repacked.map_or(Cow::Borrowed(bytes), Cow::Owned);
         }
         if self.change.is_masking()
-            && let Ok(Some(hidden)) = self.deeper(|it| it.read_only(bytes))
+            && let Ok(Some(hidden)) = self.deeper(|it| it.pdf_or_git_pack(bytes))
         {
             return hidden.into();
         }
@@ -208,18 +210,22 @@ impl<'c> Unpacker<'c> {
     }
 
     /// A PDF or a git pack, hidden whole if it holds a secret.
-    fn read_only(&mut self, bytes: &[u8]) -> Repacked {
-        if is_pdf(bytes) {
-            // In a download, a manual's examples must not be taken for secrets.
-            let is_changed = |it: &mut Self, part| if_changed(it.content("", part)).is_some();
-            let parts = pdf::parts(bytes);
-            if self.within(Place::Code, |it| parts.iter().any(|part| is_changed(it, part))) {
-                return self.hidden_whole(bytes, pdf::HEADER.len());
+    fn pdf_or_git_pack(&mut self, bytes: &[u8]) -> Repacked {
+        if let Some(header_end) = pdf::header_end(bytes) {
+            for part in pdf::parts(bytes).iter() {
+                self.spend(part.len() + COST_OF_PART)?;
+                // In a download, a manual's examples must not be taken for secrets.
+                if self.within(Place::Code, |it| if_changed(it.content("", part)).is_some()) {
+                    return self.hidden_whole(bytes, header_end);
+                }
             }
         } else if let Some(pack) = git_pack::find(bytes)
             && git_pack::objects(&pack).any(|file| self.change.finds_secret_in_pack(&file))
         {
-            return self.hidden_whole(bytes, git_pack::HEADER.len());
+            // The names of branches and the subjects of commits come before the pack.
+            let (before, rest) = bytes.split_at(git_pack::header_end(bytes).min(bytes.len()));
+            let hidden = self.hidden_whole(rest, 0)?.unwrap_or_default();
+            return Ok(Some([&*self.change.text("", before), &hidden].concat()));
         }
         Ok(None)
     }

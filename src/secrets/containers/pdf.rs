@@ -1,20 +1,30 @@
 //! Reads the words and the attached files of a PDF.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
 use lopdf::content::{Content, Operation};
-use lopdf::{Dictionary, Document, Encoding, Object, decode_text_string};
+use lopdf::{DecompressError, Dictionary, Document, Encoding, LoadOptions, Object};
 
 use crate::base::{limits, lock};
 
-pub const HEADER: &[u8] = b"%PDF-";
+const HEADER: &[u8] = b"%PDF-";
 const MOST_REMEMBERED: usize = 16;
+/// Parsed, a page, a font's table or a stream of objects can take sixty times its size.
+const LARGEST_PARSED: usize = 32 << 20;
+const DEEPEST_SAVED_STATE: usize = 256;
 /// A wider gap, in thousandths of the font's size, parts two words.
 const WORD_GAP: f32 = 150.0;
 
 type Parts = Arc<Vec<Vec<u8>>>;
 type Fonts<'d> = BTreeMap<Vec<u8>, &'d Dictionary>;
+
+/// Where the header ends, if `bytes` are a PDF. A web server may send a stray line or mark before it.
+pub fn header_end(bytes: &[u8]) -> Option<usize> {
+    let rest = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    Some(bytes.len() - rest.strip_prefix(HEADER)?.len())
+}
 
 /// An agent sends its documents again with every call, and reading one takes far longer than a call.
 static REMEMBERED: Mutex<VecDeque<(blake3::Hash, Parts)>> = Mutex::new(VecDeque::new());
@@ -26,7 +36,11 @@ pub fn parts(bytes: &[u8]) -> Parts {
         return parts.clone();
     }
     // The format is vast, and a fault in its reader must not end a recording.
-    let read = std::panic::catch_unwind(|| Document::load_mem(bytes).map(|it| read_parts(&it)));
+    let read = std::panic::catch_unwind(|| {
+        let options =
+            LoadOptions { max_decompressed_size: Some(LARGEST_PARSED), ..LoadOptions::default() };
+        Document::load_mem_with_options(bytes, options).map(|it| read_parts(&it))
+    });
     let parts = Arc::new(read.ok().and_then(Result::ok).unwrap_or_default());
     let mut remembered = lock(&REMEMBERED);
     remembered.truncate(MOST_REMEMBERED - 1);
@@ -34,12 +48,34 @@ pub fn parts(bytes: &[u8]) -> Parts {
     parts
 }
 
+/// How many more bytes of a document may be unpacked.
+struct Room(usize);
+
+impl Room {
+    /// Calls `unpack` with its limit, which is at `most` that. A stream that exceeds it costs as much.
+    fn unpack(
+        &mut self,
+        most: usize,
+        unpack: impl FnOnce(usize) -> lopdf::Result<Vec<u8>>,
+    ) -> Option<Vec<u8>> {
+        let limit = most.min(self.0);
+        let unpacked = unpack(limit);
+        self.0 -= match &unpacked {
+            Ok(content) => content.len().min(limit),
+            Err(lopdf::Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => limit,
+            Err(_) => 0,
+        };
+        unpacked.ok()
+    }
+}
+
 fn read_parts(document: &Document) -> Vec<Vec<u8>> {
     let mut text = DrawnText::default();
-    let mut room = limits::BODY;
+    let mut room = Room(limits::BODY);
     for page in document.page_iter() {
-        if let Ok(content) = document.get_page_content_with_limit(page, room) {
-            room = room.saturating_sub(content.len());
+        let content =
+            room.unpack(LARGEST_PARSED, |limit| document.get_page_content_with_limit(page, limit));
+        if let Some(content) = content {
             text.add(document, &content, document.get_page_fonts(page).unwrap_or_default());
         }
     }
@@ -48,17 +84,17 @@ fn read_parts(document: &Document) -> Vec<Vec<u8>> {
     for object in document.objects.values() {
         add_strings(object, &mut strings);
         let Ok(stream) = object.as_stream() else { continue };
-        let is_form =
-            stream.dict.get(b"Subtype").and_then(Object::as_name).is_ok_and(|it| it == b"Form");
-        if (is_form || stream.dict.has_type(b"EmbeddedFile"))
-            && let Ok(content) = stream.decompressed_content_with_limit(room)
+        let unpack = |limit| stream.decompressed_content_with_limit(limit);
+        if stream.dict.has_type(b"EmbeddedFile") {
+            parts.extend(room.unpack(limits::BODY, unpack));
+        } else if stream
+            .dict
+            .get(b"Subtype")
+            .and_then(Object::as_name)
+            .is_ok_and(|it| it == b"Form")
+            && let Some(content) = room.unpack(LARGEST_PARSED, unpack)
         {
-            room = room.saturating_sub(content.len());
-            if is_form {
-                text.add(document, &content, fonts_of_form(document, &stream.dict));
-            } else {
-                parts.push(content);
-            }
+            text.add(document, &content, fonts_of_form(document, &stream.dict));
         }
     }
     parts.extend([text.joined, text.spaced, strings].map(String::into_bytes));
@@ -77,37 +113,50 @@ fn fonts_of_form<'d>(document: &'d Document, form: &'d Dictionary) -> Fonts<'d> 
 
 /// A PDF draws a line in pieces, which may be words or single letters. So the text is kept both ways.
 #[derive(Default)]
-struct DrawnText {
+struct DrawnText<'d> {
     joined: String,
     spaced: String,
+    /// Pages share their fonts, whose tables are slow to read. The key is the font's address.
+    encodings: HashMap<*const Dictionary, Option<Rc<Encoding<'d>>>>,
 }
 
-impl DrawnText {
-    fn add(&mut self, document: &Document, content: &[u8], fonts: Fonts) {
-        let Ok(content) = Content::decode(content) else { return };
-        let mut encodings = BTreeMap::new();
-        for (name, font) in fonts {
-            encodings.extend(font.get_font_encoding(document).map(|encoding| (name, encoding)));
-        }
+impl<'d> DrawnText<'d> {
+    fn encoding_of(
+        &mut self,
+        font: &'d Dictionary,
+        document: &'d Document,
+    ) -> Option<Rc<Encoding<'d>>> {
+        let read = || font.get_font_encoding_with_limit(document, LARGEST_PARSED).ok().map(Rc::new);
+        self.encodings.entry(font).or_insert_with(read).clone()
+    }
+
+    fn add(&mut self, document: &'d Document, content: &[u8], fonts: Fonts<'d>) {
         let mut encoding = None;
+        let mut saved_encodings = Vec::new();
         let (mut height, mut last_height) = (0.0, None);
-        for Operation { operator, operands } in &content.operations {
+        for Operation { operator, operands } in Content::decode_iter(content).map_while(Result::ok)
+        {
             let number = |at: usize| operands.get(at).and_then(|it| it.as_float().ok());
             match operator.as_str() {
                 "Tf" => {
-                    encoding = operands.first().and_then(|it| encodings.get(it.as_name().ok()?))
+                    let font = operands.first().and_then(|it| fonts.get(it.as_name().ok()?));
+                    encoding = font.and_then(|font| self.encoding_of(font, document));
                 }
+                "q" if saved_encodings.len() < DEEPEST_SAVED_STATE => {
+                    saved_encodings.push(encoding.clone());
+                }
+                "Q" => encoding = saved_encodings.pop().unwrap_or(encoding),
                 "BT" => height = 0.0,
                 "Td" | "TD" => height += number(1).unwrap_or_default(),
                 "Tm" => height = number(5).unwrap_or_default(),
                 "T*" | "'" | "\"" | "cm" => last_height = None,
                 _ => {}
             }
-            if let ("Tj" | "TJ" | "'" | "\"", Some(encoding)) = (operator.as_str(), encoding) {
+            if let ("Tj" | "TJ" | "'" | "\"", Some(encoding)) = (operator.as_str(), &encoding) {
                 let is_new_line = last_height.replace(height) != Some(height);
                 self.joined.push_str(if is_new_line { "\n" } else { "" });
                 self.spaced.push(if is_new_line { '\n' } else { ' ' });
-                self.add_shown(operands, encoding);
+                self.add_shown(&operands, encoding);
             }
         }
     }
@@ -134,7 +183,7 @@ fn add_strings(object: &Object, text: &mut String) {
     match object {
         Object::String(..) => {
             text.push('\n');
-            text.push_str(&decode_text_string(object).unwrap_or_default());
+            text.push_str(&lopdf::decode_text_string(object).unwrap_or_default());
         }
         Object::Array(items) => items.iter().for_each(|item| add_strings(item, text)),
         Object::Dictionary(fields) => fields.iter().for_each(|(_, it)| add_strings(it, text)),

@@ -2,7 +2,7 @@ mod archives;
 mod databases;
 mod forms;
 mod names;
-mod read_only;
+mod pdf_and_git;
 mod redaction;
 
 use base64::Engine;

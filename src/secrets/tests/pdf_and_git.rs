@@ -81,15 +81,20 @@ fn one_with_a_secret_is_hidden_whole_and_comes_back() {
         pdf(&["HOST=db", "APP_PASSWORD=Zk3vQ8pLm2Xw9RtB"], "", ""),
         pdf(&["Hello"], &key, ""),
         pdf(&["Hello"], "", ENV),
+        [b"\n", &pdf(&[&key], "", "")[..]].concat(),
+        pdf(&[&format!(") Tj q /Other 9 Tf Q ({key}")], "", ""),
         pack(ENV),
+        pack(&format!("{key}\n{ENV}")).split_last_chunk::<30>().unwrap().0.to_vec(),
+        [b"# v2 git bundle\n0123 refs/heads/main\n\n", &pack(ENV)[..]].concat(),
     ];
     let carried = files.iter().map(|file| in_request(file));
     for (at, body) in carried.chain(files.clone()).chain([pushed(&pack(&key))]).enumerate() {
         let mut masker = masker();
         let masked = masker.mask(&body).into_owned();
-        assert!(masked.len() < 120 && masked != body, "{at}: {}", masked.escape_ascii());
+        assert!(masked.len() < 170 && masked != body, "{at}: {}", masked.escape_ascii());
         assert_eq!(masker.mask(&masked), masked, "{at}");
         assert_eq!(masker.restore(&masked).0, body, "{at}");
+        assert!(super::masker().missing_in_binary(&masked).is_some(), "{at}");
     }
 }
 
