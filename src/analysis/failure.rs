@@ -32,7 +32,7 @@ pub fn finds_nothing(result: &str) -> bool {
     static MISS: LazyLock<Regex> = LazyLock::new(|| {
         texts::regex(concat!(
             r"(?i)not[ _]found|no such|unknown|invalid|n[o']t (?:exist|find)|\bno \w+ (?:found|with)",
-            r"|^(?:false|no \w+)\b",
+            r"|^(?:false|no \w+)\b|(?:updated|deleted|matched|affected|rowcount)\w*\W{1,4}0\b",
         ))
     });
     let text = result.trim();

@@ -110,8 +110,9 @@ impl Trace {
         let whole = request.inline_history(&earlier)?;
         let mut context = whole.value.decode()?;
         context.reconstructed = true;
-        if context.missing.is_empty() {
-            context.missing = whole.losses.into_iter().map(|loss| loss.text).collect();
+        // A request lists what it still refers to by itself, but it no longer names a conversation.
+        if context.missing.is_empty() || matches!(held, HeldHistory::Conversation(_)) {
+            context.missing.extend(whole.losses.into_iter().map(|loss| loss.text));
         }
         Ok((whole.value, context))
     }

@@ -24,7 +24,7 @@ const PATHS = {
   writeFile: [0],
 };
 // This is more than Retake follows, so that it learns of the excess.
-const MOST = 2100;
+const MOST = 21_000;
 // `mkdtemp` adds this many random characters to its prefix.
 const RANDOM_LENGTH = 6;
 

@@ -30,7 +30,7 @@ _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen")
 # Compiled modules and files with random names are no state.
 _NOT_FOR_THE_PROGRAM = ("importlib._bootstrap_external>", "/tempfile.py")
 # This is more than Retake follows, so that it learns of the excess.
-_MOST = 2100
+_MOST = 21_000
 
 
 def _is_asked_by_program(frame: FrameType | None) -> bool:

@@ -16,7 +16,10 @@ pub const SHELL: &str = "Bash";
 static STARTED: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^Command .*background.*ID: ([0-9A-Za-z_]+)"));
 
-/// The ids of the commands that went on after their calls, and that the agent has not stopped.
+static ENDED: LazyLock<Regex> =
+    LazyLock::new(|| regex("<status>(?:completed|failed|killed)</status>"));
+
+/// The ids of the commands that went on after their calls, and that the agent has not seen end.
 #[derive(Default)]
 pub struct BackgroundCommands(BTreeSet<String>);
 
@@ -28,6 +31,10 @@ impl BackgroundCommands {
             "TaskStop" | "KillShell" => {
                 self.0.remove(arguments.str_at("task_id"));
                 self.0.remove(arguments.str_at("shell_id"));
+            }
+            "TaskOutput" | "BashOutput" if ENDED.is_match(result) => {
+                self.0.remove(arguments.str_at("task_id"));
+                self.0.remove(arguments.str_at("bash_id"));
             }
             _ => {}
         }
@@ -55,5 +62,12 @@ mod tests {
         assert!(commands.is_any_running());
         commands.note("TaskStop", &json!({"task_id": "b7k2"}), "");
         assert!(!commands.is_any_running());
+
+        commands.note(SHELL, &json!({}), started);
+        for (status, is_running) in [("running", true), ("completed", false)] {
+            let result = format!("<status>{status}</status>");
+            commands.note("TaskOutput", &json!({"task_id": "b7k2"}), &result);
+            assert_eq!(commands.is_any_running(), is_running);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The files that nothing can set back, and for which a rerun is therefore refused.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::history::{FileHistory, Start};
@@ -12,6 +13,8 @@ use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, shell_words};
 use crate::trace::is_outside_project;
 
+const MOST_GLOBS: usize = 10;
+
 /// Why no rerun can start as the recording did, if that is so. It would find such a file as the run
 /// left it, and would for example take the same sum from an account a second time.
 /// `takes_as_today` tells of a file that the run did not change whether today's is wanted anyway.
@@ -22,7 +25,7 @@ pub fn refusal_for_lost_files(
     takes_as_today: impl Fn(&Path) -> bool,
 ) -> Result<Option<Error>> {
     if history.has_too_many_files && !current.iter().any(|glob| glob == "**") {
-        let message = "the project had too many files to record what the run changed";
+        let message = "the run had too many files to record all that it changed";
         let hint = "make them as the rerun should find them, and add --current '**'";
         return Ok(Some(Error::new(message).hint(hint)));
     }
@@ -58,9 +61,12 @@ fn has_changed_since(file: &Path, time: Option<i64>) -> bool {
 }
 
 fn refusal(what: &str, paths: &[&str], start: &Start) -> Error {
+    let globs: BTreeSet<_> =
+        paths.iter().map(|path| glob_for(path, paths.len() > 1, start)).collect();
+    let flags = globs.into_iter().take(MOST_GLOBS).flat_map(|glob| ["--current".into(), glob]);
     Error::new(format!("{what}: {}", one_line(&paths.join(", "), 200))).hint(format!(
-        "make them as the rerun should find them, and add --current {}",
-        shell_words(&[glob_for(paths[0], paths.len() > 1, start)])
+        "make them as the rerun should find them, and add {}",
+        shell_words(&Vec::from_iter(flags))
     ))
 }
 

@@ -3,7 +3,7 @@
 //! No scan could find them, so each is named before it is first written: by the hooks, or by a tool's
 //! arguments. A trace has them under their absolute paths.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -18,10 +18,8 @@ use crate::base::text::shell_words;
 use crate::run::output::SecretFilter;
 
 /// Their first versions wait in memory, so only this many files and bytes are followed.
-const MOST_FILES: usize = 2000;
+pub const MOST_FILES: usize = 20_000;
 const MOST_BYTES: u64 = 32 << 20;
-/// Of further files, this many names are kept, which is enough to refuse a rerun.
-const MOST_UNFOLLOWED: usize = 100;
 /// A run in a new home folder may make these, but other programs live in them.
 const SHARED_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
 
@@ -84,8 +82,8 @@ pub struct OutsideFiles {
     /// Where each is found, and what it held at first unless that was too much.
     followed: BTreeMap<String, (PathBuf, Option<Content>)>,
     bytes: u64,
-    /// The files that there was no room to follow, and that the trace does not name yet.
-    unfollowed: BTreeSet<String>,
+    /// There was no room to follow some file.
+    pub has_overflowed: bool,
 }
 
 impl OutsideFiles {
@@ -93,17 +91,14 @@ impl OutsideFiles {
         Self { folders, ..Self::default() }
     }
 
-    pub fn take_unfollowed(&mut self) -> BTreeSet<String> {
-        std::mem::take(&mut self.unfollowed)
-    }
-
     /// The files that a tool's `arguments` name. Most are only read, so they get only half the room.
-    pub fn named_in(&self, arguments: &Value) -> Vec<String> {
+    /// A run that has no project may name them from its `working_folder` too.
+    pub fn named_in(&self, arguments: &Value, working_folder: Option<&Path>) -> Vec<String> {
         if self.followed.len() > MOST_FILES / 2 || self.bytes > MOST_BYTES / 2 {
             return Vec::new();
         }
         let home = home::of_user().unwrap_or_default();
-        let mut paths = named_paths(arguments, &home.to_string_lossy());
+        let mut paths = named_paths(arguments, &home.to_string_lossy(), working_folder);
         paths.retain(|path| {
             !is_folder(path) && self.folders.view_of(path).is_some_and(|file| !file.is_dir())
         });
@@ -126,7 +121,7 @@ impl OutsideFiles {
         }
         let file = self.folders.view_of(path)?;
         if self.followed.len() == MOST_FILES {
-            self.unfollowed.extend((self.unfollowed.len() < MOST_UNFOLLOWED).then(|| path.into()));
+            self.has_overflowed = true;
             return None;
         }
         let stamp = Stamp::of(&file);

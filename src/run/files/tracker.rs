@@ -14,7 +14,7 @@ use super::entry::{Content, Entry, LARGEST_FILE};
 use super::git::{Git, GitState, GitWatch, Status, covers};
 use super::glances::{DATABASE_ENDINGS, Glances};
 use super::history::{FileHistory, START_EFFECT, Start, TOO_MANY_EFFECT, TOUCHED_EFFECT, Version};
-use super::outside::OutsideFiles;
+use super::outside::{self, OutsideFiles};
 use super::restore::is_log;
 use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
 use super::site::Site;
@@ -55,8 +55,9 @@ struct StoredVersion {
 pub struct FileTracker {
     /// Where Retake finds the files that the run works on.
     view: PathBuf,
-    /// A run in the home folder has no project, and so only files that count as outside one.
-    has_project: bool,
+    /// The working folder of a run that has no project, as in the home folder. All its files count as
+    /// outside one.
+    wide_folder: Option<PathBuf>,
     skipped: Option<String>,
     stamps: HashMap<String, Stamp>,
     known: HashMap<String, StoredVersion>,
@@ -83,13 +84,24 @@ fn warn_of_lost_start(writer: &BranchWriter, what: String) {
 }
 
 /// Has every rerun refused, since it could not set back what this run changes.
-fn note_too_many_files(writer: &mut BranchWriter) {
-    let most = text::count(MOST_FILES as u64);
-    let what = format!("the project holds over {most} files, so a rerun will need --current '**'");
+fn note_too_many_files(writer: &mut BranchWriter, what: &str, hint: &str) {
+    writer
+        .secrets
+        .warn(Error::new(format!("{what}, so a rerun will need --current '**'")).hint(hint));
+    writer.add_effect(&mut Step::new(Kind::Event, TOO_MANY_EFFECT, MAIN_AGENT));
+}
+
+fn note_too_many_project_files(writer: &mut BranchWriter) {
+    let what = format!("the project holds over {} files", text::count(MOST_FILES as u64));
     let hint =
         "put a file named CACHEDIR.TAG into each large folder that the agent does not change";
-    writer.secrets.warn(Error::new(what).hint(hint));
-    writer.add_effect(&mut Step::new(Kind::Event, TOO_MANY_EFFECT, MAIN_AGENT));
+    note_too_many_files(writer, &what, hint);
+}
+
+fn note_too_many_outside_files(writer: &mut BranchWriter) {
+    let most = text::count(outside::MOST_FILES as u64);
+    let what = format!("the run writes over {most} files outside its project");
+    note_too_many_files(writer, &what, "keep scratch files in a folder from mkdtemp");
 }
 
 /// The first of `paths` that fit the limits.
@@ -133,7 +145,7 @@ impl FileTracker {
         let git = git.map(|((git, common_dir), state)| GitWatch::new(git, common_dir, state));
         Self {
             view: site.root_view(),
-            has_project: !site.project.is_too_wide(),
+            wide_folder: site.project.is_too_wide().then(|| site.project.root.clone()),
             skipped: data_folder_in(&site.project.root),
             stamps: found.files,
             known: HashMap::default(),
@@ -155,7 +167,7 @@ impl FileTracker {
         }
         let found = scan(&site.root_view(), "", data_folder_in(root).as_deref());
         if found.is_none() {
-            note_too_many_files(writer);
+            note_too_many_project_files(writer);
         }
         found
     }
@@ -163,6 +175,14 @@ impl FileTracker {
     /// Stores the start of a run. It gives `None`, with a warning, if the folder is too large.
     pub fn begin(site: &Site, writer: &mut BranchWriter) -> Option<Self> {
         if site.project.is_too_wide() {
+            // A command that needs no folder, as the demo's, is recorded at the root.
+            if site.project.root.parent().is_some() {
+                let what = format!("{} is not one project's folder", site.project.root.display());
+                writer.secrets.warn(Error::new(format!(
+                    "{what}, so a rerun sets back only the files that a tool's arguments name or \
+                     your own code writes; run the agent in a folder of its own"
+                )));
+            }
             let originals =
                 OriginalFiles::Real { root: site.project.root.clone(), restored: BTreeSet::new() };
             return Some(Self::new(site, Scan::default(), originals, None));
@@ -297,14 +317,18 @@ impl FileTracker {
 
     /// Follows the files outside the project that a tool is about to be given.
     pub fn follow_named(&mut self, arguments: &Value) {
-        for path in self.outside.named_in(arguments) {
+        for path in self.outside.named_in(arguments, self.wide_folder.as_deref()) {
             self.follow_outside(&path);
         }
     }
 
+    pub fn has_project(&self) -> bool {
+        self.wide_folder.is_none()
+    }
+
     fn scan(&self) -> Option<Scan> {
         let mut found = Scan::default();
-        if self.has_project {
+        if self.has_project() {
             found = scan(&self.view, "", self.skipped.as_deref())?;
         }
         found.files.extend(self.outside.stamps());
@@ -439,12 +463,10 @@ impl FileTracker {
     pub fn note_changes(&mut self, writer: &mut BranchWriter, authors: &[Author], is_last: bool) {
         self.take_over_from_parent(writer);
         let started = Instant::now();
-        for path in self.outside.take_unfollowed() {
-            let what = "the run has changed too many files outside its project";
-            warn_of_gap(writer, what.into(), "need --current for the rest");
-            add_change(unkept_change(&path), likeliest_author(&path, authors), writer);
+        if std::mem::take(&mut self.outside.has_overflowed) {
+            note_too_many_outside_files(writer);
         }
-        let Some(found) = self.scan() else { return note_too_many_files(writer) };
+        let Some(found) = self.scan() else { return note_too_many_project_files(writer) };
         self.last_scan = started.elapsed();
         let before = std::mem::replace(&mut self.stamps, found.files);
         let is_touched = |(path, now): &(&String, &Stamp)| {
@@ -457,9 +479,9 @@ impl FileTracker {
         if is_last {
             paths.append(&mut self.deferred);
         }
-        let mut stored = 0;
+        let mut stored_count = 0;
         for path in &paths {
-            if stored == MOST_STORED {
+            if stored_count == MOST_STORED {
                 let what =
                     format!("one step changed over {} files", text::count(MOST_STORED as u64));
                 warn_of_gap(writer, what, "lack these versions");
@@ -491,7 +513,7 @@ impl FileTracker {
                 }
             } else if let Some(entry) = self.changed_entry(path, before.get(path), writer) {
                 add_change(entry.step(MAIN_AGENT, writer), likeliest_author(path, authors), writer);
-                stored += 1;
+                stored_count += 1;
             }
         }
         for effect in self.git.as_mut().map(|watch| watch.look(writer)).unwrap_or_default() {
@@ -516,6 +538,12 @@ impl FileTracker {
             {
                 Some(first) if first.hash() == hash => return None,
                 Some(first) => self.store_start(&first, writer),
+                // The file was only too new for its stamp to be trusted.
+                None if stamp.map(|it| it.changed)
+                    == self.stamps.get(path).map(|it| it.changed) =>
+                {
+                    return None;
+                }
                 None => warn_of_lost_start(writer, format!("{path} changed before it was read")),
             }
         }

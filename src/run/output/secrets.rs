@@ -20,12 +20,14 @@ pub struct SecretFilter {
     pub masker: Masker,
     /// The first file that was put back with placeholders in it.
     pub masked_file: Option<String>,
+    /// Why a response that the program got was no longer the file that was recorded.
+    pub broken_response: Option<String>,
     warnings: Warnings,
 }
 
 impl SecretFilter {
     pub fn new(masker: Masker, warnings: Warnings) -> Self {
-        Self { masker, masked_file: None, warnings }
+        Self { masker, masked_file: None, broken_response: None, warnings }
     }
 
     /// Tells the user of something that could not be kept or put back.
@@ -45,11 +47,17 @@ impl SecretFilter {
 
     /// Warns of each placeholder whose secret is not known.
     pub fn unmask(&self, bytes: &[u8]) -> Bytes {
+        self.restore(bytes).0
+    }
+
+    /// Also says whether every secret was known.
+    fn restore(&self, bytes: &[u8]) -> (Bytes, bool) {
         let (restored, unknown) = self.masker.restore(bytes);
+        let is_whole = unknown.is_empty();
         for placeholder in unknown {
             self.warnings.warn(Warning::UnknownSecret(placeholder));
         }
-        Bytes::from(restored.into_owned())
+        (restored.into_owned().into(), is_whole)
     }
 
     pub fn unmask_text(&self, text: &str) -> String {
@@ -57,11 +65,20 @@ impl SecretFilter {
     }
 
     /// A header, such as a redirect's address, can hold a secret too.
-    pub fn unmask_response(&self, mut served: Served) -> Served {
+    pub fn unmask_response(&mut self, mut served: Served) -> Served {
         for (_, value) in &mut served.headers {
             // A session's cookie is never known again, and a replay needs none, so nothing is said.
             *value = String::from_utf8_lossy(&self.masker.restore(value.as_bytes()).0).into_owned();
         }
-        Served { body: self.unmask(&served.body), ..served }
+        let (body, is_whole) = self.restore(&served.body);
+        if !is_whole && let Some(placeholder) = self.masker.missing_in_binary(&body) {
+            let reason = format!(
+                "a recorded response is binary, and broken without the secret of {placeholder}; \
+                 record with --no-mask to keep such a file"
+            );
+            self.warn(Error::new(&reason));
+            self.broken_response.get_or_insert(reason);
+        }
+        Served { body, ..served }
     }
 }

@@ -21,8 +21,8 @@ use crate::run::output::BranchWriter;
 use crate::run::proxy::Forwarding;
 use crate::run::recorded::RecordedBranch;
 use crate::run::session::{
-    Host, InboundRequests, Rerun, RerunSetup, Resending, RunState, lasting_tokens,
-    replayed_servers, run_program, run_service, unread_servers,
+    Host, InboundRequests, Rerun, RerunSetup, Resending, RunState, check_unanswered_calls,
+    lasting_tokens, replayed_servers, run_program, run_service, unread_servers,
 };
 use crate::secrets::Masker;
 use crate::trace::Ending;
@@ -180,8 +180,12 @@ pub fn run(
         None => run_program(&host, launch, &site),
     };
     let interruption = control.interruption();
-    let RunState { writer, rerun, edits, tally, tools, inbound, .. } = host.stop()?;
+    let mut run = host.stop()?;
     let own_ending = exit?;
+    if matches!(own_ending, Ending::Exited { code } if code != 0) {
+        check_unanswered_calls(&mut run);
+    }
+    let RunState { writer, rerun, edits, tally, tools, inbound, .. } = run;
 
     let mut divergence = tally.divergence;
     let mut ending = tally.ending.or(interruption);
@@ -196,7 +200,8 @@ pub fn run(
     let mut ending = ending.unwrap_or(own_ending);
     // The branch keeps this, so that it never reads as a result. A replay makes no branch, and no
     // new call that could meet the wrong state.
-    if let Some(reason) = tally.wrong_state.filter(|_| writer.is_open())
+    let wrong_state = tally.wrong_state.or(writer.secrets.broken_response.clone());
+    if let Some(reason) = wrong_state.filter(|_| writer.is_open())
         && matches!(
             ending,
             Ending::Exited { .. } | Ending::Finished | Ending::StepLimit | Ending::TimedOut { .. }

@@ -233,6 +233,12 @@ impl ModelRerun {
         if *restored != body {
             preview.warn("masked secrets are put back from your environment, and sent".into());
         }
+        if !ends_at_once && let Some(secret) = masker.missing_in_binary(&body) {
+            let problem =
+                format!("the request has a file that is broken without the secret of {secret}");
+            return Err(Error::new(problem)
+                .hint("fork with --mode agent, which sends the agent's own copy"));
+        }
         for secret in unknown {
             preview.warn(format!(
                 "{secret} is sent as it is: the secret that it stands for is not in the environment"

@@ -24,7 +24,7 @@ fn first_call(recording: &RecordedBranch, number: usize) -> Option<Arc<Step>> {
 }
 
 fn leaves_conversation(change: &Change) -> bool {
-    matches!(change, Change::Set { pointer, .. } if pointer == "/conversation")
+    matches!(change, Change::Set { pointer, json } if pointer == "/conversation" && json.trim() == "null")
 }
 
 pub fn check_history_is_whole(recording: &RecordedBranch, fork: &ForkEdits) -> Result<()> {

@@ -32,6 +32,7 @@ pub struct Shared {
     pub backlog: Backlog,
     pub waits: bool,
     pub waits_to_reply: bool,
+    pub any_word_names_file: bool,
     pub control: Control,
     pub clients: Clients,
     pub calls: AtomicU64,
@@ -95,7 +96,8 @@ impl Call {
     async fn report(&self, received: Received) {
         let behind = self.shared.backlog.add(received.body.len());
         // Such a file must be read before the reply's tool can change it.
-        let names_file = self.protocol.is_some() && may_name_outside_file(&received.body);
+        let names_file = self.protocol.is_some()
+            && (self.shared.any_word_names_file || may_name_outside_file(&received.body));
         self.notify(Notice::Response { call: self.number, received, served: None }).await;
         if behind || names_file || self.streamed || self.shared.open.load(Ordering::Relaxed) > 1 {
             let (save, saved) = oneshot::channel();

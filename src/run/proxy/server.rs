@@ -41,6 +41,8 @@ pub struct ProxySettings {
     pub waits: bool,
     /// No model's reply reaches the client before the session has dealt with its request.
     pub waits_to_reply: bool,
+    /// The run has no project, so any reply may name a file that must be read before it changes.
+    pub any_word_names_file: bool,
     /// Without this, only the proxy's own address is served.
     pub forwarding: Option<Forwarding>,
 }
@@ -72,7 +74,8 @@ enum Entrance {
 
 impl Proxy {
     pub fn start(settings: ProxySettings, notices: Notices, control: &Control) -> Result<Self> {
-        let ProxySettings { port, routes, waits, waits_to_reply, forwarding } = settings;
+        let ProxySettings { port, routes, waits, waits_to_reply, any_word_names_file, forwarding } =
+            settings;
         let runtime = net::runtime()?;
         let busy = |cause| {
             Error::new(format!("cannot listen on port {port}: {}", describe(&cause)))
@@ -108,6 +111,7 @@ impl Proxy {
             backlog: backlog.clone(),
             waits,
             waits_to_reply,
+            any_word_names_file,
             control: control.clone(),
             clients,
             calls: AtomicU64::new(0),

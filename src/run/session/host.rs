@@ -50,8 +50,15 @@ impl Host {
         let control = control.clone();
         let waits = run.holds_requests();
         let waits_to_reply = run.tracker.is_some();
-        let settings =
-            ProxySettings { port, routes: routes.clone(), waits, waits_to_reply, forwarding };
+        let any_word_names_file = run.tracker.as_ref().is_some_and(|it| !it.has_project());
+        let settings = ProxySettings {
+            port,
+            routes: routes.clone(),
+            waits,
+            waits_to_reply,
+            any_word_names_file,
+            forwarding,
+        };
         let is_recording = run.rerun.is_none();
         let allowed_ports = run.rerun.iter().flat_map(|it| it.access.allowed.ports()).collect();
         match Proxy::start(settings, notices.clone(), &control) {

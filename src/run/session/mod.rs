@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 
 pub use gate::{Breakpoints, Gate};
 pub use halt::Halt;
+pub use handlers::check_unanswered_calls;
 pub use host::Host;
 pub use inbound::{InboundRequests, Resending};
 pub use outside::{lasting_tokens, replayed_servers, unread_servers};

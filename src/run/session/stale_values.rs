@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use crate::analysis::texts::unescape;
+use crate::analysis::volatile::{TimePhrase, find_times};
 use crate::run::matching::leaf_text;
 
 /// Inside a longer argument, a shorter word than this could be there by chance.
@@ -18,6 +19,8 @@ pub struct StaleValue {
     pub value: String,
     /// The tool that returned it in the recording.
     pub tool: String,
+    /// It is only a word in a longer argument.
+    pub is_quoted: bool,
 }
 
 #[derive(Default)]
@@ -30,7 +33,7 @@ impl StaleValues {
     pub fn add(&mut self, tool: &str, recorded: &str, actual: &str) {
         let [recorded, actual] = [recorded, actual].map(|it| unescape(it).unwrap_or(it.into()));
         let present: HashSet<_> = words(&actual).collect();
-        for word in words(&recorded) {
+        for word in words(&without_times(recorded)) {
             if !present.contains(word) {
                 self.tool_by_value.entry(word.into()).or_insert_with(|| tool.into());
             }
@@ -46,18 +49,38 @@ impl StaleValues {
                 let text = leaf_text(leaf)?;
                 words(&text).find_map(|word| {
                     let tool = self.tool_by_value.get(word)?;
-                    (word == text || looks_like_id(word))
-                        .then(|| StaleValue { value: word.into(), tool: tool.clone() })
+                    let is_quoted = word != text;
+                    (!is_quoted || looks_like_id(word)).then(|| StaleValue {
+                        value: word.into(),
+                        tool: tool.clone(),
+                        is_quoted,
+                    })
                 })
             }
         }
     }
 }
 
+/// Any tool can take a time that has passed. But ids are often made of one, as `T-1798643045` is.
+fn without_times(mut text: String) -> String {
+    for TimePhrase { range, .. } in find_times(&text).into_iter().rev() {
+        let is_in_word =
+            text[..range.start].ends_with(is_of_word) || text[range.end..].starts_with(is_of_word);
+        let is_number = text[range.clone()].parse::<f64>().is_ok();
+        if !is_in_word && !is_number {
+            text.replace_range(range.clone(), &" ".repeat(range.len()));
+        }
+    }
+    text
+}
+
+fn is_of_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '-' || c == '_'
+}
+
 /// An id such as `T-48_a` is one word.
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    let is_gap = |c: char| !c.is_alphanumeric() && c != '-' && c != '_';
-    text.split(is_gap).filter(|word| word.contains(char::is_alphanumeric))
+    text.split(|c| !is_of_word(c)).filter(|word| word.contains(char::is_alphanumeric))
 }
 
 fn looks_like_id(word: &str) -> bool {
@@ -75,7 +98,7 @@ mod tests {
         let mut stale = StaleValues::default();
         stale.add(
             "open_ticket",
-            r#"{"id": "T-48213", "row": 7, "queue": "Q-12", "text": "Opened by\nkim"}"#,
+            r#"{"id": "T-48213", "row": 7, "queue": "Q-12", "text": "Opened by\nkim at 2026-12-30T15:04:05.393771"}"#,
             r#"{"id": "T-99120", "row": 8, "queue": "Q-12", "text": "Opened by\nlee"}"#,
         );
         for (arguments, expected) in [
@@ -83,6 +106,7 @@ mod tests {
             (json!({"urls": ["/tickets/T-48213/close"]}), Some("T-48213")),
             (json!({"row": 7}), Some("7")),
             (json!({"owner": "kim"}), Some("kim")),
+            (json!({"after": "2026-12-30T15:04:05.393771"}), None),
             (json!({"note": "kim waited 7 days"}), None),
             (json!({"id": "T-99120", "queue": "Q-12", "T-48213": true}), None),
         ] {

@@ -244,6 +244,10 @@ impl ToolTable {
         self.open.is_empty()
     }
 
+    pub fn all_open(&self) -> impl Iterator<Item = &OpenTool> {
+        self.open.values()
+    }
+
     pub fn get(&self, key: ToolKey) -> Option<&OpenTool> {
         self.open.get(&key)
     }

@@ -1,6 +1,7 @@
 //! What a request leaves with the provider, and what a fork sends in its place.
 
 use super::*;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 /// Speaks OpenAI Responses. It calls `shot` where it is offered, until it has a result.
 fn provider() -> Mock {
@@ -51,7 +52,7 @@ fn a_fork_leaves_out_a_conversation_from_before_the_recording_only_when_told_to(
     let sandbox = sandbox_with(&mock.url);
     record(&sandbox, |agent| {
         for words in ["Hi", "And then?"] {
-            let body = json!({"model": "m", "conversation": "conv_old", "input": words});
+            let body = json!({"model": "m", "conversation": "conv_old", "input": words, "prompt": {"id": "pmpt_1"}});
             let url = agent.url("OPENAI_BASE_URL", "/responses");
             http::post(&url, &[], body.to_string().as_bytes());
         }
@@ -63,6 +64,7 @@ fn a_fork_leaves_out_a_conversation_from_before_the_recording_only_when_told_to(
     for step in ["1", "2", "4"] {
         fork(step, &[]).expect(2).says("a fork would lack it");
     }
+    fork("4", &["--set", r#"/conversation="conv_old""#]).expect(2);
     assert!(mock.take().is_empty());
 
     fork("4", &["--set", "/conversation=null", "--name", "apart"]).expect(0);
@@ -123,4 +125,21 @@ fn thread_client() {
     let url = format!("{}/v1/messages", std::env::var("ANTHROPIC_BASE_URL").unwrap());
     http::post(&url, &[], &std::fs::read("call.json").unwrap());
     std::process::exit(0);
+}
+
+#[test]
+fn a_file_that_masking_has_broken_is_not_sent() {
+    let mock = provider();
+    let sandbox = sandbox_with(&mock.url);
+    let file = format!("%PDF-1.4\n{}{}\n", "sk-proj-", "Zk3vQ8pLm2Xw9RtB".repeat(3));
+    let data = format!("data:application/pdf;base64,{}", BASE64_STANDARD.encode(file));
+    let content = json!([{"type": "input_file", "filename": "a.pdf", "file_data": data}]);
+    let body = json!({"model": "m", "input": [{"role": "user", "content": content}]});
+    record(&sandbox, |agent| {
+        http::post(&agent.url("OPENAI_BASE_URL", "/responses"), &[], body.to_string().as_bytes());
+    });
+    mock.take();
+    let ran = sandbox.run(&["fork", TRACE, "1", "--mode", "model", "--yes"]);
+    ran.expect(2).says("broken without the secret");
+    assert!(mock.take().is_empty());
 }

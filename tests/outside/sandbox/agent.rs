@@ -38,6 +38,8 @@ fn run_tool(name: &str, arguments: &Value) -> String {
     let text = |key: &str| arguments[key].as_str().unwrap_or_default();
     match name {
         "sh" => shell(text("script")),
+        "read" => std::fs::read_to_string(text("path").trim()).expect("the agent crashes"),
+        "note" => String::new(),
         "tunnel" => http::tunnel(text("address")),
         "announce" => hook("write", json!({"path": text("path")})).to_string(),
         "sql" => sql(text("script")).unwrap_or_else(|cause| cause.to_string()),

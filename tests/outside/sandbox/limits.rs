@@ -56,13 +56,13 @@ fn a_project_with_too_many_files_is_not_rerun_on_todays() {
 #[test]
 fn outside_files_that_were_too_many_to_follow_are_asked_for() {
     let machine = Machine::new(Wall::Landlock);
-    let folder = machine.sh("mkdir ~/many; cd ~/many; seq 2003 | xargs touch; pwd -P");
-    let folder = folder.trim();
-    let model = model(vec![("announce", json!({"path": folder})), sh("true")]);
-    machine.record(&model, &[]).says("too many files outside");
-    let glob = format!("--current '{folder}/**'");
-    machine.retake("replay run.retake -y").expect(2).says(&glob);
-    machine.retake(&format!("replay run.retake -y {glob}")).expect(0);
+    let folder = machine.sh("mkdir -p ~/many/0; cd ~/many; (cd 0; seq 2000 | xargs touch)
+        seq 10 | xargs -n1 cp -al 0; pwd -P");
+    let model = model(vec![("announce", json!({"path": folder.trim()})), sh("true")]);
+    machine.record(&model, &[]).says("files outside its project");
+    machine.retake("replay run.retake -y").expect(2).says("--current '**'");
+    let preview = machine.retake("replay run.retake --dry-run --current '**'").expect(0).text();
+    assert!(!preview.contains("too many"), "{preview}");
 }
 
 #[test]
@@ -71,8 +71,8 @@ fn a_run_in_the_home_folder_has_its_files_set_back() {
         under_both_walls(|mut machine| {
             machine.subfolder = "../user";
             machine.sh("echo tea > notes");
-            let model = model(vec![sh("echo milk >> ~/notes"), sh("cat notes")]);
-            machine.record(&model, settings);
+            let model = model(vec![sh("echo milk >> notes"), sh("cat notes")]);
+            machine.record(&model, settings).says("is not one project's folder");
             machine.sh("echo later > notes");
             let other = r#"--args '{"script": "cat notes notes"}'"#;
             for fork in ["run.retake 5 --name first", "run.retake@first 5"] {

@@ -2,10 +2,13 @@
 
 use super::*;
 
-/// Step 3 makes a file with a new name and returns that name, and step 5 runs `then`.
+/// It makes a file with a new name, and returns that name.
+const MAKE_ID: &str = "id=T1$(date +%N); echo open > $id; echo $id";
+
+/// Step 3 makes an id, and step 5 runs `then`.
 fn recorded_with(then: &str, settings: &[&str]) -> (Machine, Mock) {
     let machine = Machine::new(Wall::Landlock);
-    let model = model(vec![sh("id=T1$(date +%N); echo open > $id; echo $id"), sh(then)]);
+    let model = model(vec![sh(MAKE_ID), sh(then)]);
     machine.record(&model, settings);
     (machine, model)
 }
@@ -34,5 +37,24 @@ fn a_fork_passes_if_the_id_is_frozen_or_no_call_fails_on_it() {
     {
         let (machine, _model) = recorded_with(then, settings);
         machine.retake("fork run.retake 4 -y").expect(0);
+    }
+}
+
+#[test]
+fn a_crash_on_a_recorded_id_is_no_result() {
+    let machine = Machine::new(Wall::Landlock);
+    let model = model(vec![sh(MAKE_ID), ("read", json!({"path": "<last>"}))]);
+    machine.record(&model, &[]);
+    machine.retake("fork run.retake 4 -y").expect(1).says("and the program failed");
+}
+
+#[test]
+fn an_empty_answer_to_a_time_or_to_a_note_is_no_failure() {
+    for (first, then) in [("date +%FT%T.%6N", "<last>"), (MAKE_ID, "I have opened <last>")] {
+        let machine = Machine::new(Wall::Landlock);
+        let calls = |last: &str| vec![sh(first), ("note", json!({"text": last}))];
+        machine.record(&model(calls("none")), &[]);
+        let other = model(calls(then));
+        machine.retake(&format!("fork run.retake 4 -y --upstream {}", other.url)).expect(0);
     }
 }

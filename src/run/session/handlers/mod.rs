@@ -31,6 +31,7 @@ pub use holding::{connection, note_lasting_token, refresh};
 pub use pauses::{Flow, Moment, Waiting};
 pub use responses::response;
 pub use sending::refusal;
+pub use wrong_state::check_unanswered_calls;
 
 use std::sync::Arc;
 

@@ -87,7 +87,8 @@ pub fn finish_as_recorded(
 fn note_other_state(run: &mut RunState, name: &str) {
     run.tally.wrong_state.get_or_insert(format!(
         "{name} ran again and left another state than in the recording; --tool {name}=run \
-         --on-diverge live gives the program and the model its new result too"
+         --on-diverge live gives the program and the model its new result too, and --tool \
+         {name}=frozen says that it keeps no state"
     ));
 }
 

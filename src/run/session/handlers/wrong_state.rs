@@ -1,23 +1,36 @@
 //! Notes that a rerun's program is not in the recorded state, so that its fork gets no verdict.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::running_again::ServerState;
 use crate::analysis::diff::noise::Noise;
 use crate::analysis::diff::text::differences;
 use crate::analysis::failure::finds_nothing;
+use crate::analysis::texts::{is_nothing, regex};
 use crate::analysis::volatile::without_candidates;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::run::recorded::RecordedStep;
 use crate::run::session::rerun::Rerun;
+use crate::run::session::stale_values::StaleValue;
 use crate::run::session::state::RunState;
 use crate::run::session::tools::OpenTool;
-use crate::trace::{ToolResult, attribute};
+use crate::trace::{Status, ToolResult, attribute};
 
 /// Whether two results differ in more than clocks, durations and the labels of requests.
 pub fn results_differ(rerun: &Rerun, recorded: &str, actual: &str) -> bool {
+    // A diff must count such a number, which may be a song's length. Here one call gave both.
+    static MEASURED: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"(?i)(?:duration|time|seconds)(?:_?(?:ms|s|secs|seconds|taken))?\W{1,6}\d+\.\d+(?:e-\d+)?",
+        )
+    });
+    let [recorded, actual] = [recorded, actual].map(|it| MEASURED.replace_all(it, "time\": 0"));
     let now = rerun.time();
     let noise = Noise::Overlooked { old: rerun.tolerance.recording_time(), new: &now };
-    !differences(recorded, actual, noise).is_empty()
+    !differences(&recorded, &actual, noise).is_empty()
 }
 
 /// The state lacks something that a frozen call of `tool` did. The user has accepted that if they
@@ -84,7 +97,9 @@ pub fn check_service_result(run: &mut RunState, tool: &RecordedStep, recorded: &
 pub fn check_arguments(run: &mut RunState, tool: &OpenTool, result: &ToolResult) -> Result<()> {
     let Some(rerun) = &run.rerun else { return Ok(()) };
     let Some(stale) = rerun.stale_values.find_in(&tool.request.arguments) else { return Ok(()) };
-    if !result.is_error && !finds_nothing(&result.text) {
+    // A tool that takes a note with the value in it has nothing to return.
+    let is_void = is_nothing(&result.text) && !result.text.contains(['[', '{']);
+    if !result.is_error && (!finds_nothing(&result.text) || (stale.is_quoted && is_void)) {
         return Ok(());
     }
     if let Some(recorded) = tool.recorded()
@@ -92,13 +107,30 @@ pub fn check_arguments(run: &mut RunState, tool: &OpenTool, result: &ToolResult)
     {
         return Ok(());
     }
-    run.tally.wrong_state.get_or_insert(format!(
-        "{} got `{}`, which {} returned in the recording and not in this run, and answered `{}`; \
+    let answer = format!("answered `{}`", one_line(&result.text, 80));
+    run.tally.wrong_state.get_or_insert(describe_stale(tool, &stale, &answer));
+    Ok(())
+}
+
+/// The program has crashed, which a call on such a value may have made it do.
+pub fn check_unanswered_calls(run: &mut RunState) {
+    let Some(rerun) = &run.rerun else { return };
+    for tool in run.tools.all_open() {
+        let crashed_then_too = tool.recorded().is_some_and(|it| it.step.status != Status::Ok);
+        if !crashed_then_too
+            && let Some(stale) = rerun.stale_values.find_in(&tool.request.arguments)
+        {
+            run.tally.wrong_state.get_or_insert(describe_stale(tool, &stale, "the program failed"));
+        }
+    }
+}
+
+fn describe_stale(tool: &OpenTool, stale: &StaleValue, consequence: &str) -> String {
+    format!(
+        "{} got `{}`, which {} returned in the recording and not in this run, and {consequence}; \
          freeze {2} with a hook, or go live from its new result with --strict --on-diverge live",
         tool.step.name,
         one_line(&stale.value, 80),
         stale.tool,
-        one_line(&result.text, 80)
-    ));
-    Ok(())
+    )
 }
