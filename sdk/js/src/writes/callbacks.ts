@@ -23,8 +23,14 @@ export const MAX_WRAPPER_VARIABLES = 24;
 
 const closures = ours(new WeakMap<Code, object[]>());
 
+export interface FoundCallbacks {
+  callbacks: Callback[];
+  /** The object has more parts than were searched. */
+  isPartial: boolean;
+}
+
 /** It leaves out the objects that have been `searched`, and adds to them. */
-export function callbacksOf(root: object, searched: Set<object>): Callback[] {
+export function callbacksOf(root: object, searched: Set<object>): FoundCallbacks {
   const callbacks: Callback[] = [];
   const parts = new Set([root]);
   // A set's iterator also visits what is added on the way.
@@ -38,7 +44,7 @@ export function callbacksOf(root: object, searched: Set<object>): Callback[] {
       else if (parts.size < MAX_PARTS) parts.add(member);
     }
   }
-  return callbacks;
+  return { callbacks, isPartial: parts.size === MAX_PARTS };
 }
 
 function heldBy(holder: object, isRoot: boolean): unknown[] {

@@ -185,7 +185,9 @@ export class Reach {
     if (!isObject(value)) return;
     // A call that uses a library that is not known runs again in any case.
     if (typeof value === "function" ? libraryOf(value) : libraryOfObject(value)) return;
-    for (const { code, holder } of callbacksOf(value, this.searched)) {
+    const { callbacks, isPartial } = callbacksOf(value, this.searched);
+    if (isPartial) this.blindSpots.add(`a ${classOf(value)} (it is too large to search for callbacks)`);
+    for (const { code, holder } of callbacks) {
       if (sourceOf(code).names.has("this") && typeof holder !== "function") this.take("callbacks", holder);
       this.visit(code);
     }

@@ -45,6 +45,9 @@ async function changing() {
   await call("hash", () => hash.update("tea"), () => hash.digest("hex"));
   const long = Array(1001).fill(0);
   await call("besideMany", () => (long.total = 1), () => long.total);
+  const [heard, fields] = [[], Array.from({ length: 2000 }, (_, index) => [`f${index}`, z.string().optional()])];
+  const wide = z.object({ ...Object.fromEntries(fields), item: z.string().refine((item) => heard.push(item)) });
+  await call("farCallback", () => wide.parse({ item: "tea" }), () => heard);
   await inStreams();
   await inTexts();
 }
@@ -121,6 +124,9 @@ async function ordinary() {
   const logger = new Logger();
   await call("logger", () => logger.info("tea"));
   await call("request", () => request.cart.push(request.method), () => request.cart);
+  const fields = Array.from({ length: 40 }, (_, index) => [`f${index}`, z.string().min(1).optional()]);
+  const form = z.object(Object.fromEntries(fields));
+  await call("form", () => form.parse({}));
   await inCallbacks();
 }
 
