@@ -41,7 +41,6 @@ pub use history::{CarriedFiles, FileHistory};
 pub use line_origin::{LineOrigin, line_origin, split_line};
 pub use logged::recorded_or_logged;
 pub use lost::refusal_for_lost_files;
-pub use named_paths::may_name_outside_file;
 pub use of_conversation::ConversationFiles;
 pub use project::Project;
 pub use restore::{Restorer, TodaysFiles, is_log};

@@ -11,8 +11,6 @@ use crate::analysis::texts;
 /// A file's whole text can be an argument, and the paths in that are not the call's own.
 const MOST_PATHS: usize = 20;
 const MOST_WORDS: usize = 100;
-/// A reply that names such a file has one of these in it.
-const STARTS: [&str; 7] = ["~/", "HOME", "/home/", "/Users/", "/root/", "/tmp/", "/var/"];
 
 static PATH: LazyLock<Regex> =
     LazyLock::new(|| texts::regex(r#"(?:^|[\s"'=<>(])((?:~|\$HOME|\$\{HOME\})?/[^\s"'<>|;&()]+)"#));
@@ -20,9 +18,12 @@ static PATH: LazyLock<Regex> =
 /// Any word may be a path from the working folder.
 static WORD: LazyLock<Regex> = LazyLock::new(|| texts::regex(r#"[^\s"'=<>|;&()]+"#));
 
-/// A quick test of a whole reply, before its calls have been read.
-pub fn may_name_outside_file(reply: &[u8]) -> bool {
-    STARTS.iter().any(|start| memchr::memmem::find(reply, start.as_bytes()).is_some())
+/// Texts of which a reply that names a file in one of `folders` has at least one. They allow a quick
+/// test of a whole reply, whose slashes may be escaped, before its calls have been read.
+pub fn signs_of_paths<'a>(folders: impl Iterator<Item = &'a Path>) -> Vec<String> {
+    let names =
+        folders.map(|folder| folder.file_name().unwrap_or_default().to_string_lossy().into());
+    names.chain(["~".into(), "HOME".into()]).collect()
 }
 
 fn paths_below(folder: &Path, text: &str) -> Vec<String> {
@@ -79,5 +80,13 @@ mod tests {
             ["/home/ann/notes", "/home/ann/b", "/tmp/c"]
         );
         assert_eq!(found(json!({"edits": [{"path": "/tmp/a b"}]})), ["/tmp/a", "/tmp/a b"]);
+    }
+
+    #[test]
+    fn each_spelling_of_a_path_has_a_sign() {
+        let signs = signs_of_paths(["/dev/shm", "/data/ann"].map(Path::new).into_iter());
+        let has_sign = |reply: &str| signs.iter().any(|sign| reply.contains(sign));
+        assert!(["/dev/shm/a", r"\/data\/ann\/a", "~/a", "${HOME}/a"].into_iter().all(has_sign));
+        assert!(!has_sign("src/main.rs"));
     }
 }

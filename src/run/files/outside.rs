@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::copy::open_links_above;
 use super::entry::{Content, Entry, place};
-use super::named_paths::named_paths;
+use super::named_paths::{named_paths, signs_of_paths};
 use super::scan::{Stamp, is_folder, scan};
 use crate::base::error::Result;
 use crate::base::home;
@@ -89,6 +89,10 @@ pub struct OutsideFiles {
 impl OutsideFiles {
     pub fn new(folders: OutsideFolders) -> Self {
         Self { folders, ..Self::default() }
+    }
+
+    pub fn signs_of_paths(&self) -> Vec<String> {
+        signs_of_paths(self.folders.folders.iter().map(|folder| folder.real.as_path()))
     }
 
     /// The files that a tool's `arguments` name. Most are only read, so they get only half the room.

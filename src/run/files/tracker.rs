@@ -322,13 +322,14 @@ impl FileTracker {
         }
     }
 
-    pub fn has_project(&self) -> bool {
-        self.wide_folder.is_none()
+    /// A reply without any of these texts names no file to follow. With no project, any reply may.
+    pub fn signs_of_paths(&self) -> Vec<String> {
+        if self.wide_folder.is_some() { vec![String::new()] } else { self.outside.signs_of_paths() }
     }
 
     fn scan(&self) -> Option<Scan> {
         let mut found = Scan::default();
-        if self.has_project() {
+        if self.wide_folder.is_none() {
             found = scan(&self.view, "", self.skipped.as_deref())?;
         }
         found.files.extend(self.outside.stamps());

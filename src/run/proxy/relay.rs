@@ -14,7 +14,6 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{Backlog, Incoming, Notice, Notices, Verdict};
 use crate::protocol::Refusal;
 use crate::run::control::{Console, Control, Event};
-use crate::run::files::may_name_outside_file;
 use crate::run::net::aws::AwsSigner;
 use crate::run::net::client::{Clients, Download, Outgoing};
 use crate::run::net::{Received, Served, headers};
@@ -32,7 +31,7 @@ pub struct Shared {
     pub backlog: Backlog,
     pub waits: bool,
     pub waits_to_reply: bool,
-    pub any_word_names_file: bool,
+    pub signs_of_paths: Vec<String>,
     pub control: Control,
     pub clients: Clients,
     pub calls: AtomicU64,
@@ -96,8 +95,9 @@ impl Call {
     async fn report(&self, received: Received) {
         let behind = self.shared.backlog.add(received.body.len());
         // Such a file must be read before the reply's tool can change it.
-        let names_file = self.protocol.is_some()
-            && (self.shared.any_word_names_file || may_name_outside_file(&received.body));
+        let has_sign =
+            |sign: &String| memchr::memmem::find(&received.body, sign.as_bytes()).is_some();
+        let names_file = self.protocol.is_some() && self.shared.signs_of_paths.iter().any(has_sign);
         self.notify(Notice::Response { call: self.number, received, served: None }).await;
         if behind || names_file || self.streamed || self.shared.open.load(Ordering::Relaxed) > 1 {
             let (save, saved) = oneshot::channel();

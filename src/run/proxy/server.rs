@@ -41,8 +41,8 @@ pub struct ProxySettings {
     pub waits: bool,
     /// No model's reply reaches the client before the session has dealt with its request.
     pub waits_to_reply: bool,
-    /// The run has no project, so any reply may name a file that must be read before it changes.
-    pub any_word_names_file: bool,
+    /// A reply with one of these texts may name a file that must be read before a tool changes it.
+    pub signs_of_paths: Vec<String>,
     /// Without this, only the proxy's own address is served.
     pub forwarding: Option<Forwarding>,
 }
@@ -74,7 +74,7 @@ enum Entrance {
 
 impl Proxy {
     pub fn start(settings: ProxySettings, notices: Notices, control: &Control) -> Result<Self> {
-        let ProxySettings { port, routes, waits, waits_to_reply, any_word_names_file, forwarding } =
+        let ProxySettings { port, routes, waits, waits_to_reply, signs_of_paths, forwarding } =
             settings;
         let runtime = net::runtime()?;
         let busy = |cause| {
@@ -111,7 +111,7 @@ impl Proxy {
             backlog: backlog.clone(),
             waits,
             waits_to_reply,
-            any_word_names_file,
+            signs_of_paths,
             control: control.clone(),
             clients,
             calls: AtomicU64::new(0),

@@ -50,13 +50,13 @@ impl Host {
         let control = control.clone();
         let waits = run.holds_requests();
         let waits_to_reply = run.tracker.is_some();
-        let any_word_names_file = run.tracker.as_ref().is_some_and(|it| !it.has_project());
+        let signs_of_paths = run.tracker.as_ref().map_or(Vec::new(), |it| it.signs_of_paths());
         let settings = ProxySettings {
             port,
             routes: routes.clone(),
             waits,
             waits_to_reply,
-            any_word_names_file,
+            signs_of_paths,
             forwarding,
         };
         let is_recording = run.rerun.is_none();
