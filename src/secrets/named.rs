@@ -30,6 +30,22 @@ pub const NAME_PARTS: &[&str] = &[
     "ignature=",
 ];
 const SCHEMES: [&str; 5] = ["Bearer ", "bearer ", "Basic ", "Token ", "token "];
+const TYPES: &[&str] = &[
+    "any",
+    "bool",
+    "boolean",
+    "bytes",
+    "null",
+    "number",
+    "option",
+    "secretstr",
+    "secretstring",
+    "str",
+    "string",
+    "u8",
+    "undefined",
+    "vec",
+];
 const LONGEST_QUOTED: usize = 4096;
 
 /// How a value is written after its name.
@@ -194,8 +210,18 @@ fn repeats_the_name(value: &str) -> bool {
     is_identifier && ["password", "passwd", "secret", "token", "key", "apikey"].contains(&&*last)
 }
 
+/// Whether `value` is the type of a field or a parameter, as in `string;` and `Option<String>,`.
+fn is_type(value: &str) -> bool {
+    let is_sign = |c: char| "<>[]&?!|,;".contains(c);
+    let mut names = value.split(is_sign).filter(|name| !name.is_empty()).peekable();
+    names.peek().is_some() && names.all(|name| TYPES.contains(&name.to_ascii_lowercase().as_str()))
+}
+
 fn is_secret(name: &str, value: &str, syntax: ValueSyntax, strictness: Strictness) -> bool {
     if is_stand_in(value) || (syntax != ValueSyntax::Quoted && is_expression(value, syntax)) {
+        return false;
+    }
+    if syntax == ValueSyntax::Line && is_type(value) {
         return false;
     }
     let lower = name.to_ascii_lowercase();

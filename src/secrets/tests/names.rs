@@ -55,6 +55,7 @@ fn what_only_resembles_a_secret_stays() {
         json!({"idempotency_key": id, "public_key": id, "max_tokens": "4096"}),
         json!("PLATFORM-12 sorts by created-at-2031"),
         json!("client = OpenAI(api_key=os.environ['OPENAI_API_KEY'], password=password)"),
+        json!("{\n  sessionToken: string;\n  password: Option<String>,\n  api_key: &str,\n}"),
         json!("API_KEY=your-key-here\nDB_PASSWORD=${DB_PASSWORD}\nTOKEN_FILE=/run/token"),
     ];
     for value in ordinary {
