@@ -221,7 +221,10 @@ class Client:
 
 
 def environment(folder: Path) -> dict[str, str]:
-    own = {name: str(folder) for name in ("HOME", "RETAKE_HOME")}
+    """The home folder is not the working one, so that a run has a project as most do."""
+    home = folder / "home"
+    home.mkdir(exist_ok=True)
+    own = {name: str(home) for name in ("HOME", "RETAKE_HOME")}
     return own | {"PATH": os.environ["PATH"], "CLOUDTAP_DB": str(folder / "tap.sqlite")}
 
 
