@@ -539,7 +539,7 @@ impl FileTracker {
             {
                 Some(first) if first.hash() == hash => return None,
                 Some(first) => self.store_start(&first, writer),
-                // The file was only too new for its stamp to be trusted.
+                // A file that was written just before the run looks touched, though its time is the same.
                 None if stamp.map(|it| it.changed)
                     == self.stamps.get(path).map(|it| it.changed) =>
                 {

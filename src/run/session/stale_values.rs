@@ -61,7 +61,8 @@ impl StaleValues {
     }
 }
 
-/// Any tool can take a time that has passed. But ids are often made of one, as `T-1798643045` is.
+/// Blanks the times, since a recorded one is still a valid argument. A time that may be an id stays,
+/// as in `T-1798643045`.
 fn without_times(mut text: String) -> String {
     for TimePhrase { range, .. } in find_times(&text).into_iter().rev() {
         let is_in_word =

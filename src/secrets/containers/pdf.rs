@@ -52,7 +52,7 @@ pub fn parts(bytes: &[u8]) -> Parts {
 struct Room(usize);
 
 impl Room {
-    /// Calls `unpack` with its limit, which is at `most` that. A stream that exceeds it costs as much.
+    /// Unpacks a stream of up to `most` bytes. A larger one still costs the bytes that were tried.
     fn unpack(
         &mut self,
         most: usize,
@@ -188,5 +188,21 @@ fn add_strings(object: &Object, text: &mut String) {
         Object::Array(items) => items.iter().for_each(|item| add_strings(item, text)),
         Object::Dictionary(fields) => fields.iter().for_each(|(_, it)| add_strings(it, text)),
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_that_is_too_large_takes_its_limit_of_the_room() {
+        let mut large = lopdf::Stream::new(Dictionary::new(), vec![b' '; 1000]);
+        large.compress().unwrap();
+        let unpack = |limit| large.decompressed_content_with_limit(limit);
+        let mut room = Room(1500);
+        assert_eq!(room.unpack(2000, unpack).map(|it| it.len()), Some(1000));
+        assert_eq!((room.unpack(300, unpack), room.0), (None, 200));
+        assert_eq!((room.unpack(2000, unpack), room.0), (None, 0));
     }
 }

@@ -1,5 +1,6 @@
 //! Notes that a rerun's program is not in the recorded state, so that its fork gets no verdict.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -19,15 +20,21 @@ use crate::run::session::state::RunState;
 use crate::run::session::tools::OpenTool;
 use crate::trace::{Status, ToolResult, attribute};
 
+/// Sets each fractional duration to zero. A diff of two runs counts one, since it may be a song's
+/// length, but two results of the same call differ in it only if it was measured.
+fn without_measured_times(result: &str) -> Cow<'_, str> {
+    static MEASURED: LazyLock<Regex> = LazyLock::new(|| {
+        regex(concat!(
+            r"(?i)((?:duration|time|seconds)(?:_?(?:ms|s|secs|seconds|taken))?\W{1,6})",
+            r"\d+\.\d+(?:e-\d+)?",
+        ))
+    });
+    MEASURED.replace_all(result, "${1}0")
+}
+
 /// Whether two results differ in more than clocks, durations and the labels of requests.
 pub fn results_differ(rerun: &Rerun, recorded: &str, actual: &str) -> bool {
-    // A diff must count such a number, which may be a song's length. Here one call gave both.
-    static MEASURED: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r"(?i)(?:duration|time|seconds)(?:_?(?:ms|s|secs|seconds|taken))?\W{1,6}\d+\.\d+(?:e-\d+)?",
-        )
-    });
-    let [recorded, actual] = [recorded, actual].map(|it| MEASURED.replace_all(it, "time\": 0"));
+    let [recorded, actual] = [recorded, actual].map(without_measured_times);
     let now = rerun.time();
     let noise = Noise::Overlooked { old: rerun.tolerance.recording_time(), new: &now };
     !differences(&recorded, &actual, noise).is_empty()
@@ -112,7 +119,7 @@ pub fn check_arguments(run: &mut RunState, tool: &OpenTool, result: &ToolResult)
     Ok(())
 }
 
-/// The program has crashed, which a call on such a value may have made it do.
+/// After a crash, looks for an open call that was given a value which only the recording had.
 pub fn check_unanswered_calls(run: &mut RunState) {
     let Some(rerun) = &run.rerun else { return };
     for tool in run.tools.all_open() {
@@ -133,4 +140,21 @@ fn describe_stale(tool: &OpenTool, stale: &StaleValue, consequence: &str) -> Str
         one_line(&stale.value, 80),
         stale.tool,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_measured_time_is_overlooked_and_no_other_number() {
+        for (result, expected) in [
+            (r#"{"duration": 0.31, "balance": 9.5}"#, r#"{"duration": 0, "balance": 9.5}"#),
+            (r#"{"execution_time_ms":1.2e-05}"#, r#"{"execution_time_ms":0}"#),
+            ("7 rows\nTime: 0.3s", "7 rows\nTime: 0s"),
+            (r#"{"duration": 90}"#, r#"{"duration": 90}"#),
+        ] {
+            assert_eq!(without_measured_times(result), expected);
+        }
+    }
 }
