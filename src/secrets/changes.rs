@@ -78,7 +78,16 @@ impl Change for Masking<'_> {
         true
     }
 
-    /// Many a fetched repository has keys for its tests, and a hidden pack cannot be replayed.
+    fn hides_unread(&self) -> bool {
+        self.masker.by_shape
+    }
+
+    fn add_encrypted_copy(&self, changed: &mut Vec<u8>, original: &[u8]) {
+        self.masker.placeholders.copies.append(changed, original);
+    }
+
+    /// Many a fetched repository has keys for its tests, and a hidden pack replays only with the
+    /// user's key.
     fn finds_secret_in_pack(&mut self, file: &[u8]) -> bool {
         if self.is_download {
             return self.masker.known.find(file).into_iter().next().is_some();
@@ -99,11 +108,13 @@ pub struct Restoring<'p> {
     pub unknown: Vec<String>,
     /// One that remains in binary data, which is broken without its secret.
     pub in_binary: Option<String>,
+    /// A file came from its encrypted copy, and so may have secrets that the masker has not met.
+    pub has_decrypted: bool,
 }
 
 impl<'p> Restoring<'p> {
     pub fn new(placeholders: &'p Placeholders) -> Self {
-        Self { placeholders, unknown: Vec::new(), in_binary: None }
+        Self { placeholders, unknown: Vec::new(), in_binary: None, has_decrypted: false }
     }
 
     pub fn restore<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
@@ -125,5 +136,11 @@ impl Change for Restoring<'_> {
             self.in_binary = Some(placeholder.clone());
         }
         restored
+    }
+
+    fn decrypt(&mut self, copy: &[u8]) -> Option<Vec<u8>> {
+        let original = self.placeholders.copies.decrypt(copy)?;
+        self.has_decrypted = true;
+        Some(original)
     }
 }

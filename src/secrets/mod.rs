@@ -3,14 +3,16 @@
 //! `shapes`, `named`, `fields`, `encoded` and `stream` find secrets, each as a `span`. `words`
 //! judges names and values, `known` and `plain_passwords` remember values, and `placeholder` stands in for what was
 //! found. `seen` keeps a run's secrets for its checks. `containers` lets all of them reach into
-//! archives and databases, with the `changes` that masking makes there. `redact`, `search`, `media`
-//! and `git_ids` make a copy for sharing, and `unmasked` tells what masking cannot vouch for.
+//! archives and databases, with the `changes` that masking makes there, and `encrypted_copy` keeps
+//! the original of what those break. `redact`, `search`, `media` and `git_ids` make a copy for
+//! sharing, and `unmasked` tells what masking cannot vouch for.
 
 mod changes;
 mod code_files;
 mod containers;
 mod credential_files;
 mod encoded;
+mod encrypted_copy;
 mod fields;
 mod git_ids;
 mod known;
@@ -40,6 +42,7 @@ pub use containers::SQLITE_HEADER;
 pub use containers::sqlite_log::{LOG_ENDINGS, merged as merged_with_logs};
 pub use credential_files::is_credential;
 pub use encoded::without_logprobs;
+pub use encrypted_copy::without_copy;
 use known::{Known, MOST_LEARNED, Source};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -76,6 +79,13 @@ pub struct Masker {
     stored: Bytes,
     /// The paths of a rerun's private copies, each with the real path that is stored in its place.
     aliases: Vec<(String, String)>,
+}
+
+struct Restored<'a> {
+    bytes: Cow<'a, [u8]>,
+    /// The placeholders that remain.
+    unknown: Vec<String>,
+    has_decrypted: bool,
 }
 
 /// Whether a path may begin after `before`, as it may after an escape or a flag such as `-I`.
@@ -297,7 +307,9 @@ impl Masker {
     }
 
     fn mask_content<'a>(&mut self, bytes: &'a [u8], is_download: bool) -> Cow<'a, [u8]> {
-        let masked = containers::change_unpacked(bytes, &mut Masking::new(self, is_download));
+        let change =
+            if is_download { containers::change_download } else { containers::change_unpacked };
+        let masked = change(bytes, &mut Masking::new(self, is_download));
         if !self.has_paths(&masked) {
             return masked;
         }
@@ -397,13 +409,32 @@ impl Masker {
 
     /// Puts the known secrets back, and lists the placeholders that remain.
     pub fn restore<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, Vec<String>) {
-        let mut all_unknown = Vec::new();
-        let restored = change_as_text(bytes, |text| {
-            let (restored, unknown) = self.restore_text(text);
-            all_unknown.extend(unknown);
-            restored
-        });
-        (restored, all_unknown)
+        let Restored { bytes, unknown, .. } = self.restore_body(bytes);
+        (bytes, unknown)
+    }
+
+    /// Like `restore`, for what a program is about to read. The program may repeat the secrets of a
+    /// decrypted file, so they are learned as they were in the recording.
+    pub fn restore_and_learn<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        is_download: bool,
+    ) -> (Cow<'a, [u8]>, Vec<String>) {
+        let Restored { bytes, unknown, has_decrypted } = self.restore_body(bytes);
+        if has_decrypted {
+            self.mask_content(&bytes, is_download);
+        }
+        (bytes, unknown)
+    }
+
+    fn restore_body<'a>(&self, bytes: &'a [u8]) -> Restored<'a> {
+        let mut restoring = Restoring::new(&self.placeholders);
+        let bytes =
+            change_as_text(bytes, |text| self.with_paths_of_copies(restoring.restore(text)));
+        let Restoring { mut unknown, has_decrypted, .. } = restoring;
+        unknown.sort();
+        unknown.dedup();
+        Restored { bytes, unknown, has_decrypted }
     }
 
     /// A placeholder whose secret is not known, and without which `file` is broken.
@@ -413,14 +444,9 @@ impl Masker {
         restoring.in_binary
     }
 
-    fn restore_text<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, Vec<String>) {
-        let mut restoring = Restoring::new(&self.placeholders);
-        let mut restored = restoring.restore(bytes);
-        let mut unknown = restoring.unknown;
-        unknown.sort();
-        unknown.dedup();
+    fn with_paths_of_copies<'a>(&self, mut restored: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
         if !self.has_paths(&restored) {
-            return (restored, unknown);
+            return restored;
         }
         // A copy may itself lie below a real folder, so no path that was put in is looked at again.
         let mark = |index| format!("\0alias {index}\0");
@@ -430,7 +456,7 @@ impl Masker {
         for (index, (copy, _)) in self.aliases.iter().enumerate() {
             restored = replace_path(restored, &mark(index), copy);
         }
-        (restored, unknown)
+        restored
     }
 
     /// All the secrets that this masker could put back now.

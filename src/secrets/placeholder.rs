@@ -9,6 +9,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use memchr::memmem;
 
+use super::encrypted_copy::CopyCipher;
 use super::span::Span;
 use super::{encoded, shapes, words};
 use crate::base::own_key;
@@ -127,12 +128,14 @@ pub struct Placeholders {
     opening: String,
     key: [u8; 32],
     values: HashMap<String, Vec<u8>>,
+    pub copies: CopyCipher,
 }
 
 impl Placeholders {
     pub fn new(word: &str, salt: [u8; 16]) -> Self {
         let key = blake3::derive_key("retake placeholder 1", &salt);
-        Self { opening: format!("[{word}:"), key, values: HashMap::default() }
+        let copies = CopyCipher::new(salt);
+        Self { opening: format!("[{word}:"), key, values: HashMap::default(), copies }
     }
 
     /// The placeholder for `span` of `bytes`, which can be restored from now on.

@@ -157,7 +157,7 @@ impl Entry {
     /// What the file holds, with the secrets that are known or that `own_file` has.
     fn unmasked(&self, own_file: &Path, secrets: &mut SecretFilter) -> Result<Bytes> {
         let bytes = self.bytes()?;
-        let (restored, unknown) = secrets.masker.restore(&bytes);
+        let (restored, unknown) = secrets.masker.restore_and_learn(&bytes, false);
         if unknown.is_empty() {
             return Ok(restored.into_owned().into());
         }

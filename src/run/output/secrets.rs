@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::base::error::{Error, Result};
+use crate::base::own_key;
 use crate::base::text::plural;
 use crate::run::control::{Warning, Warnings};
 use crate::run::net::Served;
@@ -20,14 +21,14 @@ pub struct SecretFilter {
     pub masker: Masker,
     /// The first file that was put back with placeholders in it.
     pub masked_file: Option<String>,
-    /// Why a response that the program got was no longer the file that was recorded.
-    pub broken_response: Option<String>,
+    /// Why a response, an upload or a result that the program got was not the recorded file.
+    pub broken_file: Option<String>,
     warnings: Warnings,
 }
 
 impl SecretFilter {
     pub fn new(masker: Masker, warnings: Warnings) -> Self {
-        Self { masker, masked_file: None, broken_response: None, warnings }
+        Self { masker, masked_file: None, broken_file: None, warnings }
     }
 
     /// Tells the user of something that could not be kept or put back.
@@ -46,21 +47,30 @@ impl SecretFilter {
     }
 
     /// Warns of each placeholder whose secret is not known.
-    pub fn unmask(&self, bytes: &[u8]) -> Bytes {
-        self.restore(bytes).0
+    pub fn unmask(&mut self, bytes: &[u8]) -> Bytes {
+        self.restore(bytes, false)
     }
 
-    /// Also says whether every secret was known.
-    fn restore(&self, bytes: &[u8]) -> (Bytes, bool) {
-        let (restored, unknown) = self.masker.restore(bytes);
-        let is_whole = unknown.is_empty();
+    fn restore(&mut self, bytes: &[u8], is_download: bool) -> Bytes {
+        let (restored, unknown) = self.masker.restore_and_learn(bytes, is_download);
+        if !unknown.is_empty()
+            && let Some(placeholder) = self.masker.missing_in_binary(bytes)
+        {
+            let reason = format!(
+                "a recorded file is binary, and broken without the secret of {placeholder}; \
+                 if someone else recorded it, set {} to their key",
+                own_key::VARIABLE
+            );
+            self.warn(Error::new(&reason));
+            self.broken_file.get_or_insert(reason);
+        }
         for placeholder in unknown {
             self.warnings.warn(Warning::UnknownSecret(placeholder));
         }
-        (restored.into_owned().into(), is_whole)
+        restored.into_owned().into()
     }
 
-    pub fn unmask_text(&self, text: &str) -> String {
+    pub fn unmask_text(&mut self, text: &str) -> String {
         String::from_utf8_lossy(&self.unmask(text.as_bytes())).into_owned()
     }
 
@@ -70,15 +80,6 @@ impl SecretFilter {
             // A session's cookie is never known again, and a replay needs none, so nothing is said.
             *value = String::from_utf8_lossy(&self.masker.restore(value.as_bytes()).0).into_owned();
         }
-        let (body, is_whole) = self.restore(&served.body);
-        if !is_whole && let Some(placeholder) = self.masker.missing_in_binary(&body) {
-            let reason = format!(
-                "a recorded response is binary, and broken without the secret of {placeholder}; \
-                 record with --no-mask to keep such a file"
-            );
-            self.warn(Error::new(&reason));
-            self.broken_response.get_or_insert(reason);
-        }
-        Served { body, ..served }
+        Served { body: self.restore(&served.body, true), ..served }
     }
 }

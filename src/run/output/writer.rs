@@ -12,7 +12,7 @@ use crate::base::clock;
 use crate::base::error::Result;
 use crate::run::control::{Control, Event, Warning, Warnings};
 use crate::run::recorded::RecordedStep;
-use crate::secrets::Masker;
+use crate::secrets::{Masker, without_copy};
 use crate::store::{BranchUpdate, Trace, Writer};
 use crate::trace::*;
 
@@ -320,7 +320,8 @@ impl BranchWriter {
             let bytes: Vec<_> = self.waiting_input.drain(..length).collect();
             let masked = self.secrets.masker.mask(&bytes);
             if let Some((writer, branch)) = self.open_branch() {
-                writer.add_stdin(branch, &masked);
+                // The pieces are joined when they are read, so none may end in an encrypted copy.
+                writer.add_stdin(branch, without_copy(&masked));
             }
         }
     }

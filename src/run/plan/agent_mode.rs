@@ -200,7 +200,7 @@ pub fn run(
     let mut ending = ending.unwrap_or(own_ending);
     // The branch keeps this, so that it never reads as a result. A replay makes no branch, and no
     // new call that could meet the wrong state.
-    let wrong_state = tally.wrong_state.or(writer.secrets.broken_response.clone());
+    let wrong_state = tally.wrong_state.or(writer.secrets.broken_file.clone());
     if let Some(reason) = wrong_state.filter(|_| writer.is_open())
         && matches!(
             ending,

@@ -3,6 +3,7 @@
 use super::fork_edits::ForkEdits;
 use super::preview::Preview;
 use crate::base::error::{Error, Result};
+use crate::base::own_key;
 use crate::protocol::{Request, Rewritten};
 use crate::run::conversation::tracker::Link;
 use crate::run::edits::*;
@@ -231,13 +232,16 @@ impl ModelRerun {
         let body = request.body;
         let (restored, unknown) = masker.restore(&body);
         if *restored != body {
-            preview.warn("masked secrets are put back from your environment, and sent".into());
+            preview.warn("masked secrets are put back, and sent".into());
         }
         if !ends_at_once && let Some(secret) = masker.missing_in_binary(&body) {
             let problem =
                 format!("the request has a file that is broken without the secret of {secret}");
-            return Err(Error::new(problem)
-                .hint("fork with --mode agent, which sends the agent's own copy"));
+            return Err(Error::new(problem).hint(format!(
+                "fork with --mode agent, which sends the agent's own copy, or set {} to the key \
+                 of whoever recorded it",
+                own_key::VARIABLE
+            )));
         }
         for secret in unknown {
             preview.warn(format!(

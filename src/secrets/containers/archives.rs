@@ -66,7 +66,7 @@ impl Unpacker<'_> {
         let file = archive.by_index(index)?;
         // It would use up the room that the other members need.
         if file.size() >= self.room {
-            return Err(io::ErrorKind::FileTooLarge.into());
+            return Err(self.past_limit());
         }
         self.read(file)
     }

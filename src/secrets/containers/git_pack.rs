@@ -1,7 +1,7 @@
 //! Reads the objects of a git pack, as a file, in a bundle, or as git sends it in a push or a fetch.
 
 use std::borrow::Cow;
-use std::io::Read;
+use std::io::{self, Read};
 
 use flate2::bufread::ZlibDecoder;
 use memchr::memmem;
@@ -52,8 +52,9 @@ fn line_length(bytes: &[u8]) -> Option<usize> {
     usize::from_str_radix(str::from_utf8(bytes.get(..4)?).ok()?, 16).ok()
 }
 
-/// Each object, as far as it can be read. A delta has the text that it adds to its base.
-pub fn objects(pack: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+/// Each object, as far as it can be read. A delta has the text that it adds to its base. An error
+/// says that the rest is past the limit.
+pub fn objects(pack: &[u8]) -> impl Iterator<Item = io::Result<Vec<u8>>> {
     let mut rest = pack.get(HEADER.len() + COUNT_BYTES..).unwrap_or_default();
     let mut room = limits::BODY;
     let mut decoder = ZlibDecoder::new(rest);
@@ -70,7 +71,7 @@ pub fn objects(pack: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         let is_whole = decoder.by_ref().take(room as u64).read_to_end(&mut object).is_ok();
         rest = if is_whole { decoder.get_ref() } else { &[] };
         room -= object.len();
-        (room > 0).then_some(object)
+        Some(if room > 0 { Ok(object) } else { Err(io::ErrorKind::FileTooLarge.into()) })
     })
 }
 

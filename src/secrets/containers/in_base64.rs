@@ -9,7 +9,7 @@ use super::base64_run::Base64Run;
 use super::{Format, Unpacker, if_changed, is_binary, is_pdf_or_git_pack};
 use crate::protocol::framing::splice;
 use crate::secrets::span::in_base64;
-use crate::secrets::{encoded, media, shapes};
+use crate::secrets::{encoded, encrypted_copy, media, shapes};
 
 /// No container that holds a secret is shorter in base64.
 const SHORTEST_RUN: usize = 32;
@@ -25,6 +25,8 @@ const SHORTEST_UNKNOWN: usize = 2048;
 const NEARBY: usize = 200;
 /// How a trace keeps a file that is no text.
 const STORED_FILE: &[u8] = b"\"base64\":\"";
+/// A file that is hidden whole has this near its start, and may have lost the mark of its format.
+const PLACEHOLDER_START: &[u8] = b"[masked:";
 /// What comes before a run that is sure to be a file.
 const DECLARATIONS: [&[u8]; 3] = [b";base64,", b"\"data\":\"", b"\"data\": \""];
 /// The types of the objects in whose `data` a provider keeps a model's thinking.
@@ -122,6 +124,7 @@ impl Unpacker<'_> {
             // Masking never decodes a picture, which each request would repeat.
             let may_open = Format::of(&head.decoded).is_some()
                 || is_pdf_or_git_pack(&head.decoded)
+                || memmem::find(&head.decoded, PLACEHOLDER_START).is_some()
                 || encoded::starts_as_text(&text[head.range.clone()])
                 || !is_binary(&head.decoded);
             if !(is_for_sharing || may_open) || is_opaque(text, &head.range) {
@@ -129,7 +132,9 @@ impl Unpacker<'_> {
             }
             let run = Base64Run::at(text, start, usize::MAX);
             let format = Format::of(&run.decoded);
-            let is_content = if is_for_sharing {
+            let is_content = if encrypted_copy::split(&run.decoded).is_some() {
+                true
+            } else if is_for_sharing {
                 is_stored || is_file(text, &run) || !is_binary(&run.decoded)
             } else {
                 format.is_some() || is_pdf_or_git_pack(&run.decoded)

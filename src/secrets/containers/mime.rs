@@ -10,6 +10,7 @@ use regex::bytes::Regex;
 use super::{Repacked, Unpacker, if_changed};
 use crate::protocol::framing::splice;
 use crate::secrets::encoded::LENIENT;
+use crate::secrets::encrypted_copy;
 
 const LINE_LENGTH: usize = 76;
 
@@ -127,6 +128,7 @@ impl Unpacker<'_> {
         let (headers, body) = bytes.split_at(blank_line.map_or(bytes.len(), |it| it.end()));
         let head = Head::of(headers);
         let new_headers = if_changed(self.plain("", headers));
+        let new_headers = new_headers.map(|it| encrypted_copy::without_copy(&it).to_vec());
         let new_body = if !head.boundary.is_empty() {
             self.parts(head.boundary.as_bytes(), body)?
         } else if let Some(content) = head.decode(body) {

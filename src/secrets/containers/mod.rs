@@ -1,7 +1,8 @@
 //! Lets a change that knows only text reach into archives, databases, mails and the like.
 //!
 //! A container in which nothing changes keeps its bytes. Any other is packed again, or is hidden
-//! whole if it can only be read.
+//! whole if it can only be read, or is too large to read. What is hidden whole, or broken by a
+//! placeholder, gets an encrypted copy.
 
 mod archives;
 mod base64_run;
@@ -26,6 +27,7 @@ use streams::Compression;
 
 use super::code_files::is_code;
 use super::credential_files::holds_credentials;
+use super::encrypted_copy;
 use crate::base::limits;
 
 /// A zip file in a compressed tar file is three deep.
@@ -66,9 +68,22 @@ pub trait Change {
         0
     }
 
-    /// Whether a PDF or a git pack with a secret in it is to be hidden.
+    /// Whether this is masking, which hides a PDF or a git pack that has a secret in it.
     fn is_masking(&self) -> bool {
         false
+    }
+
+    /// Whether a container is to be hidden if a part of it is past the limits, and so unsearched.
+    fn hides_unread(&self) -> bool {
+        false
+    }
+
+    /// Adds to `changed` what lets the user have `original` back.
+    fn add_encrypted_copy(&self, _changed: &mut Vec<u8>, _original: &[u8]) {}
+
+    /// The original, if that is wanted and `copy` can be decrypted.
+    fn decrypt(&mut self, _copy: &[u8]) -> Option<Vec<u8>> {
+        None
     }
 
     /// Whether a file in a git pack has a secret for which the whole pack must be hidden.
@@ -90,6 +105,16 @@ pub trait Change {
 /// Applies `change` to `bytes`, or to each part of them if they are a container.
 pub fn change_unpacked<'a>(bytes: &'a [u8], change: &mut dyn Change) -> Cow<'a, [u8]> {
     Unpacker::new(change).content("", bytes)
+}
+
+/// Like `change_unpacked`, for a download. A program may check that against a checksum, and has no
+/// copy of its own from which a rerun could learn the secrets. So a binary one keeps its original.
+pub fn change_download<'a>(bytes: &'a [u8], change: &mut dyn Change) -> Cow<'a, [u8]> {
+    let mut unpacker = Unpacker::new(change);
+    let Cow::Owned(changed) = unpacker.content("", bytes) else { return bytes.into() };
+    let is_text = is_text_or_form(bytes) || utf16::has_mark(bytes);
+    let needs_copy = !is_text && encrypted_copy::split(&changed).is_none();
+    if needs_copy { unpacker.with_copy(changed, bytes) } else { changed }.into()
 }
 
 /// Applies `change` only to the files that `text` carries in base64.
@@ -170,14 +195,51 @@ struct Unpacker<'c> {
     room: u64,
     depth: usize,
     place: Place,
+    /// A part of the present container was past a limit.
+    has_unread_part: bool,
 }
 
 impl<'c> Unpacker<'c> {
     fn new(change: &'c mut dyn Change) -> Self {
-        Self { change, room: limits::BODY as u64, depth: 0, place: Place::Outside }
+        let room = limits::BODY as u64;
+        Self { change, room, depth: 0, place: Place::Outside, has_unread_part: false }
     }
 
     fn content<'a>(&mut self, field: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if let Some((masked, copy)) = encrypted_copy::split(bytes) {
+            return self.file_with_copy(masked, copy).map_or(Cow::Borrowed(bytes), Cow::Owned);
+        }
+        let outer_has_unread_part = std::mem::take(&mut self.has_unread_part);
+        let mut changed = self.opened_or_plain(field, bytes);
+        if self.has_unread_part
+            && self.change.hides_unread()
+            && is_binary(bytes)
+            && let Ok(Some(hidden)) = self.hidden_whole(bytes, MARK)
+        {
+            changed = hidden.into();
+            self.has_unread_part = false;
+        }
+        self.has_unread_part |= outer_has_unread_part;
+        changed
+    }
+
+    /// The original if it can be had, or else the masked bytes without their encrypted copy.
+    fn file_with_copy(&mut self, masked: &[u8], copy: &[u8]) -> Option<Vec<u8>> {
+        if self.change.is_masking() {
+            return None;
+        }
+        if let Some(original) = self.change.decrypt(copy) {
+            return Some(original);
+        }
+        // What is left of a file that is hidden whole may look like text.
+        let changed = match is_binary(masked) {
+            true => self.opened_or_plain("", masked),
+            false => self.change.binary(masked),
+        };
+        Some(changed.into_owned())
+    }
+
+    fn opened_or_plain<'a>(&mut self, field: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         if let Some(Ok(repacked)) = Format::of(bytes).map(|format| self.open(format, bytes)) {
             return repacked.map_or(Cow::Borrowed(bytes), Cow::Owned);
         }
@@ -206,28 +268,56 @@ impl<'c> Unpacker<'c> {
         {
             return self.hidden_whole(bytes, MARK).ok().flatten().unwrap_or(changed).into();
         }
-        self.change.binary(bytes)
+        match self.change.binary(bytes) {
+            Cow::Owned(broken) if self.change.is_masking() => self.with_copy(broken, bytes).into(),
+            other => other,
+        }
+    }
+
+    /// `changed` with an encrypted copy of `original`. If both would not fit a body, only the copy.
+    fn with_copy(&mut self, mut changed: Vec<u8>, original: &[u8]) -> Vec<u8> {
+        if changed.len() + original.len() > limits::BODY
+            && let Ok(Some(hidden)) = self.hidden_whole(original, MARK)
+        {
+            return hidden;
+        }
+        self.change.add_encrypted_copy(&mut changed, original);
+        changed
     }
 
     /// A PDF or a git pack, hidden whole if it holds a secret.
     fn pdf_or_git_pack(&mut self, bytes: &[u8]) -> Repacked {
         if let Some(header_end) = pdf::header_end(bytes) {
-            for part in pdf::parts(bytes).iter() {
+            let read = pdf::read(bytes);
+            for part in &read.parts {
                 self.spend(part.len() + COST_OF_PART)?;
                 // In a download, a manual's examples must not be taken for secrets.
                 if self.within(Place::Code, |it| if_changed(it.content("", part)).is_some()) {
                     return self.hidden_whole(bytes, header_end);
                 }
             }
-        } else if let Some(pack) = git_pack::find(bytes)
-            && git_pack::objects(&pack).any(|file| self.change.finds_secret_in_pack(&file))
-        {
-            // The names of branches and the subjects of commits come before the pack.
-            let (before, rest) = bytes.split_at(git_pack::header_end(bytes).min(bytes.len()));
-            let hidden = self.hidden_whole(rest, 0)?.unwrap_or_default();
-            return Ok(Some([&*self.change.text("", before), &hidden].concat()));
+            self.has_unread_part |= read.has_unread_part;
+        } else if let Some(pack) = git_pack::find(bytes) {
+            for object in git_pack::objects(&pack) {
+                let object = object.inspect_err(|_| self.has_unread_part = true)?;
+                if self.change.finds_secret_in_pack(&object) {
+                    return self.hidden_pack(bytes);
+                }
+            }
         }
         Ok(None)
+    }
+
+    fn hidden_pack(&mut self, bytes: &[u8]) -> Repacked {
+        // The names of branches and the subjects of commits come before the pack.
+        let (before, rest) = bytes.split_at(git_pack::header_end(bytes).min(bytes.len()));
+        let hidden = self.change.hide(rest).ok_or(io::ErrorKind::InvalidData)?;
+        let mut changed = [&*self.change.text("", before), &hidden].concat();
+        // No rerun needs a push back, and a fetch gets its copy as a download.
+        if git_pack::is_file(bytes) {
+            self.change.add_encrypted_copy(&mut changed, bytes);
+        }
+        Ok(Some(changed))
     }
 
     /// The new content of a value that is declared to be no text. MessagePack can look like text.
@@ -256,7 +346,9 @@ impl<'c> Unpacker<'c> {
     fn hidden_whole(&mut self, bytes: &[u8], kept: usize) -> Repacked {
         let (header, rest) = bytes.split_at(kept.min(bytes.len()));
         let hidden = self.change.hide(rest).ok_or(io::ErrorKind::InvalidData)?;
-        Ok(Some([header, &hidden].concat()))
+        let mut changed = [header, &hidden].concat();
+        self.change.add_encrypted_copy(&mut changed, bytes);
+        Ok(Some(changed))
     }
 
     fn open(&mut self, format: Format, bytes: &[u8]) -> Repacked {
@@ -272,7 +364,7 @@ impl<'c> Unpacker<'c> {
 
     fn deeper(&mut self, open: impl FnOnce(&mut Self) -> Repacked) -> Repacked {
         if self.depth == DEEPEST {
-            return Err(io::ErrorKind::FileTooLarge.into());
+            return Err(self.past_limit());
         }
         self.depth += 1;
         let repacked = self.within(Place::Data, open);
@@ -293,7 +385,13 @@ impl<'c> Unpacker<'c> {
     /// Takes `length` bytes of the room.
     fn spend(&mut self, length: usize) -> io::Result<()> {
         self.room = self.room.saturating_sub(length as u64);
-        if self.room == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+        if self.room == 0 { Err(self.past_limit()) } else { Ok(()) }
+    }
+
+    /// The error for a part that is too large or too deep to read.
+    fn past_limit(&mut self) -> io::Error {
+        self.has_unread_part = true;
+        io::ErrorKind::FileTooLarge.into()
     }
 
     /// All that `file` holds. What comes before the damage in one that was cut short counts too.

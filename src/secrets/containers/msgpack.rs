@@ -6,6 +6,7 @@ use rmp::{Marker, decode, encode};
 
 use super::{Repacked, Unpacker, if_changed};
 use crate::protocol::framing::splice;
+use crate::secrets::encrypted_copy;
 
 const MOST_NESTED: usize = 1024;
 
@@ -89,6 +90,8 @@ impl Unpacker<'_> {
                 Item::Text(text) => {
                     key = if is_key { text } else { "" };
                     if let Some(new) = if_changed(self.content(field, text.as_bytes())) {
+                        // A string must stay UTF-8, which an encrypted copy is not.
+                        let new = encrypted_copy::without_copy(&new);
                         encode::write_str_len(&mut written, new.len() as u32)?;
                         written.extend(new);
                     }

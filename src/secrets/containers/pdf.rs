@@ -17,8 +17,15 @@ const DEEPEST_SAVED_STATE: usize = 256;
 /// A wider gap, in thousandths of the font's size, parts two words.
 const WORD_GAP: f32 = 150.0;
 
-type Parts = Arc<Vec<Vec<u8>>>;
 type Fonts<'d> = BTreeMap<Vec<u8>, &'d Dictionary>;
+
+#[derive(Default)]
+pub struct PdfContent {
+    /// The text of its pages, that of its forms and notes, and each attached file.
+    pub parts: Vec<Vec<u8>>,
+    /// A page or a file is past the limits.
+    pub has_unread_part: bool,
+}
 
 /// Where the header ends, if `bytes` are a PDF. A web server may send a stray line or mark before it.
 pub fn header_end(bytes: &[u8]) -> Option<usize> {
@@ -27,29 +34,31 @@ pub fn header_end(bytes: &[u8]) -> Option<usize> {
 }
 
 /// An agent sends its documents again with every call, and reading one takes far longer than a call.
-static REMEMBERED: Mutex<VecDeque<(blake3::Hash, Parts)>> = Mutex::new(VecDeque::new());
+static REMEMBERED: Mutex<VecDeque<(blake3::Hash, Arc<PdfContent>)>> = Mutex::new(VecDeque::new());
 
-/// The text of its pages, that of its forms and notes, and each attached file.
-pub fn parts(bytes: &[u8]) -> Parts {
+pub fn read(bytes: &[u8]) -> Arc<PdfContent> {
     let hash = blake3::hash(bytes);
-    if let Some((_, parts)) = lock(&REMEMBERED).iter().find(|(known, _)| *known == hash) {
-        return parts.clone();
+    if let Some((_, content)) = lock(&REMEMBERED).iter().find(|(known, _)| *known == hash) {
+        return content.clone();
     }
     // The format is vast, and a fault in its reader must not end a recording.
     let read = std::panic::catch_unwind(|| {
         let options =
             LoadOptions { max_decompressed_size: Some(LARGEST_PARSED), ..LoadOptions::default() };
-        Document::load_mem_with_options(bytes, options).map(|it| read_parts(&it))
+        Document::load_mem_with_options(bytes, options).map(|it| read_document(&it))
     });
-    let parts = Arc::new(read.ok().and_then(Result::ok).unwrap_or_default());
+    let content = Arc::new(read.ok().and_then(Result::ok).unwrap_or_default());
     let mut remembered = lock(&REMEMBERED);
     remembered.truncate(MOST_REMEMBERED - 1);
-    remembered.push_front((hash, parts.clone()));
-    parts
+    remembered.push_front((hash, content.clone()));
+    content
 }
 
-/// How many more bytes of a document may be unpacked.
-struct Room(usize);
+struct Room {
+    /// How many more bytes of a document may be unpacked.
+    left: usize,
+    has_overflowed: bool,
+}
 
 impl Room {
     /// Unpacks a stream of up to `most` bytes. A larger one still costs the bytes that were tried.
@@ -58,20 +67,23 @@ impl Room {
         most: usize,
         unpack: impl FnOnce(usize) -> lopdf::Result<Vec<u8>>,
     ) -> Option<Vec<u8>> {
-        let limit = most.min(self.0);
+        let limit = most.min(self.left);
         let unpacked = unpack(limit);
-        self.0 -= match &unpacked {
+        self.left -= match &unpacked {
             Ok(content) => content.len().min(limit),
-            Err(lopdf::Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => limit,
+            Err(lopdf::Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => {
+                self.has_overflowed = true;
+                limit
+            }
             Err(_) => 0,
         };
         unpacked.ok()
     }
 }
 
-fn read_parts(document: &Document) -> Vec<Vec<u8>> {
+fn read_document(document: &Document) -> PdfContent {
     let mut text = DrawnText::default();
-    let mut room = Room(limits::BODY);
+    let mut room = Room { left: limits::BODY, has_overflowed: false };
     for page in document.page_iter() {
         let content =
             room.unpack(LARGEST_PARSED, |limit| document.get_page_content_with_limit(page, limit));
@@ -98,7 +110,7 @@ fn read_parts(document: &Document) -> Vec<Vec<u8>> {
         }
     }
     parts.extend([text.joined, text.spaced, strings].map(String::into_bytes));
-    parts
+    PdfContent { parts, has_unread_part: room.has_overflowed }
 }
 
 /// A form is a piece of a page that is drawn by itself.
@@ -200,9 +212,11 @@ mod tests {
         let mut large = lopdf::Stream::new(Dictionary::new(), vec![b' '; 1000]);
         large.compress().unwrap();
         let unpack = |limit| large.decompressed_content_with_limit(limit);
-        let mut room = Room(1500);
+        let mut room = Room { left: 1500, has_overflowed: false };
         assert_eq!(room.unpack(2000, unpack).map(|it| it.len()), Some(1000));
-        assert_eq!((room.unpack(300, unpack), room.0), (None, 200));
-        assert_eq!((room.unpack(2000, unpack), room.0), (None, 0));
+        assert!(!room.has_overflowed);
+        assert_eq!((room.unpack(300, unpack), room.left), (None, 200));
+        assert_eq!((room.unpack(2000, unpack), room.left), (None, 0));
+        assert!(room.has_overflowed);
     }
 }

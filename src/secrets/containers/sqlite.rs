@@ -302,7 +302,7 @@ impl Unpacker<'_> {
             let rows = changes.iter().flat_map(|(_, rows)| rows);
             let cells = rows.flat_map(|row| &row.cells).map(|cell| cell.old.as_slice());
             return match self.hidden_in_place(bytes, cells.collect()) {
-                Some(hidden) => Ok(Some(hidden)),
+                Some(hidden) => Ok(Some(self.with_copy(hidden, bytes))),
                 None => self.hidden_whole(bytes, HEADER.len()),
             };
         };

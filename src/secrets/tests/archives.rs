@@ -6,7 +6,7 @@ use super::*;
 
 pub(super) const ENV: &str = "HOST=db\nAPP_PASSWORD=Zk3vQ8pLm2Xw9RtB\n";
 
-fn gzip(plain: &[u8]) -> Vec<u8> {
+pub(super) fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
     flate2::read::GzEncoder::new(plain, Default::default()).read_to_end(&mut packed).unwrap();
     packed
@@ -45,7 +45,7 @@ pub(super) fn unzip(packed: &[u8]) -> Vec<u8> {
     member(packed, "second")
 }
 
-fn tar(plain: &[u8]) -> Vec<u8> {
+pub(super) fn tar(plain: &[u8]) -> Vec<u8> {
     tar_with("name", plain)
 }
 
@@ -193,14 +193,16 @@ fn a_binary_file_is_whole_again_with_its_secret_and_known_to_be_broken_without()
     let mut first = masker();
     first.alias("/copy".into(), "/the/real/one".into());
     let masked = first.mask(&pickle).into_owned();
-    assert!(memmem::find(&masked, b"A1B2").is_none() && masked.ends_with(b" /copy/a."));
+    assert!(memmem::find(&masked, b"A1B2").is_none());
+    assert!(without_copy(&masked).ends_with(b" /copy/a."));
+    assert_eq!(first.restore(without_copy(&masked)).0, pickle);
     assert_eq!(first.restore(&masked).0, pickle);
     assert_eq!(first.missing_in_binary(&masked), None);
-    assert!(masker().missing_in_binary(&gzip(&masked)).is_some());
+    assert!(stranger().missing_in_binary(&gzip(&masked)).is_some());
 
     let pickle = [b"\x80\x04\x95\0".as_slice(), &attach(&gzip(ENV.as_bytes()))].concat();
     let masked = first.mask(&pickle).into_owned();
-    assert!(masker().missing_in_binary(&masked).is_some());
+    assert!(stranger().missing_in_binary(&masked).is_some());
     assert_eq!(first.restore(&masked).0, pickle);
 }
 

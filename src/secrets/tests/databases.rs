@@ -138,7 +138,8 @@ fn a_database_that_cannot_be_rewritten_is_repaired_from_a_later_version() {
     let plain = indexed_by("a COLLATE own", ENV, users);
     let masked = masker().mask(&plain).into_owned();
     assert!(!holds(&masked, "Zk3v") && !holds(&masked, "tulips"));
-    let mut later = masker();
+    assert_eq!(masker().restore(&masked).0, plain);
+    let (masked, mut later) = (without_copy(&masked).to_vec(), masker());
     assert!(later.missing_in_binary(&masked).is_some());
     later.mask(&indexed_by("a COLLATE own", ENV, &format!("{users}, ('roses')")));
     assert_eq!(later.restore(&masked).0, plain);
@@ -151,8 +152,11 @@ fn such_a_database_is_hidden_whole_if_a_secret_would_stay_in_its_pages() {
     for plain in [indexed_by("a COLLATE own", &long, ""), indexed_by("a COLLATE own", "", &words)] {
         let mut first = masker();
         let masked = first.mask(&plain).into_owned();
-        assert!(masked.len() < 100 && masker().missing_in_binary(&masked).is_some());
-        assert_eq!(first.restore(&masked).0, plain);
+        assert!(
+            without_copy(&masked).len() < 100 && stranger().missing_in_binary(&masked).is_some()
+        );
+        assert_eq!(first.restore(without_copy(&masked)).0, plain);
+        assert_eq!(masker().restore(&masked).0, plain);
     }
 }
 
@@ -180,8 +184,9 @@ fn a_database_is_hidden_whole_if_a_contentless_index_spells_a_secret() {
         for plain in [with(&key, &key), with("hello", "hunter2-from-a-url")] {
             let mut first = masker();
             let masked = first.mask(&plain).into_owned();
-            assert!(masked.len() < 100, "{kind}");
-            assert_eq!(first.restore(&masked).0, plain);
+            assert!(without_copy(&masked).len() < 100, "{kind}");
+            assert_eq!(first.restore(without_copy(&masked)).0, plain);
+            assert_eq!(masker().restore(&masked).0, plain);
         }
         // SQLite's integrity check, which `cell` runs, fails any contentless index of FTS4.
         let read = |bytes: &[u8], sql| {

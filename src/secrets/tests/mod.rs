@@ -1,5 +1,6 @@
 mod archives;
 mod databases;
+mod encrypted_copies;
 mod forms;
 mod names;
 mod pdf_and_git;
@@ -26,6 +27,11 @@ fn masker() -> Masker {
         ("PWD", "my-working-folder-1"),
     ];
     Masker::with_variables([7; 16], variables.iter().map(|(k, v)| (k.to_string(), v.to_string())))
+}
+
+/// It knows no secret, and can open no encrypted copy that `masker` has made.
+fn stranger() -> Masker {
+    Masker::credentials_only([8; 16])
 }
 
 /// Built at run time, so that no scanner takes this file for a leak.

@@ -20,7 +20,7 @@ fn compressed(mut fields: lopdf::Dictionary, plain: &[u8]) -> Stream {
 }
 
 /// One page with these lines, a note, and an attached file.
-fn pdf(lines: &[&str], note: &str, attached: &str) -> Vec<u8> {
+pub(super) fn pdf(lines: &[&str], note: &str, attached: &str) -> Vec<u8> {
     let mut document = Document::with_version("1.5");
     let pages = document.new_object_id();
     let font =
@@ -87,15 +87,35 @@ fn one_with_a_secret_is_hidden_whole_and_comes_back() {
         pack(&format!("{key}\n{ENV}")).split_last_chunk::<30>().unwrap().0.to_vec(),
         [b"# v2 git bundle\n0123 refs/heads/main\n\n", &pack(ENV)[..]].concat(),
     ];
-    let carried = files.iter().map(|file| in_request(file));
-    for (at, body) in carried.chain(files.clone()).chain([pushed(&pack(&key))]).enumerate() {
-        let mut masker = masker();
-        let masked = masker.mask(&body).into_owned();
-        assert!(masked.len() < 170 && masked != body, "{at}: {}", masked.escape_ascii());
-        assert_eq!(masker.mask(&masked), masked, "{at}");
-        assert_eq!(masker.restore(&masked).0, body, "{at}");
-        assert!(super::masker().missing_in_binary(&masked).is_some(), "{at}");
+    for (at, file) in files.iter().enumerate() {
+        let masked = masker().mask(file).into_owned();
+        assert!(without_copy(&masked).len() < 100, "{at}: {}", masked.escape_ascii());
+        let carried = in_request(file);
+        assert_eq!(masker().mask(&carried), in_request(&masked), "{at}");
+        for (body, masked) in [(file, &masked), (&carried, &in_request(&masked))] {
+            assert_eq!(masker().mask(masked), &masked[..], "{at}");
+            assert_eq!(masker().restore(masked), (body.into(), Vec::new()), "{at}");
+            assert!(stranger().missing_in_binary(masked).is_some(), "{at}");
+        }
     }
+}
+
+#[test]
+fn a_push_with_a_secret_keeps_only_its_branch() {
+    let (push, mut first) = (pushed(&pack(&fake("sk-proj-", 48))), masker());
+    let masked = first.mask(&push).into_owned();
+    assert!(masked.len() < 100 && text(&masked).contains("refs/heads/main"));
+    assert_eq!(first.restore(&masked).0, push);
+    assert!(masker().missing_in_binary(&masked).is_some());
+}
+
+#[test]
+fn a_pdf_with_a_page_past_the_limit_is_hidden_whole() {
+    let file = pdf(&[&" ".repeat(33 << 20)], "", "");
+    let masked = masker().mask(&file).into_owned();
+    assert!(without_copy(&masked).len() < 100);
+    assert_eq!(masker().restore(&masked).0, file);
+    assert_eq!(Masker::credentials_only([7; 16]).mask(&file), file);
 }
 
 #[test]
@@ -121,6 +141,7 @@ fn a_download_is_hidden_for_a_secret_of_ones_own_and_not_for_an_example() {
     ] {
         let masked = masker().mask_response(None, &body);
         assert_eq!(masked != body, is_hidden, "{}", masked.escape_ascii());
+        assert_eq!(masker().restore(&masked).0, body);
     }
 }
 
@@ -129,8 +150,9 @@ fn a_loose_object_is_masked_and_nothing_after_it_is_passed_over() {
     let object = zlib(format!("blob 38\0{ENV}").as_bytes());
     let mut masker = masker();
     let masked = masker.mask(&object).into_owned();
-    let mut plain = String::new();
-    flate2::read::ZlibDecoder::new(&masked[..]).read_to_string(&mut plain).unwrap();
+    let mut plain = Vec::new();
+    flate2::read::ZlibDecoder::new(&masked[..]).read_to_end(&mut plain).unwrap();
+    let plain = text(without_copy(&plain));
     assert!(plain.contains("APP_PASSWORD=[masked:"), "{plain}");
     assert_eq!(masker.restore(&masked).0, object);
 

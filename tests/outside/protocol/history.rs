@@ -128,9 +128,9 @@ fn thread_client() {
 }
 
 #[test]
-fn a_file_that_masking_has_broken_is_not_sent() {
+fn a_file_with_a_secret_is_sent_whole_or_not_at_all() {
     let mock = provider();
-    let sandbox = sandbox_with(&mock.url);
+    let mut sandbox = sandbox_with(&mock.url);
     let file = format!("%PDF-1.4\n{}{}\n", "sk-proj-", "Zk3vQ8pLm2Xw9RtB".repeat(3));
     let data = format!("data:application/pdf;base64,{}", BASE64_STANDARD.encode(file));
     let content = json!([{"type": "input_file", "filename": "a.pdf", "file_data": data}]);
@@ -139,7 +139,11 @@ fn a_file_that_masking_has_broken_is_not_sent() {
         http::post(&agent.url("OPENAI_BASE_URL", "/responses"), &[], body.to_string().as_bytes());
     });
     mock.take();
-    let ran = sandbox.run(&["fork", TRACE, "1", "--mode", "model", "--yes"]);
-    ran.expect(2).says("broken without the secret");
+    let fork = ["fork", TRACE, "1", "--mode", "model", "--yes"];
+    sandbox.run(&fork).expect(0);
+    assert_eq!(mock.take().pop().unwrap().json["input"][0]["content"], content);
+
+    sandbox.set("RETAKE_PLACEHOLDER_KEY", &"7".repeat(64));
+    sandbox.run(&fork).expect(2).says("broken without the secret");
     assert!(mock.take().is_empty());
 }

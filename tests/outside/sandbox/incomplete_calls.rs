@@ -2,8 +2,6 @@
 
 use std::net::TcpListener;
 
-use std::io::Write;
-
 use super::*;
 
 fn losing(script: &str) -> (&'static str, Value) {
@@ -53,17 +51,4 @@ fn one_that_cannot_run_again_fails_the_fork_until_the_user_accepts_that() {
     }
     let trials = machine.retake("--json trials run.retake 4 -n 2 -y --expect contains:Done");
     assert_eq!(trials.expect(1).rows()[0]["errored"], 2);
-}
-
-#[test]
-fn a_fork_fails_if_a_download_is_broken_without_its_secret() {
-    let key = format!("sk-proj-{}", "Zk3vQ8pLm2Xw9RtB".repeat(3));
-    let shop = Mock::new(move |_| {
-        let response = format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n\0\x01 {key} \0");
-        Answer::Raw(Box::new(move |stream| drop(stream.write_all(response.as_bytes()))))
-    });
-    let machine = Machine::new(Wall::Landlock);
-    let get = json!({"method": "GET", "url": format!("{}/file", shop.url)});
-    machine.record(&model(vec![("http", get)]), &[]);
-    machine.retake("fork run.retake 4 -y").expect(1).says("broken without the secret");
 }

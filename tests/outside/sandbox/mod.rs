@@ -4,6 +4,7 @@
 mod agent;
 mod cases;
 mod databases;
+mod downloads;
 mod files;
 mod git;
 mod incomplete_calls;

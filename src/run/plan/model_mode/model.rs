@@ -87,8 +87,8 @@ impl Model {
         Ok(effect)
     }
 
-    fn send(&self, fork: &ModelFork, to: &Destination) -> Received {
-        let secrets = &fork.writer.secrets;
+    fn send(&self, fork: &mut ModelFork, to: &Destination) -> Received {
+        let secrets = &mut fork.writer.secrets;
         let path = secrets.unmask_text(&self.request.path);
         let body = secrets.unmask(&self.request.body);
         self.caller.call(to, &Request { protocol: self.request.protocol, path, body }, fork.control)

@@ -103,7 +103,7 @@ impl Sending {
         let mut instead = None;
         if let Some(request) = request {
             let outgoing =
-                outgoing(&run.writer.secrets, incoming, effect.moved.as_ref(), &request)?;
+                outgoing(&mut run.writer.secrets, incoming, effect.moved.as_ref(), &request)?;
             instead = Some((outgoing, request.protocol));
         }
         let hold = must_hold(run, &step);
@@ -137,7 +137,7 @@ pub fn refusal(
     {
         let Resendable { call, incoming, moved } = &**swapped;
         store_adapted(&mut run.writer, &mut live.step, &call.request, &request.sent);
-        let outgoing = outgoing(&run.writer.secrets, incoming, moved.as_ref(), &call.request)?;
+        let outgoing = outgoing(&mut run.writer.secrets, incoming, moved.as_ref(), &call.request)?;
         instead = Some((outgoing, call.request.protocol));
     }
     let hold = must_hold(run, &live.step);
@@ -257,7 +257,7 @@ fn store_request(
 }
 
 fn outgoing(
-    secrets: &SecretFilter,
+    secrets: &mut SecretFilter,
     incoming: &Incoming,
     moved: Option<&Destination>,
     request: &Request,
