@@ -421,6 +421,8 @@ pub mod attribute {
     pub const OTHER_VERSION: &str = "other-version";
     /// On a branch: how many seconds east of UTC its machine was, by which its clocks are read.
     pub const UTC_OFFSET: &str = "utc-offset";
+    /// On a recording that followed its files: when it ended.
+    pub const FILES_UNTIL: &str = "files-until";
     /// On a log's branch: the commit at which its session started, perhaps shortened.
     pub const COMMIT: &str = "commit";
     /// On a log's branch: the git branch on which its session started.

@@ -15,7 +15,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::protocol::Response;
-use crate::run::{Outcome, Site};
+use crate::run::{Outcome, Site, UnrecordedFiles};
 use crate::secrets::Secrets;
 use crate::store::Trace;
 use crate::trace::*;
@@ -130,7 +130,8 @@ pub struct Evidence<'a> {
     /// Whether the run reached its end, so that what has not happened never will.
     pub(super) complete: bool,
     /// Where the run's files are, if a command ran.
-    pub site: Option<std::sync::Arc<Site>>,
+    pub site: Option<Arc<Site>>,
+    pub(super) unrecorded: Option<Arc<UnrecordedFiles>>,
     pub cancel: Cancel,
     /// What the calls to judging models have used.
     pub judge_usage: Rc<RefCell<Totals>>,
@@ -152,7 +153,7 @@ impl<'a> Evidence<'a> {
         outcome: &Outcome,
     ) -> Result<Self> {
         let evidence = Self::with_secrets(outcome.secrets.clone(), trace, branch, span)?;
-        Ok(Self { site: outcome.site.clone(), ..evidence })
+        Ok(Self { site: outcome.site.clone(), unrecorded: outcome.unrecorded.clone(), ..evidence })
     }
 
     fn with_secrets(
@@ -208,6 +209,7 @@ impl<'a> Evidence<'a> {
             complete: answer.is_some() || (ended && !crashed),
             answer,
             site: None,
+            unrecorded: None,
             cancel: Cancel::default(),
             judge_usage: Rc::default(),
         };

@@ -2,9 +2,10 @@
 //!
 //! A `tracker` records how a run found its `project` and what it changed, which `history` reads
 //! back. A rerun works at a private `site`, which `restore` and `git_restore` set back to that
-//! start. `outside` adds the files that lie elsewhere. `snapshot` keeps whole folders and watched prompts as numbered steps. `export` and
-//! `checkout` get files out of a trace. For a session that was only logged, `logged` rebuilds the
-//! history from its edits.
+//! start. `outside` adds the files that lie elsewhere, and `unrecorded` notices a rerun that reads
+//! one which was missed. `snapshot` keeps whole folders and watched prompts as numbered steps.
+//! `export` and `checkout` get files out of a trace. For a session that was only logged, `logged`
+//! rebuilds the history from its edits.
 
 mod checkout;
 mod copy;
@@ -31,6 +32,8 @@ mod snapshot;
 mod summary;
 mod takeover;
 mod tracker;
+mod unrecorded;
+mod user_files;
 mod walk;
 
 pub use checkout::{check_out, gaps};
@@ -49,4 +52,5 @@ pub use snapshot::{Files, is_snapshot, text_at_start};
 pub use summary::{has_recorded_files, summarize_files};
 pub use takeover::take_over;
 pub use tracker::{Author, FileTracker};
+pub use unrecorded::{RecordedTime, UnrecordedFiles};
 pub use walk::{Watch, is_storable, tracked};

@@ -47,10 +47,14 @@ pub struct TodaysFiles {
 impl TodaysFiles {
     /// Tells whether a file of `project` stays, if the recorded run did not change it.
     pub fn matcher(&self, project: &Project) -> Result<impl Fn(&Path) -> bool> {
+        let is_named = self.named_matcher(project)?;
+        Ok(move |file: &Path| self.all_unchanged || is_named(file))
+    }
+
+    /// Like `matcher`, for only the source code and the watched files.
+    pub fn named_matcher(&self, project: &Project) -> Result<impl Fn(&Path) -> bool> {
         let watched = Watch::new(&project.folder, &self.watched)?;
-        Ok(move |file: &Path| {
-            self.all_unchanged || watched.matches(file) || self.is_source(file, &project.folder)
-        })
+        Ok(move |file: &Path| watched.matches(file) || self.is_source(file, &project.folder))
     }
 
     fn is_source(&self, file: &Path, folder: &Path) -> bool {

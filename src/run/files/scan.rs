@@ -80,6 +80,12 @@ pub fn is_folder(path: &str) -> bool {
     path.ends_with('/')
 }
 
+/// Whether a scan passes over the folder.
+pub fn is_derived(folder: &Path) -> bool {
+    DERIVED_FOLDERS.iter().any(|name| folder.ends_with(name))
+        || MARKS_OF_DERIVED_FOLDERS.iter().any(|mark| folder.join(mark).exists())
+}
+
 /// Scans `start`, which is empty or ends in a slash, but for the folder `skipped`. It gives `None`
 /// if there are too many files.
 pub fn scan(root: &Path, start: &str, skipped: Option<&str>) -> Option<Scan> {

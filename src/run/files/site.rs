@@ -11,7 +11,7 @@ use super::outside::{OutsideFolder, OutsideFolders};
 use super::project::Project;
 use crate::base::error::{Error, Result, describe};
 use crate::base::os;
-use crate::base::os::wall::{self, Confinement, Keeper, Layers, Wall};
+use crate::base::os::wall::{self, Confinement, Keeper, Layers, Observing, OpenObserver, Wall};
 
 /// This variable lists, as `PATH` does, the files and folders to which a rerun may really write.
 const WRITABLE_VARIABLE: &str = "RETAKE_WRITABLE";
@@ -19,12 +19,12 @@ const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// The folder in the scratch folder that stands for the temporary one where that has no layer.
 const TEMPORARY_COPY: &str = "tmp";
 /// These variables move a coding agent's settings and history out of the home folder.
-const AGENT_FOLDERS: [&str; 2] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME"];
+pub(super) const AGENT_FOLDERS: [&str; 2] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME"];
 /// In a copy these must not lead back to the real home folder.
 const CACHE_VARIABLES: [(&str, &str); 3] =
     [("XDG_CACHE_HOME", ".cache"), ("UV_CACHE_DIR", ".cache/uv"), ("npm_config_cache", ".npm")];
 
-fn home_and_temporary_folders() -> Vec<PathBuf> {
+pub(super) fn home_and_temporary_folders() -> Vec<PathBuf> {
     let all = dirs::home_dir().into_iter().chain(TEMPORARY_FOLDERS.map(PathBuf::from));
     let all = all.chain([env::temp_dir()]).filter_map(|folder| folder.canonicalize().ok());
     all.filter(|folder| folder.parent().is_some()).collect()
@@ -236,6 +236,22 @@ impl Site {
         self.keeper.as_ref().map_or(path.into(), |keeper| keeper.path_inside(path))
     }
 
+    /// The real path for which the program has `path`, which may lie in a copy.
+    pub(super) fn real_path(&self, path: &Path) -> PathBuf {
+        for (real, copy) in &self.moved {
+            if let Ok(rest) = path.strip_prefix(copy) {
+                return real.join(rest);
+            }
+        }
+        path.into()
+    }
+
+    /// Where the program has the real `folder`.
+    pub(super) fn path_for_program(&self, folder: &Path) -> PathBuf {
+        let moved = self.moved.iter().find(|(real, _)| real == folder);
+        moved.map_or(folder.into(), |(_, copy)| copy.clone())
+    }
+
     /// For a site with private folders these are only those. For any other they may be the real
     /// ones, so it gets no `Restorer`.
     pub(super) fn outside_folders(&self) -> OutsideFolders {
@@ -304,18 +320,26 @@ impl Site {
         }
     }
 
-    /// A shell that runs `script` with the files as the agent left them.
-    pub fn shell(&self, script: &str) -> io::Result<Command> {
-        let mut command = match &self.confinement {
-            Some(confinement) => {
-                wall::confined(confinement.clone(), &self.folder(), "sh".as_ref())?
+    /// A shell that runs `script` with the files as the agent left them. Behind a wall, `on_open` is
+    /// shown the files that it opens.
+    pub fn shell(
+        &self,
+        script: &str,
+        on_open: Option<OpenObserver>,
+    ) -> io::Result<(Command, Option<Observing>)> {
+        let (folder, shell) = (self.folder(), "sh".as_ref());
+        let (mut command, observing) = match (self.confinement.clone(), on_open) {
+            (Some(confinement), Some(on_open)) => {
+                let (command, observing) = wall::observed(confinement, &folder, shell, on_open)?;
+                (command, Some(observing))
             }
-            None => Command::new("sh"),
+            (Some(confinement), None) => (wall::confined(confinement, &folder, shell)?, None),
+            (None, _) => (Command::new(shell), None),
         };
         command.args(["-c", script]).envs(self.environment.clone());
         if self.confinement.is_none() {
-            command.current_dir(self.folder());
+            command.current_dir(folder);
         }
-        Ok(command)
+        Ok((command, observing))
     }
 }

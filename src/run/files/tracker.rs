@@ -20,6 +20,7 @@ use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
 use super::site::Site;
 use super::walk::{is_storable, tracked};
 use crate::base::error::{Error, Result};
+use crate::base::os::wall;
 use crate::base::{clock, home, text};
 use crate::run::output::BranchWriter;
 use crate::trace::*;
@@ -176,7 +177,7 @@ impl FileTracker {
     pub fn begin(site: &Site, writer: &mut BranchWriter) -> Option<Self> {
         if site.project.is_too_wide() {
             // A command that needs no folder, as the demo's, is recorded at the root.
-            if site.project.root.parent().is_some() {
+            if !wall::CAN_REPORT_OPENS && site.project.root.parent().is_some() {
                 let what = format!("{} is not one project's folder", site.project.root.display());
                 writer.secrets.warn(Error::new(format!(
                     "{what}, so a rerun sets back only the files that a tool's arguments name or \

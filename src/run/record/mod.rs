@@ -25,7 +25,7 @@ use crate::run::service::front::Front;
 use crate::run::session::{Gate, Host, RunState};
 use crate::run::setup::Setup;
 use crate::store::{Trace, Writer};
-use crate::trace::{Branch, Command, Ending, MAIN_BRANCH};
+use crate::trace::{Branch, Command, Ending, MAIN_BRANCH, attribute};
 
 /// A trace that has been made, for a run that has not started.
 pub struct Recording {
@@ -106,6 +106,7 @@ impl Recording {
                 control.warn(Warning::Problem(obstacle));
             }
         }
+        let keeps_files = all_http && !options.no_files;
         let start = || {
             let front_port = options.inbound.map(Front::bind).transpose()?;
             let environment = setup.environment()?;
@@ -113,7 +114,6 @@ impl Recording {
                 files.begin_recording(&mut writer)?;
             }
             let site = Site::in_place(Project::at(&folder));
-            let keeps_files = all_http && !options.no_files;
             let tracker = if keeps_files { FileTracker::begin(&site, &mut writer) } else { None };
             let mut run = RunState::new(writer, files);
             run.tracker = tracker;
@@ -144,7 +144,8 @@ impl Recording {
                 let afterwards = if is_unfed { Afterwards::End } else { Afterwards::User };
                 let feed = (is_unfed || options.asks_in_lines)
                     .then(|| Feed { recorded: Vec::new(), afterwards });
-                let launch = Launch { argv, folder, environment, feed, coding, wall: None };
+                let launch =
+                    Launch { argv, folder, environment, feed, coding, wall: None, on_open: None };
                 let code = host.run(launch, &site)?;
                 return Ok((host, Ending::Exited { code }));
             }
@@ -155,7 +156,10 @@ impl Recording {
         };
         // A run that never started leaves no trace.
         let (host, ending) = start().inspect_err(|_: &Error| drop(std::fs::remove_file(&path)))?;
-        let RunState { writer, tally, .. } = host.stop()?;
+        let RunState { mut writer, tally, .. } = host.stop()?;
+        if keeps_files {
+            writer.set_branch_attribute(attribute::FILES_UNTIL, clock::now().to_string());
+        }
         let cancelled = (control.cancel.is_cancelled() && ending != Ending::Finished)
             .then_some(Ending::Cancelled);
         let ending = tally.ending.or(cancelled).unwrap_or(ending);

@@ -48,8 +48,8 @@ fn a_database_and_its_log_are_stored_without_keys_and_read_by_a_rerun() {
 }
 
 #[test]
-fn a_rerun_refuses_a_binary_file_whose_secret_is_lost() {
-    let machine = Machine::new(Wall::Landlock);
+fn a_binary_file_whose_secret_is_lost_needs_the_key_of_the_recording() {
+    let mut machine = Machine::new(Wall::Landlock);
     machine.sh(
         "printf '\\200\\004\\214\\043sk-%s\\224.' aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL > state.pkl",
     );
@@ -57,6 +57,8 @@ fn a_rerun_refuses_a_binary_file_whose_secret_is_lost() {
     machine.sh("printf more >> state.pkl");
     machine.retake("fork run.retake 2 -y").expect(0);
     machine.sh("rm state.pkl");
+    machine.retake("replay run.retake -y --strict --recorded-files").expect(0);
+    machine.sandbox.set("RETAKE_PLACEHOLDER_KEY", &"7".repeat(64));
     let refused = machine.retake("fork run.retake 2 -y").expect(2).says("state.pkl is binary");
     let advice = refused.stderr.split('`').find(|it| it.starts_with("--current")).unwrap();
     machine.retake(&format!("fork run.retake 2 -y {advice}")).expect(0);

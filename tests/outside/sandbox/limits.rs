@@ -72,7 +72,7 @@ fn a_run_in_the_home_folder_has_its_files_set_back() {
             machine.subfolder = "../user";
             machine.sh("echo tea > notes");
             let model = model(vec![sh("echo milk >> notes"), sh("cat notes")]);
-            machine.record(&model, settings).says("is not one project's folder");
+            machine.record(&model, settings);
             machine.sh("echo later > notes");
             let other = r#"--args '{"script": "cat notes notes"}'"#;
             for fork in ["run.retake 5 --name first", "run.retake@first 5"] {

@@ -14,6 +14,7 @@ mod network;
 mod processes;
 mod shared_memory;
 mod stale_ids;
+mod unrecorded_files;
 
 use serde_json::{Value, json};
 

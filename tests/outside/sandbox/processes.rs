@@ -23,11 +23,13 @@ fn a_rerun_that_ends_or_is_killed_leaves_no_process_and_no_copy() {
         assert!(is_clean());
 
         machine.sh("echo wait > go");
-        let mut retake = machine.start_retake("replay run.retake -y");
-        wait_for("both of the agent's children", || count_running(&marker) == 2);
-        retake.kill().unwrap();
-        retake.wait().unwrap();
-        wait_for("the sandbox to go", is_clean);
+        for rerun in ["replay run.retake -y", "fork run.retake 2 -y --current go"] {
+            let mut retake = machine.start_retake(rerun);
+            wait_for("both of the agent's children", || count_running(&marker) == 2);
+            retake.kill().unwrap();
+            retake.wait().unwrap();
+            wait_for("the sandbox to go", is_clean);
+        }
     });
 }
 

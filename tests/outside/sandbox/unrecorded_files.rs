@@ -1,0 +1,87 @@
+//! A script may change a file outside the project unseen. A fork that reads that file gets no verdict.
+
+use super::*;
+
+const FORK: &str = "fork run.retake 2 -y";
+const STALE: &str = "have changed since the recording began";
+
+/// Records a run of `script`. No argument names a file, since the script is in one of its own.
+fn record_script(machine: &Machine, script: &str) -> Mock {
+    machine.sandbox.write("job", script);
+    let model = model(vec![sh("sh job")]);
+    machine.record(&model, &[]);
+    model
+}
+
+#[test]
+fn a_fork_that_reads_what_a_script_changed_fails_until_the_file_is_named() {
+    under_both_walls(|machine| {
+        let ledger = machine.sh("echo 100 > ~/ledger; realpath ~/ledger");
+        let model = record_script(&machine, "echo -10 >> ~/ledger; cat ~/ledger");
+        let flag = format!("--current {}", ledger.trim());
+        machine.retake(FORK).expect(1).says(STALE).says(&flag);
+        let trials = machine.retake("--json trials run.retake 2 -n 2 -y --expect contains:Done");
+        assert_eq!(trials.expect(1).rows()[0]["errored"], 2);
+        machine.retake("eval add run.retake 2 -y -n 1 --expect contains:Done");
+        assert!(machine.retake("eval run --live -y").expect(1).text().contains(STALE));
+
+        // A change after the recording does not hide that the program itself changes the file.
+        machine.sh("echo 100 > ~/ledger");
+        machine.retake(FORK).expect(1).says(STALE);
+        model.take();
+        machine.retake(&format!("{FORK} {flag}")).expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool"), ["100\n-10\n"]);
+        assert_eq!(machine.sh("cat ~/ledger"), "100\n");
+    });
+}
+
+#[test]
+fn what_a_frozen_call_wrote_is_noticed_when_a_new_call_reads_or_lists_it() {
+    under_both_walls(|mut machine| {
+        machine.subfolder = "../user";
+        machine.sh("mkdir docs; echo old > docs/older");
+        let model = model(vec![sh("true"), sh("cd docs; echo later > notes")]);
+        machine.record(&model, &["HOOKED=1"]);
+        let fork = |script: &str| {
+            let arguments = json!({"script": format!("cd docs; {script}")});
+            machine.retake(&format!("fork run.retake 3 -y --args '{arguments}'"))
+        };
+        fork("cat older").expect(0);
+        fork("cat notes").expect(1).says("docs/notes");
+        fork("ls").expect(1).says("docs/notes");
+    });
+}
+
+#[test]
+fn a_file_whose_old_content_cannot_matter_fails_no_fork() {
+    under_both_walls(|machine| {
+        machine.sh("echo one > ~/rates; mkdir ~/.tool");
+        let script = "echo sent >> ~/outbox; echo new > ~/report; cat ~/report ~/rates
+            echo newer > ~/draft.new; mv ~/draft.new ~/draft; cat ~/draft
+            echo run >> ~/.tool/state; wc -l < ~/.tool/state > /dev/null";
+        let model = record_script(&machine, script);
+        machine.sh("echo two > ~/rates");
+        machine.retake(FORK).expect(0);
+        assert_eq!(model.take().pop().unwrap().said("tool"), ["new\ntwo\nnewer\n"]);
+    });
+}
+
+#[test]
+fn a_check_does_not_pass_on_what_the_recording_left_behind() {
+    under_both_walls(|machine| {
+        machine.sh("echo 'grep -q done ~/report' > verify; echo done > ~/older");
+        machine.sandbox.write("job", "echo done > ~/report");
+        machine.record(&model(vec![sh("sh job")]), &[]);
+        let trial = |edit: &str, check: &str| {
+            let line =
+                format!("--json trials run.retake 3 -n 1 -y {edit} --expect 'shell:{check}'");
+            let row = machine.retake(&line).rows().remove(0);
+            ["passed", "errored"].map(|state| row[state].clone())
+        };
+        let idle = r#"--args '{"script": "true"}'"#;
+        assert_eq!(trial(idle, "sh verify"), [0, 1]);
+        assert_eq!(trial(idle, "test -f ~/report"), [0, 1]);
+        assert_eq!(trial(idle, "grep -q done ~/older"), [1, 0]);
+        assert_eq!(trial("", "sh verify && test -f ~/report"), [1, 0]);
+    });
+}
