@@ -1,7 +1,9 @@
 //! The files that a run works on.
 //!
-//! A `tracker` records how a run found its `project` and what it changed, which `history` reads
-//! back. A rerun works at a private `site`, which `restore` and `git_restore` set back to that
+//! A `survey` finds the state of a run's `project`, and a `tracker` records that and what the run
+//! changes, within the `limits`. `history` reads both back.
+//!
+//! A rerun works at a private `site`, which `restore` and `git_restore` set back to that
 //! start. `outside` adds the files that lie elsewhere, and `unrecorded` notices a rerun that reads
 //! one which was missed. `snapshot` keeps whole folders and watched prompts as numbered steps.
 //! `export` and `checkout` get files out of a trace. For a session that was only logged, `logged`
@@ -16,6 +18,7 @@ mod git;
 mod git_restore;
 mod glances;
 mod history;
+mod limits;
 mod line_origin;
 mod logged;
 mod logged_facts;
@@ -23,6 +26,7 @@ mod logged_start;
 mod lost;
 mod named_paths;
 mod of_conversation;
+mod originals;
 mod outside;
 mod project;
 mod restore;
@@ -30,6 +34,7 @@ mod scan;
 mod site;
 mod snapshot;
 mod summary;
+mod survey;
 mod takeover;
 mod tracker;
 mod unrecorded;

@@ -4,6 +4,7 @@ use super::checkout::git_after;
 use super::entry::Entry;
 use super::history::FileHistory;
 use super::site::Site;
+use super::survey::Survey;
 use super::tracker::FileTracker;
 use crate::base::error::Result;
 use crate::run::output::BranchWriter;
@@ -16,9 +17,10 @@ pub fn take_over(
     (parent, last): (BranchId, usize),
     writer: &mut BranchWriter,
 ) -> Result<Option<FileTracker>> {
-    let Some((mut tracker, (_, uncommitted))) = FileTracker::look_at(site, writer) else {
+    let Some(Survey { found, start, to_store, originals }) = Survey::of(site, writer) else {
         return Ok(None);
     };
+    let mut tracker = FileTracker::new(site, found, originals, start.git);
     FileTracker::store_start_effect(&history.start.clone().unwrap_or_default(), writer);
     for path in history.at_start.keys().filter(|path| !path.starts_with('/')) {
         if let Some(entry) = history.read_start(path)? {
@@ -29,7 +31,7 @@ pub fn take_over(
     let changed = history.changed_paths();
     let is_new =
         |path: &&String| !history.at_start.contains_key(*path) && !changed.contains(path.as_str());
-    for path in uncommitted.iter().filter(is_new) {
+    for path in to_store.iter().filter(is_new) {
         if let Some(entry) = Entry::read(&site.root_view().join(path), path, &mut writer.secrets) {
             tracker.store_start(&entry, writer);
         }

@@ -1,6 +1,5 @@
 //! Records how a run found its project, and what each step changed there.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,25 +8,27 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::database::has_log;
 use super::entry::{Content, Entry, LARGEST_FILE};
-use super::git::{Git, GitState, GitWatch, Status, covers};
-use super::glances::{DATABASE_ENDINGS, Glances};
-use super::history::{FileHistory, START_EFFECT, Start, TOO_MANY_EFFECT, TOUCHED_EFFECT, Version};
-use super::outside::{self, OutsideFiles};
+use super::git::{GitState, GitWatch};
+use super::glances::Glances;
+use super::history::{FileHistory, START_EFFECT, Start, TOUCHED_EFFECT, Version};
+use super::limits::{
+    MOST_STORED, note_too_many_outside_files, note_too_many_project_files, warn_of_gap,
+    warn_of_lost_start,
+};
+use super::originals::OriginalFiles;
+use super::outside::OutsideFiles;
 use super::restore::is_log;
-use super::scan::{MOST_FILES, Scan, Stamp, data_folder_in, is_folder, scan};
+use super::scan::{Scan, Stamp, data_folder_in, scan};
 use super::site::Site;
-use super::walk::{is_storable, tracked};
+use super::survey::{Survey, first_scan};
+use super::walk::is_storable;
 use crate::base::error::{Error, Result};
 use crate::base::os::wall;
-use crate::base::{clock, home, text};
+use crate::base::{clock, text};
 use crate::run::output::BranchWriter;
 use crate::trace::*;
 
-/// The limits of a run's start, of the ignored files that are remembered, and of one step's changes.
-const MOST_STORED: usize = 2000;
-const MOST_BYTES: u64 = 32 << 20;
 /// Once the versions of one file take this much, only its last is stored as well.
 const MOST_BYTES_OF_VERSIONS: usize = 8 << 20;
 const SLOW_SCAN: Duration = Duration::from_millis(20);
@@ -38,14 +39,6 @@ pub struct Author<'a> {
     pub agent: &'a str,
     /// A tool's arguments, which often name the file.
     pub arguments: &'a Value,
-}
-
-/// Where to find what a file held before the run first changed it.
-enum OriginalFiles {
-    /// The run works on the real files, so those that git does not have were read at its start.
-    Remembered { contents: HashMap<String, Content>, outside_git: BTreeSet<String> },
-    /// The run works on private files. The real ones are as they were, but for those `restored`.
-    Real { root: PathBuf, restored: BTreeSet<String> },
 }
 
 struct StoredVersion {
@@ -66,8 +59,6 @@ pub struct FileTracker {
     deferred: BTreeSet<String>,
     originals: OriginalFiles,
     outside: OutsideFiles,
-    /// The real repository, and its state when the run started.
-    git_at_start: Option<(Git, GitState)>,
     pub(super) git: Option<GitWatch>,
     /// A fork takes its parent's effects over when it first looks for changes.
     parent: Option<Arc<FileHistory>>,
@@ -75,74 +66,14 @@ pub struct FileTracker {
     pub glances: Glances,
 }
 
-fn warn_of_gap(writer: &BranchWriter, what: String, lack: &str) {
-    let hint = "list what the agent does not need in .gitignore, or run it in a smaller folder";
-    writer.secrets.warn(Error::new(format!("{what}, so a rerun will {lack}; {hint}")));
-}
-
-fn warn_of_lost_start(writer: &BranchWriter, what: String) {
-    writer.secrets.warn(Error::new(format!("{what}, so a rerun will need --current for it")));
-}
-
-/// Has every rerun refused, since it could not set back what this run changes.
-fn note_too_many_files(writer: &mut BranchWriter, what: &str, hint: &str) {
-    writer
-        .secrets
-        .warn(Error::new(format!("{what}, so a rerun will need --current '**'")).hint(hint));
-    writer.add_effect(&mut Step::new(Kind::Event, TOO_MANY_EFFECT, MAIN_AGENT));
-}
-
-fn note_too_many_project_files(writer: &mut BranchWriter) {
-    let what = format!("the project holds over {} files", text::count(MOST_FILES as u64));
-    let hint =
-        "put a file named CACHEDIR.TAG into each large folder that the agent does not change";
-    note_too_many_files(writer, &what, hint);
-}
-
-fn note_too_many_outside_files(writer: &mut BranchWriter) {
-    let most = text::count(outside::MOST_FILES as u64);
-    let what = format!("the run writes over {most} files outside its project");
-    note_too_many_files(writer, &what, "keep scratch files in a folder from mkdtemp");
-}
-
-/// The first of `paths` that fit the limits.
-fn within_limits<'a>(paths: impl IntoIterator<Item = &'a String>, found: &Scan) -> Vec<&'a String> {
-    let mut taken = Vec::new();
-    let mut bytes = 0;
-    for path in paths {
-        let size = found.files.get(path).map_or(0, |stamp| stamp.size);
-        if taken.len() < MOST_STORED && size <= LARGEST_FILE && bytes + size <= MOST_BYTES {
-            bytes += size;
-            taken.push(path);
-        }
-    }
-    taken
-}
-
-/// The uncommitted files that a run's start holds. A rerun needs any other to be unchanged.
-fn uncommitted_to_store(start: &Start, found: &Scan, writer: &BranchWriter) -> BTreeSet<String> {
-    let storable = start.dirty.iter().filter(|path| is_storable(path));
-    let (present, deleted): (Vec<_>, Vec<_>) =
-        storable.partition(|path| found.files.contains_key(*path));
-    let small = present.iter().filter(|path| found.files[**path].size <= LARGEST_FILE).count();
-    let mut stored = within_limits(present.iter().copied(), found);
-    if stored.len() < present.len() {
-        let count = text::count(MOST_STORED as u64);
-        let bytes = text::bytes(MOST_BYTES);
-        let what = format!(
-            "more than {count} files or {bytes}, or a very large file, are not committed to git"
-        );
-        warn_of_gap(writer, what, "need --current once you change one of them");
-    }
-    if stored.len() < small {
-        stored.clear();
-    }
-    stored.into_iter().chain(deleted).cloned().collect()
-}
-
 impl FileTracker {
-    fn new(site: &Site, found: Scan, originals: OriginalFiles, state: Option<GitState>) -> Self {
-        let git = site.git().zip(site.common_dir_view()).zip(state.clone());
+    pub(super) fn new(
+        site: &Site,
+        found: Scan,
+        originals: OriginalFiles,
+        state: Option<GitState>,
+    ) -> Self {
+        let git = site.git().zip(site.common_dir_view()).zip(state);
         let git = git.map(|((git, common_dir), state)| GitWatch::new(git, common_dir, state));
         Self {
             view: site.root_view(),
@@ -153,24 +84,11 @@ impl FileTracker {
             deferred: BTreeSet::new(),
             originals,
             outside: OutsideFiles::new(site.outside_folders()),
-            git_at_start: site.project.git().zip(state),
             git,
             parent: None,
             last_scan: Duration::ZERO,
             glances: Glances::default(),
         }
-    }
-
-    fn first_scan(site: &Site, writer: &mut BranchWriter) -> Option<Scan> {
-        let root = &site.project.root;
-        if site.project.is_too_wide() {
-            return Some(Scan::default());
-        }
-        let found = scan(&site.root_view(), "", data_folder_in(root).as_deref());
-        if found.is_none() {
-            note_too_many_project_files(writer);
-        }
-        found
     }
 
     /// Stores the start of a run. It gives `None`, with a warning, if the folder is too large.
@@ -184,13 +102,13 @@ impl FileTracker {
                      your own code writes; run the agent in a folder of its own"
                 )));
             }
-            let originals =
-                OriginalFiles::Real { root: site.project.root.clone(), restored: BTreeSet::new() };
+            let originals = OriginalFiles::real(site, BTreeSet::new(), None);
             return Some(Self::new(site, Scan::default(), originals, None));
         }
-        let (mut tracker, (start, stored)) = Self::look_at(site, writer)?;
+        let Survey { found, start, to_store, originals } = Survey::of(site, writer)?;
+        let mut tracker = Self::new(site, found, originals, start.git.clone());
         Self::store_start_effect(&start, writer);
-        for path in stored {
+        for path in to_store {
             if let Some(entry) = Entry::read(&tracker.view.join(&path), &path, &mut writer.secrets)
             {
                 tracker.store_start(&entry, writer);
@@ -208,85 +126,6 @@ impl FileTracker {
         writer.add_effect(&mut effect);
     }
 
-    /// A tracker that has stored nothing yet, the site's start, and the files of it to store.
-    pub(super) fn look_at(
-        site: &Site,
-        writer: &mut BranchWriter,
-    ) -> Option<(Self, (Start, Vec<String>))> {
-        let project = &site.project;
-        let view = site.root_view();
-        let (found, status) = std::thread::scope(|scope| {
-            let status = scope.spawn(|| project.git()?.status());
-            (Self::first_scan(site, writer), status.join().ok().flatten())
-        });
-        let found = found?;
-        let state = status.as_ref().map(|it| it.state.clone().masked(&mut writer.secrets.masker));
-        let Status { mut dirty, mut ignored, .. } = status.unwrap_or_else(|| {
-            let listed = tracked(&project.root).files;
-            let names =
-                listed.iter().filter_map(|file| file.strip_prefix(&project.root).ok()?.to_str());
-            let dirty: BTreeSet<_> = names.map(String::from).collect();
-            let is_ignored = |path: &&String| !dirty.contains(*path) && is_storable(path);
-            Status {
-                ignored: found.files.keys().filter(is_ignored).cloned().collect(),
-                dirty,
-                ..Status::default()
-            }
-        });
-        // Git does not know that a database has changed if only its log has.
-        for (side_file, database) in &found.side_files {
-            let is_listed = dirty.remove(side_file);
-            if has_log(&view.join(database)) && (is_listed || !covers(&ignored, database)) {
-                ignored.remove(database);
-                dirty.insert(database.clone());
-            }
-        }
-        if let Some(state) = &state {
-            let others = found.inner_repositories.iter();
-            ignored.extend(others.filter(|path| !state.submodules.contains_key(*path)).cloned());
-        }
-        let is_dirty =
-            |path: &&String| !is_folder(path) && covers(&dirty, path) && !covers(&ignored, path);
-        let deleted = dirty.iter().filter(|path| !path.ends_with('/') && !view.join(path).is_dir());
-        let start = Start {
-            subfolder: project.subfolder(),
-            git: state.clone(),
-            dirty: found.files.keys().filter(is_dirty).chain(deleted).cloned().collect(),
-            is_partial: false,
-            home: home::of_user(),
-            empty_folders: found.empty_folders.iter().take(MOST_STORED).cloned().collect(),
-        };
-        let stored = uncommitted_to_store(&start, &found, writer);
-
-        let outside_git: BTreeSet<_> = dirty.into_iter().chain(ignored).collect();
-        let originals = match site.is_private() {
-            true => OriginalFiles::Real { root: project.root.clone(), restored: BTreeSet::new() },
-            false => {
-                let is_wanted = |path: &String| {
-                    is_storable(path)
-                        && !is_folder(path)
-                        && covers(&outside_git, path)
-                        && !stored.contains(path)
-                };
-                let mut wanted: Vec<_> =
-                    found.files.iter().filter(|(path, _)| is_wanted(path)).collect();
-                // What changed last is the likeliest to change again.
-                wanted.sort_by_key(|(path, it)| {
-                    (!DATABASE_ENDINGS.iter().any(|end| path.ends_with(end)), Reverse(it.changed))
-                });
-                let fitting = within_limits(wanted.into_iter().map(|(path, _)| path), &found);
-                let read =
-                    |path: &String| Some((path.clone(), Content::read(&view.join(path)).ok()?));
-                OriginalFiles::Remembered {
-                    contents: fitting.into_iter().filter_map(read).collect(),
-                    outside_git,
-                }
-            }
-        };
-        let stored = Vec::from_iter(stored);
-        Some((Self::new(site, found, originals, state), (start, stored)))
-    }
-
     /// Goes on from the start of `parent`, to which the files in `restored` have been set back.
     pub fn resume(
         site: &Site,
@@ -297,9 +136,9 @@ impl FileTracker {
         if parent.start_effects.is_empty() || !site.has_private_folders() {
             return Self::begin(site, writer);
         }
-        let originals = OriginalFiles::Real { root: site.project.root.clone(), restored };
         let state = parent.start.as_ref().and_then(|start| start.git.clone());
-        let tracker = Self::new(site, Self::first_scan(site, writer)?, originals, state);
+        let originals = OriginalFiles::real(site, restored, state.clone());
+        let tracker = Self::new(site, first_scan(site, writer)?, originals, state);
         Some(Self { parent: Some(parent), ..tracker })
     }
 
@@ -390,26 +229,12 @@ impl FileTracker {
     }
 
     /// What the file held when the run started. `stamp` is its stamp from then, if it was there.
-    fn content_at_start(&mut self, path: &str, stamp: Option<&Stamp>) -> Option<Content> {
-        let Some(stamp) = stamp else { return Some(Content::Absent) };
-        match &mut self.originals {
-            _ if is_outside_project(path) => return self.outside.first_content(path),
-            _ if is_folder(path) => return Some(Content::Folder),
-            OriginalFiles::Real { root, restored } if !restored.contains(path) => {
-                return Content::read(&root.join(path)).ok();
-            }
-            OriginalFiles::Remembered { contents, outside_git } if covers(outside_git, path) => {
-                return contents.get(path).cloned();
-            }
-            _ => {}
+    fn content_at_start(&self, path: &str, stamp: Option<&Stamp>) -> Option<Content> {
+        match stamp {
+            None => Some(Content::Absent),
+            Some(_) if is_outside_project(path) => self.outside.first_content(path),
+            Some(stamp) => self.originals.content(path, stamp),
         }
-        let (git, state) = self.git_at_start.as_ref()?;
-        let bytes = git.file_in(state, path)?;
-        Some(if stamp.is_link {
-            Content::Link(String::from_utf8_lossy(&bytes).into_owned())
-        } else {
-            Content::File { bytes, executable: stamp.is_executable }
-        })
     }
 
     fn store_first_version(
