@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::media::exported;
 use crate::protocol::json_schema;
 use crate::protocol::kinds::{is_unknown, plain_text};
 use crate::protocol::pairing::{Pair, pairs};
@@ -126,6 +127,7 @@ fn user_or_system(role: Role, parts: &[Part]) -> Option<Value> {
 }
 
 fn attachment(media: &Media) -> Value {
+    let media = exported(media);
     let url = if media.data.is_empty() { media.reference.clone() } else { media.data_url() };
     match (media.mime.starts_with("image"), media.data.is_empty()) {
         (true, _) => json!({"type": "image_url", "image_url": {"url": url}}),

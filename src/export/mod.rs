@@ -8,6 +8,7 @@ mod json;
 mod json_request;
 mod json_value;
 pub mod markdown;
+mod media;
 mod otlp;
 mod receipts;
 mod sharing;

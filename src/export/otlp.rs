@@ -8,6 +8,7 @@ use std::io::Write;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
+use super::media::exported;
 use super::{Selection, write_error};
 use crate::base::error::Result;
 use crate::protocol;
@@ -319,7 +320,7 @@ fn media(media: &Media) -> Value {
     let (kind, key, content) = if media.data.is_empty() {
         ("uri", "uri", media.reference.clone())
     } else {
-        ("blob", "content", media.standard_base64())
+        ("blob", "content", exported(media).standard_base64())
     };
     let modality = media.mime.split('/').next();
     json!({"type": kind, "modality": modality, "mime_type": media.mime, key: content})

@@ -35,7 +35,7 @@ pub use control::{Console, Control, Event, Held, Pause, Release, Resume, Warning
 pub use divergence::Divergence;
 pub use files::{
     CarriedFiles, ChangedFile, ConversationFiles, FileHistory, LineOrigin, Project, Site,
-    UnrecordedFiles, changed_files, changes_and_gaps, check_out, has_recorded_files, is_storable,
+    StaleReads, changed_files, changes_and_gaps, check_out, has_recorded_files, is_storable,
     line_origin, split_line, strongest_wall, summarize_files, text_at_start, tracked, whole_patch,
 };
 pub use matching::{NoiseRule, learn_noise};

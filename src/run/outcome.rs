@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::divergence::Divergence;
-use super::files::{Site, UnrecordedFiles};
+use super::files::{Site, StaleReads};
 use super::matching::Variations;
 use super::service::ServiceResponse;
 use crate::base::text::plural;
@@ -76,8 +76,8 @@ pub struct Outcome {
     pub provider_error: Option<String>,
     /// Where the command ran. In `model` mode none does.
     pub site: Option<Arc<Site>>,
-    /// The files at the site that the recording changed unseen, which a check must not go by.
-    pub unrecorded: Option<Arc<UnrecordedFiles>>,
+    /// Goes on watching the files that the recording changed unseen, which a check must not read.
+    pub stale_reads: Option<Arc<StaleReads>>,
     pub requests: RequestTally,
     /// What a copy of a service answered, in order.
     pub responses: Vec<ServiceResponse>,

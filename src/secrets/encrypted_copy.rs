@@ -6,6 +6,7 @@
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 
+use crate::base::error::{Error, Result};
 use crate::base::own_key;
 
 /// What ends a file that has an encrypted copy. It is no UTF-8, so no text ends so.
@@ -31,18 +32,30 @@ impl CopyCipher {
         XChaCha20Poly1305::new(&self.key("retake encrypted copy 1").into())
     }
 
-    /// Adds `original` to `masked`. The nonce comes from the content, because a request that carries
-    /// the same file must match its recording.
-    pub fn append(&self, masked: &mut Vec<u8>, original: &[u8]) {
+    /// The nonce comes from the content, because a request that carries the same file must match
+    /// its recording.
+    pub fn encrypt(&self, original: &[u8]) -> Vec<u8> {
         own_key::keep();
         let digest = blake3::keyed_hash(&self.key("retake encrypted copy nonce 1"), original);
         let nonce = &digest.as_bytes()[..NONCE_BYTES];
         // Encryption fails only for hundreds of gigabytes.
-        let Ok(encrypted) = self.cipher().encrypt(nonce.into(), original) else { return };
+        [nonce, &self.cipher().encrypt(nonce.into(), original).unwrap_or_default()].concat()
+    }
+
+    pub fn append(&self, masked: &mut Vec<u8>, original: &[u8]) {
         let masked_length = (masked.len() as u64).to_le_bytes();
-        for part in [nonce, &encrypted, &masked_length, MARK] {
+        for part in [&self.encrypt(original), &masked_length[..], MARK] {
             masked.extend_from_slice(part);
         }
+    }
+
+    /// `file` as it was before masking, if it has a copy.
+    pub fn original_of(&self, file: Vec<u8>) -> Result<Vec<u8>> {
+        let Some((_, copy)) = split(&file) else { return Ok(file) };
+        self.decrypt(copy).ok_or_else(|| {
+            Error::new("the file may hold a secret, and is encrypted to another key")
+                .hint(format!("set {} to the key of whoever recorded it", own_key::VARIABLE))
+        })
     }
 
     /// The original, unless `copy` was made with another key or for another trace.

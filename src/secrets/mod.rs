@@ -42,7 +42,7 @@ pub use containers::SQLITE_HEADER;
 pub use containers::sqlite_log::{LOG_ENDINGS, merged as merged_with_logs};
 pub use credential_files::is_credential;
 pub use encoded::without_logprobs;
-pub use encrypted_copy::without_copy;
+pub use encrypted_copy::{CopyCipher, without_copy};
 use known::{Known, MOST_LEARNED, Source};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -457,6 +457,10 @@ impl Masker {
             restored = replace_path(restored, &mark(index), copy);
         }
         restored
+    }
+
+    pub fn copy_cipher(&self) -> &CopyCipher {
+        &self.placeholders.copies
     }
 
     /// All the secrets that this masker could put back now.

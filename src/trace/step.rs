@@ -421,8 +421,8 @@ pub mod attribute {
     pub const OTHER_VERSION: &str = "other-version";
     /// On a branch: how many seconds east of UTC its machine was, by which its clocks are read.
     pub const UTC_OFFSET: &str = "utc-offset";
-    /// On a recording that followed its files: when it ended.
-    pub const FILES_UNTIL: &str = "files-until";
+    /// On a recording: the files outside its project that changed and are not kept, encrypted.
+    pub const UNRECORDED: &str = "unrecorded";
     /// On a log's branch: the commit at which its session started, perhaps shortened.
     pub const COMMIT: &str = "commit";
     /// On a log's branch: the git branch on which its session started.

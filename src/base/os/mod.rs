@@ -1,6 +1,7 @@
 //! Everything that depends on the platform, and all `unsafe` code.
 #![allow(unsafe_code)]
 
+pub mod file_events;
 mod files;
 mod locks;
 mod map;

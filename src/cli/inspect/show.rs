@@ -11,6 +11,7 @@ use crate::base::{clock, text};
 use crate::cli::style::{self, Styled};
 use crate::cli::{Global, output};
 use crate::protocol::price::Prices;
+use crate::secrets::CopyCipher;
 use crate::store::Trace;
 use crate::trace::*;
 
@@ -69,7 +70,8 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     if let Some(number) = arguments.media {
         let messages =
             context.iter().flat_map(|context| &context.messages).flat_map(|message| &message.parts);
-        return save_media(messages.chain(reply.iter().flat_map(|reply| &reply.parts)), number);
+        let parts = messages.chain(reply.iter().flat_map(|reply| &reply.parts));
+        return save_media(&trace, parts, number);
     }
     let prices = Prices::load()?;
     let effects = Effects::of(&trace, branch.id);
@@ -137,12 +139,16 @@ fn media_of(part: &Part) -> &[Media] {
     }
 }
 
-fn save_media<'a>(parts: impl Iterator<Item = &'a Part>, number: usize) -> Result<()> {
+fn save_media<'a>(
+    trace: &Trace,
+    parts: impl Iterator<Item = &'a Part>,
+    number: usize,
+) -> Result<()> {
     let found = number.checked_sub(1).and_then(|index| parts.flat_map(media_of).nth(index));
     let media = found.ok_or_else(|| {
         Error::new(format!("this step has no media {number}")).hint("`retake show` numbers them")
     })?;
-    output::bytes(&media.bytes()?);
+    output::bytes(&CopyCipher::new(trace.salt()).original_of(media.bytes()?)?);
     Ok(())
 }
 

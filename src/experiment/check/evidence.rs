@@ -15,7 +15,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::protocol::Response;
-use crate::run::{Outcome, Site, UnrecordedFiles};
+use crate::run::{Outcome, Site, StaleReads};
 use crate::secrets::Secrets;
 use crate::store::Trace;
 use crate::trace::*;
@@ -131,7 +131,7 @@ pub struct Evidence<'a> {
     pub(super) complete: bool,
     /// Where the run's files are, if a command ran.
     pub site: Option<Arc<Site>>,
-    pub(super) unrecorded: Option<Arc<UnrecordedFiles>>,
+    pub(super) stale_reads: Option<Arc<StaleReads>>,
     pub cancel: Cancel,
     /// What the calls to judging models have used.
     pub judge_usage: Rc<RefCell<Totals>>,
@@ -153,7 +153,11 @@ impl<'a> Evidence<'a> {
         outcome: &Outcome,
     ) -> Result<Self> {
         let evidence = Self::with_secrets(outcome.secrets.clone(), trace, branch, span)?;
-        Ok(Self { site: outcome.site.clone(), unrecorded: outcome.unrecorded.clone(), ..evidence })
+        Ok(Self {
+            site: outcome.site.clone(),
+            stale_reads: outcome.stale_reads.clone(),
+            ..evidence
+        })
     }
 
     fn with_secrets(
@@ -209,7 +213,7 @@ impl<'a> Evidence<'a> {
             complete: answer.is_some() || (ended && !crashed),
             answer,
             site: None,
-            unrecorded: None,
+            stale_reads: None,
             cancel: Cancel::default(),
             judge_usage: Rc::default(),
         };

@@ -8,9 +8,8 @@ use super::{CheckKind, Criterion, Evidence, State, Verdict};
 use crate::base::error::{Error, describe};
 use crate::base::os;
 use crate::base::os::process::{self, SIGKILL, Target};
-use crate::base::os::wall::Observing;
 use crate::experiment::output_tail::OutputTail;
-use crate::run::{Site, UnrecordedFiles};
+use crate::run::Site;
 use crate::trace::Ending;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -56,18 +55,11 @@ impl Shell {
         input.write_all(evidence.answer.as_ref().map_or(&[], |answer| answer.real.as_bytes()))?;
         input.rewind()?;
         let trace = evidence.trace.path().canonicalize()?;
-        let site = evidence.site.clone().unwrap_or(Site::here().into());
-        let on_open = evidence.unrecorded.as_ref().map(UnrecordedFiles::observer);
-        let (mut command, observing) = site.shell(&self.0, on_open)?;
+        let mut command = evidence.site.clone().unwrap_or(Site::here().into()).shell(&self.0)?;
         command.env("RETAKE_TRIAL_TRACE", trace).env("RETAKE_TRIAL_BRANCH", &evidence.branch.name);
         process::in_own_group(&mut command);
         command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
         let mut child = command.spawn()?;
-        drop(command);
-        if let Some(Err(cause)) = observing.map(Observing::begin) {
-            child.wait()?;
-            return Err(cause);
-        }
         let started = Instant::now();
         let status = loop {
             if let Some(status) = child.try_wait()? {
@@ -109,9 +101,9 @@ impl Criterion for Shell {
         }
         let errored = |reason: String| Verdict::new(State::Errored, reason);
         let ran = self.run(evidence);
-        if let Some(unrecorded) = &evidence.unrecorded {
-            unrecorded.note_named_in(&self.0);
-            if let Some(reason) = unrecorded.problem() {
+        if let Some(stale_reads) = &evidence.stale_reads {
+            stale_reads.note_named_in(&self.0);
+            if let Some(reason) = stale_reads.problem() {
                 return errored(reason);
             }
         }

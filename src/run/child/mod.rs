@@ -24,7 +24,7 @@ use crate::base::cancel::{Cancel, POLL};
 use crate::base::error::{Error, Result, describe};
 use crate::base::os::process::{self, Caught, SIGKILL, SIGTERM, Target};
 use crate::base::os::sockets::Insiders;
-use crate::base::os::wall::{self, Confinement, Judge, Network, OpenObserver};
+use crate::base::os::wall::{self, Confinement, Judge, Network};
 use crate::store::keys;
 
 /// How long a cancelled child has to exit by itself.
@@ -38,8 +38,6 @@ pub struct Launch {
     /// The recorded input for a rerun. Without it the child reads Retake's standard input.
     pub feed: Option<Feed>,
     pub wall: Option<Walled>,
-    /// Is told of each file that the command opens behind a wall.
-    pub on_open: Option<OpenObserver>,
     /// The coding agent that the command starts.
     pub coding: Option<AgentCommand>,
 }
@@ -95,8 +93,7 @@ pub fn run(launch: Launch, kill: &KillSwitch, notices: &Notices, control: &Contr
         Some(Walled { confinement, network, insiders, judge }) => {
             let folder = launch.folder.clone().unwrap_or(".".into());
             let (command, starting) =
-                wall::watched(confinement, &folder, path.as_os_str(), network, launch.on_open)
-                    .map_err(failed)?;
+                wall::watched(confinement, &folder, path.as_os_str(), network).map_err(failed)?;
             (command, Some(move || starting.finish(insiders, judge)))
         }
         None => (Command::new(path), None),

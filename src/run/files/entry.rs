@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::database::{has_log, is_database, read_whole, remove_side_files};
 use super::scan::is_folder;
+use super::walk::glob_of;
 use crate::base::error::{Error, Result};
 use crate::base::{os, text};
 use crate::run::output::{BranchWriter, SecretFilter};
@@ -169,7 +170,7 @@ impl Entry {
                 let problem =
                     format!("{path} is binary, and broken without the secret of {placeholder}");
                 // The flag's paths start at the run's folder, which may lie below the project's root.
-                let own = text::shell_words(&[own_file.display().to_string()]);
+                let own = text::shell_words(&[glob_of(&own_file.to_string_lossy())]);
                 return Err(Error::new(problem).hint(format!(
                     "replay or fork with `--current {own}` to use today's file, or put back a \
                      version of it that has the secret"

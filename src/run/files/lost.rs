@@ -7,7 +7,7 @@ use super::history::{FileHistory, Start};
 use super::project::Project;
 use super::restore::is_log;
 use super::scan::{Stamp, is_folder};
-use super::walk::{Watch, is_storable};
+use super::walk::{Watch, glob_of, is_storable};
 use crate::base::clock;
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, shell_words};
@@ -80,7 +80,7 @@ fn glob_for(path: &str, one_of_several: bool, start: &Start) -> String {
     let split =
         if is_outside_project(path) { below.rsplit_once('/') } else { below.split_once('/') };
     match split {
-        Some((folder, _)) if one_of_several => format!("{up}{folder}/**"),
-        _ => format!("{up}{below}"),
+        Some((folder, _)) if one_of_several => format!("{up}{}/**", glob_of(folder)),
+        _ => format!("{up}{}", glob_of(below)),
     }
 }

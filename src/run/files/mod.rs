@@ -3,9 +3,11 @@
 //! A `survey` finds the state of a run's `project`, and a `tracker` records that and what the run
 //! changes, within the `limits`. `history` reads both back.
 //!
-//! A rerun works at a private `site`, which `restore` and `git_restore` set back to that
-//! start. `outside` adds the files that lie elsewhere, and `unrecorded` notices a rerun that reads
-//! one which was missed. `snapshot` keeps whole folders and watched prompts as numbered steps.
+//! A rerun works at a private `site`, which `restore` and `git_restore` set back to that start.
+//! `outside` adds the files that lie elsewhere. `unrecorded` lists those that it missed, and
+//! `stale_reads` notices a rerun that reads one.
+//!
+//! `snapshot` keeps whole folders and watched prompts as numbered steps.
 //! `export` and `checkout` get files out of a trace. For a session that was only logged, `logged`
 //! rebuilds the history from its edits.
 
@@ -33,6 +35,7 @@ mod restore;
 mod scan;
 mod site;
 mod snapshot;
+mod stale_reads;
 mod summary;
 mod survey;
 mod takeover;
@@ -54,8 +57,9 @@ pub use project::Project;
 pub use restore::{Restorer, TodaysFiles, is_log};
 pub use site::{Site, SitePlan, describe_wall, strongest_wall};
 pub use snapshot::{Files, is_snapshot, text_at_start};
+pub use stale_reads::StaleReads;
 pub use summary::{has_recorded_files, summarize_files};
 pub use takeover::take_over;
 pub use tracker::{Author, FileTracker};
-pub use unrecorded::{RecordedTime, UnrecordedFiles};
+pub use unrecorded::{store_unrecorded, unrecorded_paths};
 pub use walk::{Watch, is_storable, tracked};

@@ -12,6 +12,7 @@ use super::copy::open_links_above;
 use super::entry::{Content, Entry, place};
 use super::named_paths::{named_paths, signs_of_paths};
 use super::scan::{Stamp, is_folder, scan};
+use super::walk::glob_of;
 use crate::base::error::Result;
 use crate::base::home;
 use crate::base::text::shell_words;
@@ -69,7 +70,7 @@ impl OutsideFolders {
         let opened = open_links_above(&folder.view, &folder.real, &rest);
         let inside = Entry { path: rest, ..entry.clone() };
         opened.and_then(|()| inside.write(&folder.view, &folder.real, secrets)).map_err(|error| {
-            let path = shell_words(std::slice::from_ref(&entry.path));
+            let path = shell_words(&[glob_of(&entry.path)]);
             error.hint(format!("to use today's file, add --current {path}"))
         })
     }

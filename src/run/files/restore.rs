@@ -47,21 +47,25 @@ pub struct TodaysFiles {
 impl TodaysFiles {
     /// Tells whether a file of `project` stays, if the recorded run did not change it.
     pub fn matcher(&self, project: &Project) -> Result<impl Fn(&Path) -> bool> {
-        let is_named = self.named_matcher(project)?;
-        Ok(move |file: &Path| self.all_unchanged || is_named(file))
+        let is_code = self.code_matcher(project)?;
+        Ok(move |file: &Path| {
+            self.all_unchanged || is_code(file) || self.is_named(file, &project.folder)
+        })
     }
 
-    /// Like `matcher`, for only the source code and the watched files.
-    pub fn named_matcher(&self, project: &Project) -> Result<impl Fn(&Path) -> bool> {
+    /// Like `matcher`, for only the watched files and those in the command's language.
+    pub fn code_matcher(&self, project: &Project) -> Result<impl Fn(&Path) -> bool> {
         let watched = Watch::new(&project.folder, &self.watched)?;
-        Ok(move |file: &Path| watched.matches(file) || self.is_source(file, &project.folder))
+        Ok(move |file: &Path| watched.matches(file) || self.is_in_language(file))
     }
 
-    fn is_source(&self, file: &Path, folder: &Path) -> bool {
+    fn is_named(&self, file: &Path, folder: &Path) -> bool {
         // A word such as `--config=agent.yaml` names a file too.
         let mut named = self.source_of.iter().filter_map(|word| word.rsplit('=').next());
-        let is_named =
-            named.any(|path| folder.join(path).canonicalize().is_ok_and(|it| it == file));
+        named.any(|path| folder.join(path).canonicalize().is_ok_and(|it| it == file))
+    }
+
+    fn is_in_language(&self, file: &Path) -> bool {
         let file = file.to_string_lossy();
         let is_in_language = |(programs, endings): &(&[&str], &[&str])| {
             let names_it = |word: &String| {
@@ -72,7 +76,7 @@ impl TodaysFiles {
             endings.iter().any(|ending| file.ends_with(ending))
                 && self.source_of.iter().any(names_it)
         };
-        is_named || LANGUAGES.iter().any(is_in_language)
+        LANGUAGES.iter().any(is_in_language)
     }
 }
 

@@ -37,8 +37,12 @@ impl Stamp {
     };
 
     pub fn of(path: &Path) -> Option<Self> {
+        Some(Self::of_found(path, &fs::symlink_metadata(path).ok()?))
+    }
+
+    pub fn of_found(path: &Path, found: &fs::Metadata) -> Self {
         let now = SystemTime::now();
-        Some(Self::new(&fs::symlink_metadata(path).ok()?, now).with_logs_of(path, now))
+        Self::new(found, now).with_logs_of(path, now)
     }
 
     /// A database changes when its log does.

@@ -11,7 +11,7 @@ use super::outside::{OutsideFolder, OutsideFolders};
 use super::project::Project;
 use crate::base::error::{Error, Result, describe};
 use crate::base::os;
-use crate::base::os::wall::{self, Confinement, Keeper, Layers, Observing, OpenObserver, Wall};
+use crate::base::os::wall::{self, Confinement, Keeper, Layers, Wall};
 
 /// This variable lists, as `PATH` does, the files and folders to which a rerun may really write.
 const WRITABLE_VARIABLE: &str = "RETAKE_WRITABLE";
@@ -236,20 +236,14 @@ impl Site {
         self.keeper.as_ref().map_or(path.into(), |keeper| keeper.path_inside(path))
     }
 
-    /// The real path for which the program has `path`, which may lie in a copy.
-    pub(super) fn real_path(&self, path: &Path) -> PathBuf {
+    /// Where Retake finds the program's version of a real file outside the project.
+    pub(super) fn view_of_real(&self, file: &Path) -> PathBuf {
         for (real, copy) in &self.moved {
-            if let Ok(rest) = path.strip_prefix(copy) {
-                return real.join(rest);
+            if let Ok(rest) = file.strip_prefix(real) {
+                return self.view(&copy.join(rest));
             }
         }
-        path.into()
-    }
-
-    /// Where the program has the real `folder`.
-    pub(super) fn path_for_program(&self, folder: &Path) -> PathBuf {
-        let moved = self.moved.iter().find(|(real, _)| real == folder);
-        moved.map_or(folder.into(), |(_, copy)| copy.clone())
+        self.view(file)
     }
 
     /// For a site with private folders these are only those. For any other they may be the real
@@ -320,26 +314,18 @@ impl Site {
         }
     }
 
-    /// A shell that runs `script` with the files as the agent left them. Behind a wall, `on_open` is
-    /// shown the files that it opens.
-    pub fn shell(
-        &self,
-        script: &str,
-        on_open: Option<OpenObserver>,
-    ) -> io::Result<(Command, Option<Observing>)> {
-        let (folder, shell) = (self.folder(), "sh".as_ref());
-        let (mut command, observing) = match (self.confinement.clone(), on_open) {
-            (Some(confinement), Some(on_open)) => {
-                let (command, observing) = wall::observed(confinement, &folder, shell, on_open)?;
-                (command, Some(observing))
+    /// A shell that runs `script` with the files as the agent left them.
+    pub fn shell(&self, script: &str) -> io::Result<Command> {
+        let mut command = match &self.confinement {
+            Some(confinement) => {
+                wall::confined(confinement.clone(), &self.folder(), "sh".as_ref())?
             }
-            (Some(confinement), None) => (wall::confined(confinement, &folder, shell)?, None),
-            (None, _) => (Command::new(shell), None),
+            None => Command::new("sh"),
         };
         command.args(["-c", script]).envs(self.environment.clone());
         if self.confinement.is_none() {
-            command.current_dir(folder);
+            command.current_dir(self.folder());
         }
-        Ok((command, observing))
+        Ok(command)
     }
 }

@@ -24,7 +24,7 @@ use super::site::Site;
 use super::survey::{Survey, first_scan};
 use super::walk::is_storable;
 use crate::base::error::{Error, Result};
-use crate::base::os::wall;
+use crate::base::os::file_events::CAN_WATCH_READS;
 use crate::base::{clock, text};
 use crate::run::output::BranchWriter;
 use crate::trace::*;
@@ -95,7 +95,7 @@ impl FileTracker {
     pub fn begin(site: &Site, writer: &mut BranchWriter) -> Option<Self> {
         if site.project.is_too_wide() {
             // A command that needs no folder, as the demo's, is recorded at the root.
-            if !wall::CAN_REPORT_OPENS && site.project.root.parent().is_some() {
+            if !CAN_WATCH_READS && site.project.root.parent().is_some() {
                 let what = format!("{} is not one project's folder", site.project.root.display());
                 writer.secrets.warn(Error::new(format!(
                     "{what}, so a rerun sets back only the files that a tool's arguments name or \
@@ -160,6 +160,11 @@ impl FileTracker {
         for path in self.outside.named_in(arguments, self.wide_folder.as_deref()) {
             self.follow_outside(&path);
         }
+    }
+
+    /// The files outside the project whose changes the trace has.
+    pub fn kept_outside(&self) -> BTreeSet<PathBuf> {
+        self.known.keys().filter(|path| is_outside_project(path)).map(PathBuf::from).collect()
     }
 
     /// A reply without any of these texts names no file to follow. With no project, any reply may.

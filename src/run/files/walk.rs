@@ -65,6 +65,11 @@ pub fn tracked(root: &Path) -> Tracked {
     tracked
 }
 
+/// The glob that matches just this path.
+pub fn glob_of(path: &str) -> String {
+    globset::escape(path)
+}
+
 pub struct Watch {
     /// The globs, each with the folder below which its files lie.
     globs: Vec<(PathBuf, GlobMatcher)>,

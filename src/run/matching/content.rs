@@ -11,6 +11,7 @@ use crate::analysis::texts;
 use crate::base::error::Result;
 use crate::protocol::{Request, json};
 use crate::run::net::{meaningful_headers, urls};
+use crate::secrets::without_copy;
 use crate::store::Trace;
 use crate::trace::{Http, Part, Protocol, Step};
 
@@ -123,13 +124,17 @@ fn form_value(body: &[u8], boundary: &str) -> Value {
     for end in memmem::find_iter(body, boundary).chain([body.len()]) {
         let part = &body[start..end];
         let (headers, content) = part.split_at(memmem::find(part, b"\r\n\r\n").unwrap_or(0));
+        let file = content.get(4..).and_then(|it| it.strip_suffix(b"\r\n")).unwrap_or_default();
+        let content = if without_copy(file).len() < file.len() { file } else { content };
         parts.push(json!({"headers": bytes_value(headers), "content": bytes_value(content)}));
         start = end + boundary.len();
     }
     parts.into()
 }
 
+/// An encrypted copy depends on the user's key, and says no more than the masked bytes before it.
 fn bytes_value(bytes: &[u8]) -> Value {
+    let bytes = without_copy(bytes);
     match std::str::from_utf8(bytes) {
         Ok(text) => text.into(),
         Err(_) => format!("{} bytes with the digest {}", bytes.len(), blake3::hash(bytes)).into(),
@@ -160,5 +165,24 @@ fn has_huge_number(value: &Value) -> bool {
         Value::Array(items) => items.iter().any(has_huge_number),
         Value::Object(fields) => fields.values().any(has_huge_number),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::secrets::CopyCipher;
+
+    #[test]
+    fn an_upload_is_compared_without_its_encrypted_copy() {
+        let values = |salt, masked: &[u8]| {
+            let mut file = masked.to_vec();
+            CopyCipher::new([salt; 16]).append(&mut file, b"the original");
+            let form = [b"--EDGE\r\nname: file\r\n\r\n", &file[..], b"\r\n--EDGE--"].concat();
+            (bytes_value(&file), form_value(&form, "--EDGE"))
+        };
+        let (first, other) = (values(1, b"\x80 one"), values(1, b"\x80 two"));
+        assert_eq!(first, values(2, b"\x80 one"));
+        assert!(first.0 != other.0 && first.1 != other.1);
     }
 }

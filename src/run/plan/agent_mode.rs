@@ -11,9 +11,7 @@ use crate::run::child::{Feed, Launch};
 use crate::run::coding::{CodingAgent, private_copy};
 use crate::run::control::Control;
 use crate::run::edits::EditSet;
-use crate::run::files::{
-    FileHistory, FileTracker, Files, RecordedTime, Restorer, Site, UnrecordedFiles,
-};
+use crate::run::files::{FileHistory, FileTracker, Files, Restorer, Site, StaleReads};
 use crate::run::matching::Servers;
 use crate::run::net::providers::{keys_in_environment, stand_in_variables};
 use crate::run::net::settings::NetworkSettings;
@@ -125,19 +123,6 @@ fn prepare_files(
     Ok(run)
 }
 
-fn watch_unrecorded_files(
-    plan: &AgentRerun,
-    recording: &RecordedBranch,
-    site: &Arc<Site>,
-) -> Result<Option<Arc<UnrecordedFiles>>> {
-    let root = recording.trace.ancestry(recording.branch.id).last();
-    let is_needed = plan.setup.all_http && site.has_private_folders();
-    let Some(time) = root.and_then(RecordedTime::of).filter(|_| is_needed) else { return Ok(None) };
-    let history = FileHistory::of_effects(&recording.trace, recording.effects())?;
-    let (todays, current) = (plan.todays_files.clone(), plan.options.current.clone());
-    Ok(Some(Arc::new(UnrecordedFiles::new(time, site.clone(), &history, todays, current))))
-}
-
 pub fn run(
     plan: &AgentRerun,
     recording: &Arc<RecordedBranch>,
@@ -146,8 +131,8 @@ pub fn run(
 ) -> Result<Outcome> {
     let site = Arc::new(plan.site.open()?);
     let effects = recording.effects();
-    let unrecorded = watch_unrecorded_files(plan, recording, &site)?;
     let mut run = prepare_files(plan, recording, effects, &site, writer)?;
+    let stale_reads = StaleReads::watch(&site, plan.unrecorded.clone()).map(Arc::new);
     let input = run.writer.secrets.unmask(&recording.input()?).into();
     let launch = Launch {
         argv: plan.argv.iter().map(|word| site.word(word)).collect(),
@@ -155,8 +140,6 @@ pub fn run(
         environment: environment(plan, recording)?,
         feed: Some(Feed { recorded: input, afterwards: plan.after_input() }),
         wall: None,
-        // A replay makes no new call, and its requests show what such a file has changed.
-        on_open: unrecorded.as_ref().filter(|_| plan.may_go_live).map(UnrecordedFiles::observer),
         coding: plan.coding,
     };
     let setup = RerunSetup {
@@ -219,7 +202,7 @@ pub fn run(
     // The branch keeps this, so that it never reads as a result. A replay makes no branch, and no
     // new call that could meet the wrong state.
     let wrong_state = tally.wrong_state.or(writer.secrets.broken_file.clone());
-    let wrong_state = wrong_state.or_else(|| unrecorded.as_ref()?.problem());
+    let wrong_state = wrong_state.or_else(|| stale_reads.as_ref()?.problem());
     if let Some(reason) = wrong_state.filter(|_| writer.is_open())
         && matches!(
             ending,
@@ -242,7 +225,7 @@ pub fn run(
         applied: edits.applied_counts(),
         provider_error: tally.provider_error,
         site: Some(site),
-        unrecorded,
+        stale_reads,
         requests: tally.requests,
         responses: inbound.resending.map(|resending| resending.responses).unwrap_or_default(),
         variations: rerun.map(Rerun::into_variations).unwrap_or_default(),

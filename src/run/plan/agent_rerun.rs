@@ -14,6 +14,7 @@ use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
 use crate::run::files::{
     FileHistory, Project, SitePlan, TodaysFiles, Watch, is_log, refusal_for_lost_files,
+    unrecorded_paths,
 };
 use crate::run::net::allowed::Allowed;
 use crate::run::net::aws::AwsSigner;
@@ -53,6 +54,9 @@ pub struct AgentRerun {
     /// Why it cannot run with these options. It is planned all the same, so that a preview can offer
     /// others.
     pub obstacle: Option<Error>,
+    /// The files outside the project that changed during the recording, and that the rerun must
+    /// therefore not read.
+    pub unrecorded: Vec<PathBuf>,
     /// The files that the recorded run changed, and that are therefore set back.
     changed_files: BTreeSet<PathBuf>,
 }
@@ -237,6 +241,7 @@ impl AgentRerun {
             fork_point,
             edits,
             obstacle: None,
+            unrecorded: Vec::new(),
             changed_files: BTreeSet::new(),
         };
         restart.describe_tools(recording, preview);
@@ -339,14 +344,37 @@ impl AgentRerun {
             .collect();
     }
 
+    /// Leaves out the agent's source, and the files that the user wants as they are.
+    fn find_unrecorded(
+        &self,
+        recording: &RecordedBranch,
+        history: &FileHistory,
+    ) -> Result<Vec<PathBuf>> {
+        let (trace, site) = (&recording.trace, &self.site);
+        let has_files = history.has_start() || (site.project.is_too_wide() && self.setup.all_http);
+        let root = trace.ancestry(recording.branch.id).last();
+        let Some(root) = root.filter(|_| has_files && site.is_private && site.wall.is_some())
+        else {
+            return Ok(Vec::new());
+        };
+        let recorded = history.outside_paths().into_iter().map(PathBuf::from).collect();
+        let mut paths = unrecorded_paths(trace, root, &site.project, &recorded);
+        let is_code = self.todays_files.code_matcher(&site.project)?;
+        let current = Watch::new(&site.project.folder, &self.options.current)?;
+        let is_writable = |path: &Path| site.writable.iter().any(|it| path.starts_with(it));
+        paths.retain(|path| !is_code(path) && !current.matches(path) && !is_writable(path));
+        Ok(paths)
+    }
+
     fn describe_site(&mut self, recording: &RecordedBranch, preview: &mut Preview) -> Result<()> {
-        let (site, options) = (&self.site, &self.options);
         if self.argv == DEMO_AGENT {
             preview.in_copy = true;
             return Ok(());
         }
         let effects = recording.effects();
         let history = FileHistory::of_effects(&recording.trace, effects)?;
+        self.unrecorded = self.find_unrecorded(recording, &history)?;
+        let (site, options) = (&self.site, &self.options);
         let current = options.current.join(", ");
         let but = if current.is_empty() { current } else { format!(", but for today's {current}") };
         let files = match (site.is_private, self.restored, history.has_start()) {
@@ -377,6 +405,11 @@ impl AgentRerun {
         let files = match site.is_private && site.wall.is_some() && !outside.is_empty() {
             true => format!("{files}; also set back: {}", text::one_line(&outside, 200)),
             false => files,
+        };
+        let unrecorded: Vec<_> = self.unrecorded.iter().map(|it| it.to_string_lossy()).collect();
+        let files = match text::one_line(&unrecorded.join(", "), 200) {
+            list if list.is_empty() => files,
+            list => format!("{files}; changed during the recording, and not set back: {list}"),
         };
         preview.in_copy = site.is_private;
         preview.sandbox = Some(Sandbox {

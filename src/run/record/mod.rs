@@ -15,7 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::run::child::{self, Afterwards, Feed, Launch};
 use crate::run::coding::{AgentCommand, CodingAgent, claude_settings};
 use crate::run::control::{Console, Control, Warning};
-use crate::run::files::{FileTracker, Files, Project, Site};
+use crate::run::files::{FileTracker, Files, Project, Site, store_unrecorded};
 use crate::run::net::routes::Routes;
 use crate::run::net::settings::NetworkSettings;
 use crate::run::net::traffic::TrafficRules;
@@ -25,7 +25,7 @@ use crate::run::service::front::Front;
 use crate::run::session::{Gate, Host, RunState};
 use crate::run::setup::Setup;
 use crate::store::{Trace, Writer};
-use crate::trace::{Branch, Command, Ending, MAIN_BRANCH, attribute};
+use crate::trace::{Branch, Command, Ending, MAIN_BRANCH};
 
 /// A trace that has been made, for a run that has not started.
 pub struct Recording {
@@ -106,14 +106,14 @@ impl Recording {
                 control.warn(Warning::Problem(obstacle));
             }
         }
-        let keeps_files = all_http && !options.no_files;
+        let (site, began) = (Site::in_place(Project::at(&folder)), clock::now());
         let start = || {
             let front_port = options.inbound.map(Front::bind).transpose()?;
             let environment = setup.environment()?;
             if let Some(files) = &mut files {
                 files.begin_recording(&mut writer)?;
             }
-            let site = Site::in_place(Project::at(&folder));
+            let keeps_files = all_http && !options.no_files;
             let tracker = if keeps_files { FileTracker::begin(&site, &mut writer) } else { None };
             let mut run = RunState::new(writer, files);
             run.tracker = tracker;
@@ -144,8 +144,7 @@ impl Recording {
                 let afterwards = if is_unfed { Afterwards::End } else { Afterwards::User };
                 let feed = (is_unfed || options.asks_in_lines)
                     .then(|| Feed { recorded: Vec::new(), afterwards });
-                let launch =
-                    Launch { argv, folder, environment, feed, coding, wall: None, on_open: None };
+                let launch = Launch { argv, folder, environment, feed, coding, wall: None };
                 let code = host.run(launch, &site)?;
                 return Ok((host, Ending::Exited { code }));
             }
@@ -156,9 +155,9 @@ impl Recording {
         };
         // A run that never started leaves no trace.
         let (host, ending) = start().inspect_err(|_: &Error| drop(std::fs::remove_file(&path)))?;
-        let RunState { mut writer, tally, .. } = host.stop()?;
-        if keeps_files {
-            writer.set_branch_attribute(attribute::FILES_UNTIL, clock::now().to_string());
+        let RunState { mut writer, tally, tracker, .. } = host.stop()?;
+        if let Some(tracker) = tracker {
+            store_unrecorded(&site.project, began, &tracker.kept_outside(), &mut writer);
         }
         let cancelled = (control.cancel.is_cancelled() && ending != Ending::Finished)
             .then_some(Ending::Cancelled);

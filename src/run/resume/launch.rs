@@ -119,7 +119,7 @@ impl ResumePlan {
             applied: in_session.chain(edits.applied_counts()).collect(),
             provider_error: tally.provider_error,
             site: Some(Arc::new(site)),
-            unrecorded: None,
+            stale_reads: None,
             requests: Default::default(),
             variations: Default::default(),
         })
@@ -207,7 +207,7 @@ impl ResumePlan {
         let folder = Some(session.folder.clone());
         let environment = setup.environment()?;
         let coding = AgentCommand::of(&argv, !session.is_headless);
-        Ok(Launch { argv, folder, environment, feed, coding, wall: None, on_open: None })
+        Ok(Launch { argv, folder, environment, feed, coding, wall: None })
     }
 
     fn never_called(&self, code: i32) -> Error {

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use crossterm::clipboard::CopyToClipboard;
 
 use crate::base::{os, text};
+use crate::secrets::CopyCipher;
 use crate::trace::{BodyId, Kind, Step};
 use crate::tui::kit::*;
 use crate::tui::panes::Focus;
@@ -70,7 +71,9 @@ fn write(app: &mut App, name: &str) -> Result<()> {
         _ => None,
     });
     let bytes = match media {
-        Some(media) => media.bytes()?,
+        Some(media) => {
+            CopyCipher::new(app.selection()?.trace.salt()).original_of(media.bytes()?)?
+        }
         None => item(app)?.into_bytes(),
     };
     let path = typed_path(name);

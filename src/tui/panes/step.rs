@@ -3,7 +3,7 @@
 use super::Pane;
 use crate::base::clock;
 use crate::base::text::{count, duration, shell_words};
-use crate::trace::{Label, Usage};
+use crate::trace::{Label, Usage, attribute};
 use crate::tui::FEATURES;
 use crate::tui::kit::*;
 
@@ -142,7 +142,8 @@ pub fn open(app: &mut App, _: &str) -> Result<()> {
     let forks = selection.trace.ancestry(branch.id).filter_map(|branch| branch.fork.as_ref());
     let edits = forks.flat_map(|fork| &fork.edits);
     run.extend(edits.map(|edit| fact("edit", Some(edit.change.describe()))));
-    run.extend(branch.attributes.iter().map(|(key, value)| fact(key, Some(value.clone()))));
+    let readable = branch.attributes.iter().filter(|(key, _)| *key != attribute::UNRECORDED);
+    run.extend(readable.map(|(key, value)| fact(key, Some(value.clone()))));
     let section = |title: String, lines: Vec<Line<'static>>| {
         let items = lines.into_iter().filter(|line| line.width() > 0).map(Item::line);
         Item::heading(span(title, theme().title)).children(items)

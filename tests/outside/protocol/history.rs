@@ -132,7 +132,7 @@ fn a_file_with_a_secret_is_sent_whole_or_not_at_all() {
     let mock = provider();
     let mut sandbox = sandbox_with(&mock.url);
     let file = format!("%PDF-1.4\n{}{}\n", "sk-proj-", "Zk3vQ8pLm2Xw9RtB".repeat(3));
-    let data = format!("data:application/pdf;base64,{}", BASE64_STANDARD.encode(file));
+    let data = format!("data:application/pdf;base64,{}", BASE64_STANDARD.encode(&file));
     let content = json!([{"type": "input_file", "filename": "a.pdf", "file_data": data}]);
     let body = json!({"model": "m", "input": [{"role": "user", "content": content}]});
     record(&sandbox, |agent| {
@@ -142,8 +142,17 @@ fn a_file_with_a_secret_is_sent_whole_or_not_at_all() {
     let fork = ["fork", TRACE, "1", "--mode", "model", "--yes"];
     sandbox.run(&fork).expect(0);
     assert_eq!(mock.take().pop().unwrap().json["input"][0]["content"], content);
+    let steps = sandbox.rows(&["steps", TRACE]);
+    let step = steps.iter().find(|step| step["kind"] == "model").unwrap()["step"].to_string();
+    let save = ["show", TRACE, &step, "--media", "1"];
+    assert_eq!(sandbox.run(&save).expect(0).text(), file);
+    let exported = sandbox.run(&["export", TRACE, "--format", "messages"]).expect(0).text();
+    let exported = exported.split("base64,").nth(1).unwrap().split('"').next().unwrap();
+    let exported = String::from_utf8(BASE64_STANDARD.decode(exported).unwrap()).unwrap();
+    assert!(exported.starts_with("%PDF-1.4\n[masked:") && exported.ends_with("]\n"));
 
     sandbox.set("RETAKE_PLACEHOLDER_KEY", &"7".repeat(64));
+    sandbox.run(&save).expect(2).says("RETAKE_PLACEHOLDER_KEY");
     sandbox.run(&fork).expect(2).says("broken without the secret");
     assert!(mock.take().is_empty());
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 const FORK: &str = "fork run.retake 2 -y";
-const STALE: &str = "have changed since the recording began";
+const STALE: &str = "changed during the recording and cannot be set back";
 
 /// Records a run of `script`. No argument names a file, since the script is in one of its own.
 fn record_script(machine: &Machine, script: &str) -> Mock {
@@ -25,7 +25,7 @@ fn a_fork_that_reads_what_a_script_changed_fails_until_the_file_is_named() {
         machine.retake("eval add run.retake 2 -y -n 1 --expect contains:Done");
         assert!(machine.retake("eval run --live -y").expect(1).text().contains(STALE));
 
-        // A change after the recording does not hide that the program itself changes the file.
+        // A change after the recording does not hide the recording's own.
         machine.sh("echo 100 > ~/ledger");
         machine.retake(FORK).expect(1).says(STALE);
         model.take();
@@ -53,16 +53,65 @@ fn what_a_frozen_call_wrote_is_noticed_when_a_new_call_reads_or_lists_it() {
 }
 
 #[test]
+fn each_way_to_meet_the_change_fails_the_fork_and_its_hint_works() {
+    let scripts = [
+        "ls ~/inbox; rm ~/inbox/order",
+        "ls ~/inbox; mkdir -p ~/inbox/done",
+        "mv ~/'a [1]' ~/.old; (cat ~/.old; echo more) > ~/'a [1]'",
+        "cd ~/other; git rev-list --count HEAD; git commit -qm More --allow-empty",
+    ];
+    for script in scripts {
+        under_both_walls(|machine| {
+            machine.sh("cd; mkdir inbox other; echo tea > inbox/order; echo one > 'a [1]'
+                cd other; git init -q; git commit -qm First --allow-empty");
+            record_script(&machine, script);
+            let failed = machine.retake(FORK).expect(1).says(STALE);
+            let flags = failed.stderr.split(", and add ").nth(1).unwrap().lines().next().unwrap();
+            machine.retake(&format!("{FORK} {flags}")).expect(0);
+        });
+    }
+}
+
+#[test]
+fn a_fork_of_a_recording_that_still_runs_fails_too() {
+    let machine = Machine::new(Wall::Landlock);
+    let wait = "while [ ! -e ../tmp/.go ]; do sleep 0.05; done";
+    machine.sandbox.write("job", "echo x >> ~/diary; wc -l < ~/diary > /dev/null");
+    let model = model(vec![sh("sh job")]);
+    let command = format!("{}; {wait}", machine.agent_command(&[]));
+    let command = shlex::try_quote(&command).unwrap();
+    let line = format!("record -o {TRACE} --upstream {} -- sh -c {command}", model.url);
+    let mut recording = machine.start_retake(&line);
+    let steps = || machine.retake("steps run.retake").text().lines().count();
+    crate::support::wait_for("the last step", || steps() == 4);
+    let fork = format!("{FORK} -- {}", machine.agent_command(&[]));
+    machine.retake(&fork).expect(1).says("user/diary");
+    machine.sh("touch ../tmp/.go");
+    assert!(recording.wait().unwrap().success());
+}
+
+#[test]
+fn the_trace_does_not_show_which_files_changed() {
+    let machine = Machine::new(Wall::Landlock);
+    record_script(&machine, "echo dear > ~/dia''ry");
+    let preview = machine.retake("fork run.retake 2 --dry-run").expect(0).text();
+    assert!(preview.contains("user/diary"), "{preview}");
+    let stored = crate::trust::unpacked(&machine.sandbox.path(TRACE));
+    assert!(memchr::memmem::find(&stored, b"diary").is_none());
+}
+
+#[test]
 fn a_file_whose_old_content_cannot_matter_fails_no_fork() {
     under_both_walls(|machine| {
         machine.sh("echo one > ~/rates; mkdir ~/.tool");
         let script = "echo sent >> ~/outbox; echo new > ~/report; cat ~/report ~/rates
             echo newer > ~/draft.new; mv ~/draft.new ~/draft; cat ~/draft
+            echo sorted | sort -o ~/list; cat ~/list; flock ~/lock true
             echo run >> ~/.tool/state; wc -l < ~/.tool/state > /dev/null";
         let model = record_script(&machine, script);
         machine.sh("echo two > ~/rates");
         machine.retake(FORK).expect(0);
-        assert_eq!(model.take().pop().unwrap().said("tool"), ["new\ntwo\nnewer\n"]);
+        assert_eq!(model.take().pop().unwrap().said("tool"), ["new\ntwo\nnewer\nsorted\n"]);
     });
 }
 

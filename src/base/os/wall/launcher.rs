@@ -14,7 +14,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{WaitOptions, wait};
 use serde::{Deserialize, Serialize};
 
-use super::{Confinement, Judge, Network, OpenObserver, channel, helper_command, platform};
+use super::{Confinement, Judge, Network, channel, helper_command, platform};
 use crate::base::os::process::{self, SIGKILL, Target};
 use crate::base::os::sockets::Insiders;
 
@@ -25,66 +25,17 @@ const CANNOT_RUN: i32 = 127;
 pub(super) struct HelperTask {
     confinement: Confinement,
     folder: PathBuf,
-    /// What the program may connect to. With `None`, the network is the real one.
-    network: Option<Network>,
-    reports_opens: bool,
-    /// The descriptor of the launcher's channel, if Retake answers any of the program's calls.
-    channel: Option<RawFd>,
-}
-
-impl HelperTask {
-    fn new(confinement: Confinement, folder: &Path) -> Self {
-        let folder = folder.into();
-        Self { confinement, folder, network: None, reports_opens: false, channel: None }
-    }
-
-    fn command(self, program: &OsStr) -> io::Result<Command> {
-        let mut command = helper_command(&super::HelperTask::Launch(self))?;
-        command.arg(program);
-        Ok(command)
-    }
-
-    /// Also gives Retake's end of the channel.
-    fn command_with_channel(self, program: &OsStr) -> io::Result<(Command, UnixStream)> {
-        let (channel, theirs) = UnixStream::pair()?;
-        let mut command = Self { channel: Some(theirs.as_raw_fd()), ..self }.command(program)?;
-        // SAFETY: the closure makes one plain system call, and owns the descriptor.
-        unsafe { command.pre_exec(move || Ok(fcntl_setfd(&theirs, FdFlags::empty())?)) };
-        Ok((command, channel))
-    }
+    /// What the program may connect to, and the descriptor of the launcher's channel. With `None`,
+    /// the network is the real one.
+    watch: Option<(Network, RawFd)>,
 }
 
 /// A command that sees the confined files and the real network. The caller adds its arguments.
 pub fn confined(confinement: Confinement, folder: &Path, program: &OsStr) -> io::Result<Command> {
-    HelperTask::new(confinement, folder).command(program)
-}
-
-/// Like `confined`, and `on_open` is shown the files that the command opens.
-pub fn observed(
-    confinement: Confinement,
-    folder: &Path,
-    program: &OsStr,
-    on_open: OpenObserver,
-) -> io::Result<(Command, Observing)> {
-    let task = HelperTask { reports_opens: true, ..HelperTask::new(confinement.clone(), folder) };
-    let (command, channel) = task.command_with_channel(program)?;
-    Ok((command, Observing { channel, confinement, on_open }))
-}
-
-pub struct Observing {
-    channel: UnixStream,
-    confinement: Confinement,
-    on_open: OpenObserver,
-}
-
-impl Observing {
-    /// Lets the program go on. The `Command` must have been spawned and dropped.
-    pub fn begin(self) -> io::Result<()> {
-        if let (_, Some(calls)) = channel::receive(&self.channel)? {
-            platform::supervise_files(calls, &self.confinement, self.on_open);
-        }
-        Ok(())
-    }
+    let task = HelperTask { confinement, folder: folder.into(), watch: None };
+    let mut command = helper_command(&super::HelperTask::Launch(task))?;
+    command.arg(program);
+    Ok(command)
 }
 
 /// A command whose connections are confined too. The caller adds its arguments and spawns it.
@@ -93,22 +44,24 @@ pub fn watched(
     folder: &Path,
     program: &OsStr,
     network: Network,
-    on_open: Option<OpenObserver>,
 ) -> io::Result<(Command, Starting)> {
+    let (channel, theirs) = UnixStream::pair()?;
     let task = HelperTask {
-        network: Some(network.clone()),
-        reports_opens: on_open.is_some(),
-        ..HelperTask::new(confinement.clone(), folder)
+        confinement: confinement.clone(),
+        folder: folder.into(),
+        watch: Some((network.clone(), theirs.as_raw_fd())),
     };
-    let (command, channel) = task.command_with_channel(program)?;
-    Ok((command, Starting { channel, network, confinement, on_open }))
+    let mut command = helper_command(&super::HelperTask::Launch(task))?;
+    command.arg(program);
+    // SAFETY: the closure makes one plain system call, and owns the descriptor.
+    unsafe { command.pre_exec(move || Ok(fcntl_setfd(&theirs, FdFlags::empty())?)) };
+    Ok((command, Starting { channel, network, confinement }))
 }
 
 pub struct Starting {
     channel: UnixStream,
     network: Network,
     confinement: Confinement,
-    on_open: Option<OpenObserver>,
 }
 
 /// When this is dropped, the program and all that it started are killed.
@@ -121,12 +74,11 @@ pub struct Watched {
 impl Starting {
     /// Waits for the program to start. The `Command` must have been spawned and dropped.
     pub fn finish(self, insiders: Insiders, judge: Judge) -> io::Result<Watched> {
-        let Self { channel, network, confinement, on_open } = self;
-        let (pid, attempts) = channel::receive(&channel)?;
+        let (pid, attempts) = channel::receive(&self.channel)?;
         if let Some(attempts) = attempts {
-            platform::supervise(attempts, network, confinement, insiders, judge, on_open);
+            platform::supervise(attempts, self.network, self.confinement, insiders, judge);
         }
-        Ok(Watched { pid, channel })
+        Ok(Watched { pid, channel: self.channel })
     }
 }
 
@@ -137,8 +89,8 @@ impl Drop for Watched {
 }
 
 pub(super) fn serve(task: &HelperTask, argv: &[OsString]) -> i32 {
-    let Some(descriptor) = task.channel else {
-        let status = start(task, argv).and_then(|(mut child, _)| child.wait());
+    let Some((network, descriptor)) = &task.watch else {
+        let status = start(task, None, argv).and_then(|(mut child, _)| child.wait());
         return match status {
             Ok(status) => process::exit_code(status),
             Err(cause) => {
@@ -147,22 +99,18 @@ pub(super) fn serve(task: &HelperTask, argv: &[OsString]) -> i32 {
             }
         };
     };
-    // SAFETY: `command_with_channel` left this descriptor open for the launcher alone.
-    let channel = unsafe { OwnedFd::from_raw_fd(descriptor) };
+    // SAFETY: `watched` left this descriptor open for the launcher alone.
+    let channel = unsafe { OwnedFd::from_raw_fd(*descriptor) };
     let started = || {
         fcntl_setfd(&channel, FdFlags::CLOEXEC)?;
         let (exits, on_exit) = UnixStream::pair()?;
         signal_hook::low_level::pipe::register(libc::SIGCHLD, on_exit)?;
-        start(task, argv).map(|(child, attempts)| (child, attempts, exits))
+        start(task, Some(network), argv).map(|(child, attempts)| (child.id(), attempts, exits))
     };
     match started() {
-        Ok((mut child, attempts, exits)) => {
-            let pid = child.id();
+        Ok((pid, attempts, exits)) => {
             channel::send(&channel, Ok(pid), attempts.as_ref().map(AsFd::as_fd));
             drop(attempts);
-            if task.network.is_none() {
-                return child.wait().map_or(CANNOT_RUN, process::exit_code);
-            }
             let code = wait_for(pid, channel.as_fd(), &exits);
             Target { pid, group: true }.signal(SIGKILL);
             platform::kill_the_rest(&task.confinement);
@@ -175,28 +123,21 @@ pub(super) fn serve(task: &HelperTask, argv: &[OsString]) -> i32 {
     }
 }
 
-/// Starts the confined program. Also returns the descriptor on which its waiting calls arrive, where
-/// the system has one.
-fn start(task: &HelperTask, argv: &[OsString]) -> io::Result<(Child, Option<OwnedFd>)> {
-    let HelperTask { confinement, network, reports_opens, folder, .. } = task;
+/// Starts the confined program. Also returns the descriptor on which its attempts to connect
+/// arrive, where the system has one.
+fn start(
+    task: &HelperTask,
+    network: Option<&Network>,
+    argv: &[OsString],
+) -> io::Result<(Child, Option<OwnedFd>)> {
     let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let confine_and_spawn = || {
-        let (mut command, attempts) =
-            platform::confine(confinement, network.as_ref(), *reports_opens, program)?;
-        command.args(arguments).current_dir(folder);
-        if network.is_some() {
-            // The launcher must outlive a signal for the program's group.
-            process::in_own_group(&mut command);
-        }
-        Ok((command.spawn()?, attempts))
-    };
-    if let Confinement::Namespaces(_) = confinement {
-        return confine_and_spawn();
+    let (mut command, attempts) = platform::confine(&task.confinement, network, program)?;
+    command.args(arguments).current_dir(&task.folder);
+    if network.is_some() {
+        // The launcher must outlive a signal for the program's group.
+        process::in_own_group(&mut command);
     }
-    // The launcher must open files to find what is left running, even after Retake has gone and
-    // nobody answers a confined thread.
-    let started = std::thread::scope(|scope| scope.spawn(confine_and_spawn).join());
-    started.unwrap_or(Err(io::ErrorKind::Other.into()))
+    Ok((command.spawn()?, attempts))
 }
 
 /// Reaps children until the one with this id has ended. If Retake goes first, it kills that child.

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use std::{env, io};
 
 pub use keeper::Keeper;
-pub use launcher::{Observing, confined, observed, watched};
+pub use launcher::{confined, watched};
 use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
@@ -29,8 +29,6 @@ use self::seatbelt as platform;
 
 /// Only seccomp can step in when a program binds a socket.
 pub const CAN_MOVE_PORTS: bool = cfg!(target_os = "linux");
-/// Only seccomp can tell which files a program opens.
-pub const CAN_REPORT_OPENS: bool = cfg!(target_os = "linux");
 /// The first argument by which this program knows that it is a helper.
 const HELPER_ARGUMENT: &str = "--sandbox-helper";
 
@@ -99,16 +97,6 @@ pub enum Peer {
 
 /// Says whether the program with this name may connect. The program waits for the answer.
 pub type Judge = Arc<dyn Fn(Peer, String) -> bool + Send + Sync>;
-
-pub struct OpenedFile {
-    /// As the program spelled it, from the root. It may not exist.
-    pub path: PathBuf,
-    pub is_write_only: bool,
-    pub is_emptied: bool,
-}
-
-/// Is shown each file that a program opens. The program waits meanwhile.
-pub type OpenObserver = Arc<dyn Fn(&OpenedFile) + Send + Sync>;
 
 /// The best wall that can stand here.
 pub fn strongest(layers: &Layers) -> Option<Wall> {

@@ -41,7 +41,7 @@ mod system {
     use std::process::Command;
 
     use crate::base::os::sockets::Insiders;
-    use crate::base::os::wall::{Confinement, Judge, Layers, Network, OpenObserver, Wall};
+    use crate::base::os::wall::{Confinement, Judge, Layers, Network, Wall};
 
     const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
@@ -63,7 +63,6 @@ mod system {
     pub fn confine(
         confinement: &Confinement,
         network: Option<&Network>,
-        _reports_opens: bool,
         program: &OsStr,
     ) -> io::Result<(Command, Option<OwnedFd>)> {
         let Confinement::WritesOnlyTo { writable, .. } = confinement else {
@@ -75,17 +74,7 @@ mod system {
     }
 
     /// `confine` gives no descriptor here, so there is nothing to answer.
-    pub fn supervise(
-        _: OwnedFd,
-        _: Network,
-        _: Confinement,
-        _: Insiders,
-        _: Judge,
-        _: Option<OpenObserver>,
-    ) {
-    }
-
-    pub fn supervise_files(_: OwnedFd, _: &Confinement, _: OpenObserver) {}
+    pub fn supervise(_: OwnedFd, _: Network, _: Confinement, _: Insiders, _: Judge) {}
 
     pub fn shared_memory_files(_: &Path) -> Vec<PathBuf> {
         Vec::new()

@@ -72,7 +72,7 @@ pub fn run(
         pinned_calls: 0,
         provider_error: model.last_error(),
         site: None,
-        unrecorded: None,
+        stale_reads: None,
         requests: Default::default(),
         variations: Default::default(),
     })

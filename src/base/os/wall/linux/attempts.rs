@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
 
-use super::file_guard::FileCalls;
+use super::file_guard::FileGuard;
 use super::filter::{Answer, Call, Calls, Trap};
 use crate::base::lock;
 use crate::base::os::sockets::{Insiders, Listener, has_abstract_socket, program_name};
-use crate::base::os::wall::{Confinement, Judge, MovedPorts, Network, OpenObserver, Peer};
+use crate::base::os::wall::{Confinement, Judge, MovedPorts, Network, Peer};
 
 const DNS_PORT: u16 = 53;
 /// The C library looks up names and users through these, and they change nothing.
@@ -65,13 +65,15 @@ pub fn supervise(
     confinement: Confinement,
     insiders: Insiders,
     judge: Judge,
-    on_open: Option<OpenObserver>,
 ) {
     let supervisor = Arc::new(Supervisor { calls: Calls(attempts), network, insiders, judge });
-    let files = FileCalls::new(&confinement, on_open);
+    let files = match &confinement {
+        Confinement::WritesOnlyTo { writable, scratch } => Some(FileGuard::new(writable, scratch)),
+        Confinement::Namespaces(_) => None,
+    };
     std::thread::spawn(move || {
         while let Some(call) = supervisor.calls.next() {
-            if let Some(answer) = files.decide(call) {
+            if let Some(answer) = files.as_ref().and_then(|files| files.decide(call)) {
                 supervisor.calls.answer(call, answer);
                 continue;
             }

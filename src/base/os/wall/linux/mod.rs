@@ -1,5 +1,5 @@
 //! The two walls of Linux: namespaces with overlays, and Landlock. Under both, seccomp reports each
-//! attempt to connect, and in a fork each file that is opened.
+//! attempt to connect.
 
 mod attempts;
 mod file_guard;
@@ -7,7 +7,6 @@ mod filter;
 mod layers;
 mod metadata;
 mod namespaces;
-mod opens;
 mod shared_memory;
 mod targets;
 
@@ -19,8 +18,7 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
 pub use attempts::supervise;
-pub use file_guard::supervise_files;
-use file_guard::{FileCalls, FileGuard};
+use file_guard::FileGuard;
 use landlock::*;
 pub use namespaces::create_namespaces;
 use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
@@ -80,25 +78,21 @@ fn restrict(writable: &[PathBuf], network: Option<&Network>) -> Result<bool, Rul
     Ok(rules.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
 }
 
-/// Confines this thread, and so whatever it starts.
+/// Confines this process, and so whatever it starts.
 pub fn confine(
     confinement: &Confinement,
     network: Option<&Network>,
-    reports_opens: bool,
     program: &OsStr,
 ) -> io::Result<(Command, Option<OwnedFd>)> {
     let mut traps = network.map(attempts::traps).unwrap_or_default();
-    if reports_opens {
-        traps.extend(opens::traps());
-    }
     let mut own_guard = None;
     match confinement {
         Confinement::Namespaces(keeper) => namespaces::enter(*keeper, network.is_some())?,
-        Confinement::WritesOnlyTo { writable, .. } => {
+        Confinement::WritesOnlyTo { writable, scratch } => {
             traps.extend(FileGuard::traps());
-            if network.is_none() && !reports_opens {
-                // Retake answers only for a program that it watches.
-                own_guard = Some(FileCalls::new(confinement, None).in_background());
+            if network.is_none() {
+                // Retake answers only for a program whose connections it watches.
+                own_guard = Some(FileGuard::new(writable, scratch).in_background());
             }
             if !restrict(writable, network).map_err(io::Error::other)? {
                 return Err(io::Error::other("Landlock is not enforced"));

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use libc::*;
 
 use super::filter::{Answer, Call, Trap};
-use super::opens::WRITING_FLAGS;
 use super::targets::{FileName, real_path};
 
 pub const FOLDER: &str = "/dev/shm";
+const WRITING_FLAGS: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
 
 #[derive(Clone, Copy, PartialEq)]
 enum FileAction {

@@ -28,28 +28,14 @@ fn read_path(thread: u32, position: u64) -> Option<PathBuf> {
     Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()).into())
 }
 
-/// The path at `position` as the program spelled it, from the root.
-pub fn named_path(call: Call, descriptor: c_int, position: u64) -> Option<PathBuf> {
-    let path = read_path(call.thread, position)?;
-    if path.is_absolute() {
-        return Some(path);
-    }
-    Some(fs::read_link(link_to(call, descriptor)).ok()?.join(path))
-}
-
-/// The link that leads to what the program has open under `descriptor`.
-fn link_to(call: Call, descriptor: c_int) -> PathBuf {
-    match descriptor {
-        AT_FDCWD => format!("/proc/{}/cwd", call.thread).into(),
-        _ => format!("/proc/{}/fd/{descriptor}", call.thread).into(),
-    }
-}
-
 /// The real path of the file, which need not exist yet. There is none if its folder is missing, and
 /// the call then fails by itself.
 pub fn real_path(call: Call, name: &FileName) -> Option<PathBuf> {
     let own = PathBuf::from(format!("/proc/{}", call.thread));
-    let base = link_to(call, name.descriptor);
+    let base = match name.descriptor {
+        AT_FDCWD => own.join("cwd"),
+        descriptor => own.join(format!("fd/{descriptor}")),
+    };
     let path = read_path(call.thread, name.path_position)?;
     let whole = match path.strip_prefix("/proc/self") {
         Ok(rest) => own.join(rest),
