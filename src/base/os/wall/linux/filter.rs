@@ -74,7 +74,8 @@ pub fn install(traps: &[Trap]) -> io::Result<OwnedFd> {
     let mut rules = rules(ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?, traps);
     let program = sock_fprog { len: rules.len() as u16, filter: rules.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true)?;
-    // Before Linux 5.19 a signal can interrupt a call that waits for its answer.
+    // A signal can interrupt a waiting call until it is received, and before Linux 5.19 until it is
+    // answered.
     for more_flags in [SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0] {
         let flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | more_flags;
         // SAFETY: `program` and its rules outlive the call.
