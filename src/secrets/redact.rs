@@ -22,7 +22,7 @@ use crate::base::text::plural;
 use crate::protocol::framing::{change_as_text, splice};
 use crate::store::keys::Protection;
 use crate::store::{Content, Filter, Loss, Options, Trace, copy_to_file, loss_rows};
-use crate::trace::{BranchId, Step, is_outside_project};
+use crate::trace::{Branch, BranchId, Step, attribute, is_outside_project};
 
 const SECRET: &str = "secret";
 const MEDIA: &str = "media";
@@ -292,6 +292,11 @@ impl Filter for Redactor {
     fn bytes<'a>(&mut self, content: Content, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         self.content = content;
         change_as_text(bytes, |text| containers::change_unpacked(text, self))
+    }
+
+    /// Under a new salt nobody could decrypt the list.
+    fn branch(&mut self, branch: &mut Branch) {
+        branch.attributes.remove(attribute::UNRECORDED);
     }
 
     /// What the program keeps in its user's home folder is no part of a bug report.

@@ -165,6 +165,10 @@ impl Copier<'_> {
             let ancestry = || self.trace.ancestry(old.id);
             let edits: usize = ancestry().flat_map(|one| &one.fork).map(|f| f.edits.len()).sum();
             new.command = self.trace.command(old.id).cloned();
+            if let Some(list) = ancestry().find_map(|one| one.attributes.get(attribute::UNRECORDED))
+            {
+                new.attributes.insert(attribute::UNRECORDED.into(), list.clone());
+            }
             if edits > 0 {
                 let edits = plural(edits, "edit");
                 self.lose(old, None, format!("the {edits} that a rerun of its command would need"));

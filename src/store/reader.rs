@@ -226,10 +226,14 @@ impl Trace {
         self.index.has_seal
     }
 
+    pub fn has_running_writer(&self, branch: &Branch) -> bool {
+        os::slot_is_held(&self.file.file, branch.id.writer)
+    }
+
     pub fn state(&self, branch: &Branch) -> BranchState {
         match branch.ending {
             Some(_) => BranchState::Complete,
-            None if os::slot_is_held(&self.file.file, branch.id.writer) => BranchState::Recording,
+            None if self.has_running_writer(branch) => BranchState::Recording,
             // The branch may have ended since the last refresh.
             None if self.file.has_grown() => BranchState::Recording,
             None => BranchState::Recovered,

@@ -33,16 +33,16 @@ mod linux {
     #[derive(Debug)]
     pub struct FileEvents {
         queue: OwnedFd,
-        /// For each watch, the position of its path.
-        positions: HashMap<i32, usize>,
+        /// For each watch, the number that its path was given.
+        numbers: HashMap<i32, usize>,
     }
 
     impl FileEvents {
-        /// Watches those of `paths` that are there.
-        pub fn watch(paths: &[PathBuf]) -> io::Result<Self> {
+        /// Watches those of `paths` that are there. Their events come with their numbers.
+        pub fn watch(paths: &[(usize, PathBuf)]) -> io::Result<Self> {
             let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-            let mut positions = HashMap::new();
-            for (position, path) in paths.iter().enumerate() {
+            let mut numbers = HashMap::new();
+            for (number, path) in paths {
                 let mut wanted = WatchFlags::ACCESS;
                 if !path.is_dir() {
                     // A file that is mapped, or empty, is read without an access.
@@ -50,12 +50,12 @@ mod linux {
                         WatchFlags::CLOSE_NOWRITE | WatchFlags::MOVE_SELF | WatchFlags::MODIFY;
                 }
                 match inotify::add_watch(&queue, path, wanted) {
-                    Ok(watch) => drop(positions.insert(watch, position)),
+                    Ok(watch) => drop(numbers.insert(watch, *number)),
                     Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
                     Err(cause) => return Err(cause.into()),
                 }
             }
-            Ok(Self { queue, positions })
+            Ok(Self { queue, numbers })
         }
 
         /// What has happened since the last call, in order. It fails if that was too much to keep.
@@ -75,11 +75,11 @@ mod linux {
                 // A folder's watch also reports the files in it, by their names.
                 if event.file_name().is_none()
                     && !flags.intersects(ReadFlags::IGNORED | ReadFlags::UNMOUNT)
-                    && let Some(position) = self.positions.get(&event.wd())
+                    && let Some(number) = self.numbers.get(&event.wd())
                 {
                     let is_write = flags.contains(ReadFlags::MODIFY);
                     let kind = if is_write { FileEvent::Written } else { FileEvent::Read };
-                    events.push((*position, kind));
+                    events.push((*number, kind));
                 }
             }
         }
@@ -92,7 +92,7 @@ pub struct FileEvents;
 
 #[cfg(not(target_os = "linux"))]
 impl FileEvents {
-    pub fn watch(_: &[PathBuf]) -> io::Result<Self> {
+    pub fn watch(_: &[(usize, PathBuf)]) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

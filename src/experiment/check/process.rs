@@ -9,7 +9,7 @@ use crate::base::error::{Error, describe};
 use crate::base::os;
 use crate::base::os::process::{self, SIGKILL, Target};
 use crate::experiment::output_tail::OutputTail;
-use crate::run::Site;
+use crate::run::{Site, StaleReads};
 use crate::trace::Ending;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -103,8 +103,8 @@ impl Criterion for Shell {
         let ran = self.run(evidence);
         if let Some(stale_reads) = &evidence.stale_reads {
             stale_reads.note_named_in(&self.0);
-            if let Some(reason) = stale_reads.problem() {
-                return errored(reason);
+            if stale_reads.problem().is_some() {
+                return errored(StaleReads::REASON.into());
             }
         }
         match ran.map(|(status, last_line)| (status.and_then(|s| s.code()), last_line)) {

@@ -7,9 +7,9 @@
 //! `outside` adds the files that lie elsewhere. `unrecorded` lists those that it missed, and
 //! `stale_reads` notices a rerun that reads one.
 //!
-//! `snapshot` keeps whole folders and watched prompts as numbered steps.
-//! `export` and `checkout` get files out of a trace. For a session that was only logged, `logged`
-//! rebuilds the history from its edits.
+//! `snapshot` keeps whole folders and watched prompts as numbered steps. `export` and `checkout` get
+//! files out of a trace. For a session that was only logged, `logged` rebuilds the history from its
+//! edits.
 
 mod checkout;
 mod copy;
@@ -61,5 +61,5 @@ pub use stale_reads::StaleReads;
 pub use summary::{has_recorded_files, summarize_files};
 pub use takeover::take_over;
 pub use tracker::{Author, FileTracker};
-pub use unrecorded::{store_unrecorded, unrecorded_paths};
+pub use unrecorded::{OutsideAtStart, Unrecorded, unrecorded_files};
 pub use walk::{Watch, is_storable, tracked};

@@ -1,5 +1,6 @@
 //! Notices when a rerun, or a check on it, reads a file that is still as its recording left it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,9 @@ use std::sync::Mutex;
 
 use super::named_paths::named_paths;
 use super::site::Site;
+use super::unrecorded::Unrecorded;
 use super::walk::glob_of;
+use crate::base::error::Error;
 use crate::base::os::file_events::{FileEvent, FileEvents};
 use crate::base::text::{one_line, shell_words};
 use crate::base::{home, lock};
@@ -38,6 +41,8 @@ impl WatchedFile {
             (Use::Untouched, FileEvent::Read) => Use::Read,
             (Use::Untouched, FileEvent::Written) => Use::Written,
             (Use::Written, FileEvent::Read) => Use::ReadAfterWriting,
+            // What it held when it was read can no longer be told.
+            (Use::ReadAfterWriting, FileEvent::Written) => Use::Read,
             (used, _) => used,
         };
     }
@@ -59,7 +64,7 @@ impl WatchedFile {
 
     fn was_read(&self) -> bool {
         self.used == Use::Read
-            || (self.used == Use::ReadAfterWriting && self.was_added_to().unwrap_or(false))
+            || (self.used == Use::ReadAfterWriting && self.was_added_to().unwrap_or(true))
     }
 }
 
@@ -78,16 +83,25 @@ pub struct StaleReads {
 }
 
 impl StaleReads {
-    /// Watches the site's versions of the real `paths`, if there are any.
-    pub fn watch(site: &Site, paths: Vec<PathBuf>) -> Option<Self> {
-        if paths.is_empty() {
+    /// Why a run that has read such a file is no result. It names none, since it is stored.
+    pub const REASON: &str = "it read a file outside the project that changed during the recording \
+        and cannot be set back; to take it as it is, name it with --current, or `current` in a case";
+
+    /// Watches the site's versions of these files, if there are any.
+    pub fn watch(site: &Site, unrecorded: &[Unrecorded]) -> Option<Self> {
+        let mut files = Vec::new();
+        let mut watched = Vec::new();
+        for Unrecorded { path, is_marker } in unrecorded {
+            let view = site.view_of_real(path.as_ref());
+            if !is_marker {
+                watched.push((files.len(), view.clone()));
+            }
+            files.push(WatchedFile { real: path.into(), view, used: Use::Untouched });
+        }
+        if files.is_empty() {
             return None;
         }
-        let views: Vec<_> = paths.iter().map(|path| site.view_of_real(path)).collect();
-        let events = FileEvents::watch(&views).ok();
-        let files = paths.into_iter().zip(views);
-        let files = files.map(|(real, view)| WatchedFile { real, view, used: Use::Untouched });
-        let watching = Mutex::new(Watching { files: files.collect(), events });
+        let watching = Mutex::new(Watching { files, events: FileEvents::watch(&watched).ok() });
         Some(Self { folder: site.project.folder.clone(), watching })
     }
 
@@ -97,34 +111,32 @@ impl StaleReads {
         let named = named_paths(&script.into(), &home.to_string_lossy(), Some(&self.folder));
         for file in &mut lock(&self.watching).files {
             let is_named = named.iter().any(|path| Path::new(path) == file.real);
-            if is_named && file.real.is_file() && file.is_as_today() {
+            if is_named && file.is_as_today() {
                 file.used = Use::Read;
             }
         }
     }
 
-    /// Why the rerun is not to be trusted, if such a file has been read.
-    pub fn problem(&self) -> Option<String> {
+    /// An error that names the files which have been read, if there are any.
+    pub fn problem(&self) -> Option<Error> {
         let Watching { files, events } = &mut *lock(&self.watching);
         match events.as_ref().map(FileEvents::take) {
             Some(Ok(taken)) => taken.into_iter().for_each(|(at, event)| files[at].note(event)),
             _ => *events = None,
         }
         let read = files.iter().filter(|file| events.is_none() || file.was_read());
-        let paths: Vec<_> = read.map(|file| file.real.display().to_string()).collect();
+        let paths: BTreeSet<_> = read.map(|file| file.real.display().to_string()).collect();
         if paths.is_empty() {
             return None;
         }
         let what = match events {
-            Some(_) => "it read",
-            None => "the system cannot tell whether it read",
+            Some(_) => "the rerun read",
+            None => "the system cannot tell whether the rerun read",
         };
         let flags = paths.iter().take(MOST_NAMED).flat_map(|it| ["--current".into(), glob_of(it)]);
-        Some(format!(
-            "{what} files that changed during the recording and cannot be set back: {}; make them \
-             as the rerun should find them, and add {}",
-            one_line(&paths.join(", "), 200),
-            shell_words(&Vec::from_iter(flags))
-        ))
+        let flags = shell_words(&Vec::from_iter(flags));
+        let names = one_line(&Vec::from_iter(paths).join(", "), 200);
+        let problem = Error::new(format!("{what} what changed during the recording: {names}"));
+        Some(problem.hint(format!("make it as the rerun should find it, and add {flags}")))
     }
 }

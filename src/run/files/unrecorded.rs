@@ -3,12 +3,15 @@
 //! A script or a library may write any file, and nothing can set that back. Another program may have
 //! made the change too, so the list is private, and only a rerun that reads such a file fails.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::fs::{self, Metadata};
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::{DirEntry, Metadata};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
-use super::database::database_of;
+use serde::{Deserialize, Serialize};
+
 use super::project::Project;
 use super::scan::Stamp;
 use super::user_files::UserFiles;
@@ -19,133 +22,153 @@ use crate::secrets::CopyCipher;
 use crate::store::Trace;
 use crate::trace::{Branch, attribute};
 
-/// A home folder can be of any size, so the search takes the nearest folders first and then stops.
-const LONGEST_SEARCH: Duration = Duration::from_millis(500);
 const MOST_FILES: usize = 1000;
+/// The names from a recording's start stay in memory until its end.
+const MOST_REMEMBERED_NAMES: usize = 50_000;
+
+/// A file that has changed, or a folder whose list has.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Unrecorded {
+    pub path: String,
+    /// It is new and empty, as a lock is, so all that can matter is that it is there.
+    pub is_marker: bool,
+}
+
+/// The names in each folder.
+type Lists = HashMap<PathBuf, BTreeSet<OsString>>;
 
 struct Search<'a> {
-    user_files: UserFiles,
-    /// When the recording began, in milliseconds.
-    since: i64,
+    user_files: &'a UserFiles,
+    /// When the recording ran, in milliseconds.
+    time: RangeInclusive<i64>,
+    /// The lists from its start, as far as they are known.
+    lists: &'a Lists,
     /// The files outside the project that the trace holds.
     recorded: &'a BTreeSet<PathBuf>,
-    deadline: Instant,
-    folders: VecDeque<PathBuf>,
-    found: Vec<PathBuf>,
+    found: Vec<Unrecorded>,
 }
 
 impl Search<'_> {
-    fn is_over(&self) -> bool {
-        self.found.len() >= MOST_FILES || Instant::now() > self.deadline
+    fn run(mut self) -> Vec<Unrecorded> {
+        self.user_files.walk(|folder, entries| {
+            self.look_into(folder, entries);
+            self.found.len() < MOST_FILES
+        });
+        self.found.truncate(MOST_FILES);
+        self.found
     }
 
-    fn is_recent(&self, time: Option<SystemTime>) -> bool {
-        time.is_some_and(|time| clock::of_system_time(time) >= self.since)
+    fn add(&mut self, path: &Path, is_marker: bool) {
+        self.found.extend(path.to_str().map(|path| Unrecorded { path: path.into(), is_marker }));
     }
 
-    fn holds_recorded(&self, path: &Path) -> bool {
+    fn is_in_time(&self, time: SystemTime) -> bool {
+        self.time.contains(&clock::of_system_time(time))
+    }
+
+    /// Whether the trace holds the file, or a file in the folder.
+    fn is_recorded(&self, path: &Path) -> bool {
         self.recorded.range(path.to_owned()..).next().is_some_and(|it| it.starts_with(path))
     }
 
-    fn look_into(&mut self, folder: &Path) {
-        let (mut has_new_entry, mut has_other_list) = (false, false);
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if self.is_over() {
-                return;
-            }
+    fn is_new(&self, folder: &Path, entry: &DirEntry, found: &Metadata) -> bool {
+        match self.lists.get(folder) {
+            Some(names) => !names.contains(&entry.file_name()),
+            None => found.created().is_ok_and(|time| self.is_in_time(time)),
+        }
+    }
+
+    fn look_into(&mut self, folder: &Path, entries: &[DirEntry]) {
+        let mut gone = self.lists.get(folder).cloned().unwrap_or_default();
+        let mut has_new_entry = false;
+        for entry in entries {
+            gone.remove(&entry.file_name());
             let (path, Ok(found)) = (entry.path(), entry.metadata()) else { continue };
-            let is_new = self.is_recent(found.created().ok());
+            if self.is_recorded(&path) {
+                continue;
+            }
+            let is_new = self.is_new(folder, entry, &found);
             has_new_entry |= is_new;
-            if entry.file_name() == ".git" && self.user_files.has_list_of(folder) {
-                self.look_at_repository(&path);
-            } else if found.is_dir() && self.user_files.has_folder(&path) {
-                has_other_list |= is_new && !self.holds_recorded(&path);
-                self.folders.push_back(path);
-            } else if found.is_file() && self.is_unrecorded(&path, &found) {
-                has_other_list |= is_new;
-                // A new file with nothing in it is a lock or a marker.
-                if !is_new || found.len() > 0 {
-                    self.found.push(path);
-                }
+            let is_marker = is_new && (found.is_dir() || found.len() == 0);
+            if is_marker && self.user_files.is_temporary(folder) {
+                continue;
+            }
+            let has_changed = || self.is_in_time(Stamp::of_found(&path, &found).changed);
+            if is_marker || (found.is_file() && has_changed()) {
+                self.add(&path, is_marker);
             }
         }
-        // A file that is gone shows only as a change of its folder that nothing else accounts for.
-        has_other_list |= !has_new_entry
-            && self.is_recent(fs::metadata(folder).and_then(|it| it.modified()).ok())
-            && !self.holds_recorded(folder);
-        if has_other_list && self.user_files.has_list_of(folder) {
-            self.found.push(folder.into());
+        let has_lost_entry = gone.iter().any(|name| !self.is_recorded(&folder.join(name)));
+        if !self.user_files.has_list_of(folder) {
+            return;
         }
-    }
-
-    /// Every command of git reads `HEAD`, which therefore stands for a repository's new commits.
-    fn look_at_repository(&mut self, git_dir: &Path) {
-        if self.is_recent(Stamp::of(&git_dir.join("logs/HEAD")).map(|it| it.changed)) {
-            self.found.push(git_dir.join("HEAD"));
+        if has_new_entry || has_lost_entry {
+            self.add(folder, false);
         }
-    }
-
-    /// A database stands for its log, and reading one makes files beside it that change nothing.
-    fn is_unrecorded(&self, file: &Path, found: &Metadata) -> bool {
-        let Some(name) = file.to_str() else { return false };
-        self.is_recent(Some(Stamp::of_found(file, found).changed))
-            && database_of(Path::new("/"), name).is_none()
-            && !self.recorded.contains(file)
-            && self.user_files.has_file(file)
+        // Every command of git reads `HEAD`, which therefore stands for a repository's new commits.
+        let git_dir = folder.join(".git");
+        if Stamp::of(&git_dir.join("logs/HEAD")).is_some_and(|it| self.is_in_time(it.changed))
+            && self.user_files.is_other_repository(&git_dir)
+        {
+            self.add(&git_dir.join("HEAD"), false);
+        }
     }
 }
 
-/// The files, and the folders with another list, that have changed since the time `since`.
-fn search(project: &Project, since: i64, recorded: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
-    let user_files = UserFiles::outside(project);
-    let mut search = Search {
-        folders: user_files.top_folders().into(),
-        deadline: Instant::now() + LONGEST_SEARCH,
-        found: Vec::new(),
-        user_files,
-        since,
-        recorded,
-    };
-    let mut seen = BTreeSet::new();
-    while let Some(folder) = search.folders.pop_front().filter(|_| !search.is_over()) {
-        if seen.insert(folder.clone()) {
-            search.look_into(&folder);
+/// What a recording notes at its start, to tell at its end what has changed.
+pub struct OutsideAtStart {
+    user_files: UserFiles,
+    time: i64,
+    lists: Lists,
+}
+
+impl OutsideAtStart {
+    /// There is none on a system where no rerun could use the list.
+    pub fn look(project: &Project) -> Option<Self> {
+        let user_files = CAN_WATCH_READS.then(|| UserFiles::outside(project))?;
+        let (mut lists, mut count) = (Lists::new(), 0);
+        user_files.walk(|folder, entries| {
+            count += entries.len();
+            lists.insert(folder.into(), entries.iter().map(DirEntry::file_name).collect());
+            count < MOST_REMEMBERED_NAMES
+        });
+        Some(Self { user_files, time: clock::now(), lists })
+    }
+
+    /// Stores what has changed since, other than the `recorded` files.
+    pub fn store_changes(&self, recorded: &BTreeSet<PathBuf>, writer: &mut BranchWriter) {
+        let Self { user_files, lists, .. } = self;
+        let time = self.time..=i64::MAX;
+        let found = Search { user_files, time, lists, recorded, found: Vec::new() }.run();
+        if let Some(json) = serde_json::to_vec(&found).ok().filter(|_| !found.is_empty()) {
+            let encrypted = writer.secrets.masker.copy_cipher().encrypt(&json);
+            writer.set_branch_attribute(attribute::UNRECORDED, hex::encode(encrypted));
         }
     }
-    search.found
 }
 
-/// Stores the list at the end of a recording that began at `since`.
-pub fn store_unrecorded(
-    project: &Project,
-    since: i64,
-    recorded: &BTreeSet<PathBuf>,
-    writer: &mut BranchWriter,
-) {
-    if !CAN_WATCH_READS {
-        return;
-    }
-    let paths = search(project, since, recorded);
-    if let Some(json) = serde_json::to_vec(&paths).ok().filter(|_| !paths.is_empty()) {
-        let encrypted = writer.secrets.masker.copy_cipher().encrypt(&json);
-        writer.set_branch_attribute(attribute::UNRECORDED, hex::encode(encrypted));
-    }
-}
-
-/// The list of `recording`. One that is still running, or that was killed, has none stored, so all
-/// that has changed until now counts.
-pub fn unrecorded_paths(
+/// The list of `recording`. One that has not ended has none stored, so it is searched for now.
+pub fn unrecorded_files(
     trace: &Trace,
     recording: &Branch,
     project: &Project,
     recorded: &BTreeSet<PathBuf>,
-) -> Vec<PathBuf> {
-    if recording.ending.is_none() && CAN_WATCH_READS {
-        return search(project, recording.created, recorded);
-    }
+) -> Vec<Unrecorded> {
     let stored = || {
         let encrypted = hex::decode(recording.attributes.get(attribute::UNRECORDED)?).ok()?;
         serde_json::from_slice(&CopyCipher::new(trace.salt()).decrypt(&encrypted)?).ok()
     };
-    stored().unwrap_or_default()
+    let last_step_began = || {
+        let (_, last) = trace.timeline(recording.id).iter().next_back()?;
+        trace.step(last).started
+    };
+    if recording.ending.is_some() || !CAN_WATCH_READS {
+        return stored().unwrap_or_default();
+    }
+    let end = match trace.has_running_writer(recording) {
+        true => i64::MAX,
+        false => last_step_began().unwrap_or(recording.created),
+    };
+    let (user_files, lists) = (&UserFiles::outside(project), &Lists::new());
+    Search { user_files, time: recording.created..=end, lists, recorded, found: Vec::new() }.run()
 }

@@ -2,9 +2,13 @@
 //!
 //! Caches, locks and sign-ins change in every run, and a rerun wants them as they are today.
 
+use std::collections::{HashSet, VecDeque};
 use std::env;
+use std::fs::{self, DirEntry};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
+use super::database::database_of;
 use super::project::Project;
 use super::restore::is_log;
 use super::scan::is_derived;
@@ -12,10 +16,13 @@ use super::site::{AGENT_FOLDERS, home_and_temporary_folders};
 use super::walk::is_storable;
 use crate::base::home;
 
+/// A home folder can be of any size.
+const LONGEST_WALK: Duration = Duration::from_millis(500);
+
 pub struct UserFiles {
     home: Option<PathBuf>,
     temporary: Vec<PathBuf>,
-    /// The project, and the folders that belong to programs although they are not hidden.
+    /// The project, its git directory, and the folders that belong to programs although they are not hidden.
     left_out: Vec<PathBuf>,
     project: PathBuf,
 }
@@ -31,6 +38,7 @@ impl UserFiles {
         let of_programs = usual.into_iter().flatten().chain(of_agents).chain([home::data_dir()]);
         let mut left_out: Vec<_> = of_programs.filter_map(|it| it.canonicalize().ok()).collect();
         left_out.extend((!project.is_too_wide()).then(|| project.root.clone()));
+        left_out.extend(project.repository.iter().map(|it| it.common_dir.clone()));
         let home = home::of_user().filter(|folder| folder.parent().is_some());
         let mut temporary = home_and_temporary_folders();
         temporary.retain(|folder| Some(folder) != home.as_ref());
@@ -38,30 +46,71 @@ impl UserFiles {
     }
 
     /// The folder that holds the project, the home folder and the temporary ones.
-    pub fn top_folders(&self) -> Vec<PathBuf> {
+    fn top_folders(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::from_iter(self.home.iter().chain(&self.temporary).cloned());
         let is_at_home = self.home.as_ref().is_some_and(|home| self.project.starts_with(home));
         let is_temporary = self.temporary.iter().any(|folder| self.project.starts_with(folder));
-        let above = self.project.parent().filter(|folder| folder.parent().is_some());
-        let above = above.filter(|_| is_at_home || !is_temporary);
-        let above = above.filter(|_| Some(&self.project) != self.home.as_ref());
-        above
-            .map(PathBuf::from)
-            .into_iter()
-            .chain(self.home.clone())
-            .chain(self.temporary.clone())
-            .collect()
+        if let Some(above) = self.project.parent()
+            && above.parent().is_some()
+            && !folders.contains(&self.project)
+            && (is_at_home || !is_temporary)
+        {
+            folders.insert(0, above.into());
+        }
+        folders
     }
 
-    /// Whether a file in one of the user's folders is the user's too.
-    pub fn has_file(&self, file: &Path) -> bool {
+    /// Shows `visit` each folder with the user's entries in it, nearest first, while it says to go on.
+    pub fn walk(&self, mut visit: impl FnMut(&Path, &[DirEntry]) -> bool) {
+        let deadline = Instant::now() + LONGEST_WALK;
+        let mut folders = VecDeque::from(self.top_folders());
+        let mut seen = HashSet::new();
+        while let Some(folder) = folders.pop_front() {
+            if !seen.insert(folder.clone()) {
+                continue;
+            }
+            let mut entries = Vec::new();
+            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+                if Instant::now() > deadline {
+                    return;
+                }
+                let (path, is_folder) =
+                    (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
+                if is_folder && self.has_folder(&path) {
+                    folders.push_back(path);
+                    entries.push(entry);
+                } else if !is_folder && self.has_file(&path) {
+                    entries.push(entry);
+                }
+            }
+            if !visit(&folder, &entries) {
+                return;
+            }
+        }
+    }
+
+    pub fn is_temporary(&self, folder: &Path) -> bool {
+        self.temporary.iter().any(|it| it == folder)
+    }
+
+    /// A rerun sets the project's own repository back, wherever that lies.
+    pub fn is_other_repository(&self, git_dir: &Path) -> bool {
+        !self.left_out.iter().any(|it| it == git_dir)
+    }
+
+    /// Whether a file in one of the user's folders is the user's too. A database stands for its log.
+    fn has_file(&self, file: &Path) -> bool {
         let name = file.to_string_lossy();
-        !is_hidden(file) && is_storable(&name) && !is_log(&name)
+        !is_hidden(file)
+            && is_storable(&name)
+            && !is_log(&name)
+            && database_of(Path::new("/"), &name).is_none()
     }
 
     /// The same for a folder. Each program makes one of its own in a temporary folder.
-    pub fn has_folder(&self, folder: &Path) -> bool {
+    fn has_folder(&self, folder: &Path) -> bool {
         !is_hidden(folder)
-            && !self.temporary.iter().any(|it| folder.parent() == Some(it))
+            && !folder.parent().is_some_and(|above| self.is_temporary(above))
             && !self.left_out.iter().any(|it| it == folder)
             && !is_derived(folder)
     }

@@ -132,7 +132,7 @@ pub fn run(
     let site = Arc::new(plan.site.open()?);
     let effects = recording.effects();
     let mut run = prepare_files(plan, recording, effects, &site, writer)?;
-    let stale_reads = StaleReads::watch(&site, plan.unrecorded.clone()).map(Arc::new);
+    let stale_reads = StaleReads::watch(&site, &plan.unrecorded).map(Arc::new);
     let input = run.writer.secrets.unmask(&recording.input()?).into();
     let launch = Launch {
         argv: plan.argv.iter().map(|word| site.word(word)).collect(),
@@ -201,8 +201,11 @@ pub fn run(
     let mut ending = ending.unwrap_or(own_ending);
     // The branch keeps this, so that it never reads as a result. A replay makes no branch, and no
     // new call that could meet the wrong state.
-    let wrong_state = tally.wrong_state.or(writer.secrets.broken_file.clone());
-    let wrong_state = wrong_state.or_else(|| stale_reads.as_ref()?.problem());
+    let mut wrong_state = tally.wrong_state.or(writer.secrets.broken_file.clone());
+    if let Some(problem) = stale_reads.as_ref().and_then(|it| it.problem()) {
+        writer.secrets.warn(problem);
+        wrong_state.get_or_insert(StaleReads::REASON.into());
+    }
     if let Some(reason) = wrong_state.filter(|_| writer.is_open())
         && matches!(
             ending,

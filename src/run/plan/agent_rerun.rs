@@ -13,8 +13,8 @@ use crate::run::coding::{AgentCommand, instructions};
 use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
 use crate::run::files::{
-    FileHistory, Project, SitePlan, TodaysFiles, Watch, is_log, refusal_for_lost_files,
-    unrecorded_paths,
+    FileHistory, Project, SitePlan, TodaysFiles, Unrecorded, Watch, is_log, refusal_for_lost_files,
+    unrecorded_files,
 };
 use crate::run::net::allowed::Allowed;
 use crate::run::net::aws::AwsSigner;
@@ -56,7 +56,7 @@ pub struct AgentRerun {
     pub obstacle: Option<Error>,
     /// The files outside the project that changed during the recording, and that the rerun must
     /// therefore not read.
-    pub unrecorded: Vec<PathBuf>,
+    pub unrecorded: Vec<Unrecorded>,
     /// The files that the recorded run changed, and that are therefore set back.
     changed_files: BTreeSet<PathBuf>,
 }
@@ -349,7 +349,7 @@ impl AgentRerun {
         &self,
         recording: &RecordedBranch,
         history: &FileHistory,
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Vec<Unrecorded>> {
         let (trace, site) = (&recording.trace, &self.site);
         let has_files = history.has_start() || (site.project.is_too_wide() && self.setup.all_http);
         let root = trace.ancestry(recording.branch.id).last();
@@ -358,12 +358,15 @@ impl AgentRerun {
             return Ok(Vec::new());
         };
         let recorded = history.outside_paths().into_iter().map(PathBuf::from).collect();
-        let mut paths = unrecorded_paths(trace, root, &site.project, &recorded);
+        let mut files = unrecorded_files(trace, root, &site.project, &recorded);
         let is_code = self.todays_files.code_matcher(&site.project)?;
         let current = Watch::new(&site.project.folder, &self.options.current)?;
         let is_writable = |path: &Path| site.writable.iter().any(|it| path.starts_with(it));
-        paths.retain(|path| !is_code(path) && !current.matches(path) && !is_writable(path));
-        Ok(paths)
+        files.retain(|file| {
+            let path = Path::new(&file.path);
+            !is_code(path) && !current.matches(path) && !is_writable(path)
+        });
+        Ok(files)
     }
 
     fn describe_site(&mut self, recording: &RecordedBranch, preview: &mut Preview) -> Result<()> {
@@ -406,8 +409,8 @@ impl AgentRerun {
             true => format!("{files}; also set back: {}", text::one_line(&outside, 200)),
             false => files,
         };
-        let unrecorded: Vec<_> = self.unrecorded.iter().map(|it| it.to_string_lossy()).collect();
-        let files = match text::one_line(&unrecorded.join(", "), 200) {
+        let unrecorded: BTreeSet<_> = self.unrecorded.iter().map(|it| &*it.path).collect();
+        let files = match text::one_line(&Vec::from_iter(unrecorded).join(", "), 200) {
             list if list.is_empty() => files,
             list => format!("{files}; changed during the recording, and not set back: {list}"),
         };

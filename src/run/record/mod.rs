@@ -15,7 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::run::child::{self, Afterwards, Feed, Launch};
 use crate::run::coding::{AgentCommand, CodingAgent, claude_settings};
 use crate::run::control::{Console, Control, Warning};
-use crate::run::files::{FileTracker, Files, Project, Site, store_unrecorded};
+use crate::run::files::{FileTracker, Files, OutsideAtStart, Project, Site};
 use crate::run::net::routes::Routes;
 use crate::run::net::settings::NetworkSettings;
 use crate::run::net::traffic::TrafficRules;
@@ -106,14 +106,15 @@ impl Recording {
                 control.warn(Warning::Problem(obstacle));
             }
         }
-        let (site, began) = (Site::in_place(Project::at(&folder)), clock::now());
+        let site = Site::in_place(Project::at(&folder));
+        let keeps_files = all_http && !options.no_files;
+        let outside = if keeps_files { OutsideAtStart::look(&site.project) } else { None };
         let start = || {
             let front_port = options.inbound.map(Front::bind).transpose()?;
             let environment = setup.environment()?;
             if let Some(files) = &mut files {
                 files.begin_recording(&mut writer)?;
             }
-            let keeps_files = all_http && !options.no_files;
             let tracker = if keeps_files { FileTracker::begin(&site, &mut writer) } else { None };
             let mut run = RunState::new(writer, files);
             run.tracker = tracker;
@@ -156,8 +157,8 @@ impl Recording {
         // A run that never started leaves no trace.
         let (host, ending) = start().inspect_err(|_: &Error| drop(std::fs::remove_file(&path)))?;
         let RunState { mut writer, tally, tracker, .. } = host.stop()?;
-        if let Some(tracker) = tracker {
-            store_unrecorded(&site.project, began, &tracker.kept_outside(), &mut writer);
+        if let Some((outside, tracker)) = outside.zip(tracker) {
+            outside.store_changes(&tracker.kept_outside(), &mut writer);
         }
         let cancelled = (control.cancel.is_cancelled() && ending != Ending::Finished)
             .then_some(Ending::Cancelled);
