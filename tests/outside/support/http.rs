@@ -89,6 +89,7 @@ pub fn through_proxy(method: &str, url: &str, body: &str) -> String {
 }
 
 /// Sends `address` some bytes that are no HTTP, through the proxy, and waits for it to hang up.
+#[cfg(target_os = "linux")]
 pub fn tunnel(address: &str) -> String {
     let (mut stream, authorization) = connect_to_proxy();
     write!(stream, "CONNECT {address} HTTP/1.1\r\n{authorization}\r\n\r\n").unwrap();
