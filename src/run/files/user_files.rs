@@ -31,12 +31,30 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
+/// Where `folder` is, or will be once a program has made it.
+fn resolved(folder: &Path) -> Option<PathBuf> {
+    let folder = std::path::absolute(folder).ok()?;
+    let resolve =
+        |above: &Path| Some(above.canonicalize().ok()?.join(folder.strip_prefix(above).ok()?));
+    folder.ancestors().find_map(resolve)
+}
+
+/// Those that a variable names, and those to which a link among the user's settings leads.
+fn folders_of_programs() -> Vec<PathBuf> {
+    let usual = [dirs::cache_dir(), dirs::config_dir(), dirs::data_dir(), dirs::state_dir()];
+    let mut folders: Vec<_> = usual.into_iter().flatten().chain([home::data_dir()]).collect();
+    folders.extend(AGENT_FOLDERS.iter().filter_map(env::var_os).map(PathBuf::from));
+    let entries = |folder: Option<PathBuf>| {
+        folder.into_iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path())
+    };
+    let settings = entries(dirs::home_dir()).filter(|path| is_hidden(path));
+    folders.extend(settings.chain(entries(dirs::config_dir())).filter(|path| path.is_symlink()));
+    folders.iter().filter_map(|folder| resolved(folder)).collect()
+}
+
 impl UserFiles {
     pub fn outside(project: &Project) -> Self {
-        let usual = [dirs::cache_dir(), dirs::config_dir(), dirs::data_dir(), dirs::state_dir()];
-        let of_agents = AGENT_FOLDERS.iter().filter_map(env::var_os).map(PathBuf::from);
-        let of_programs = usual.into_iter().flatten().chain(of_agents).chain([home::data_dir()]);
-        let mut left_out: Vec<_> = of_programs.filter_map(|it| it.canonicalize().ok()).collect();
+        let mut left_out = folders_of_programs();
         left_out.extend((!project.is_too_wide()).then(|| project.root.clone()));
         left_out.extend(project.repository.iter().map(|it| it.common_dir.clone()));
         let home = home::of_user().filter(|folder| folder.parent().is_some());

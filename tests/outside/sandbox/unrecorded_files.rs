@@ -183,3 +183,14 @@ fn the_projects_own_repository_is_set_back_wherever_it_lies() {
         machine.retake(FORK).expect(0);
     });
 }
+
+#[test]
+fn a_programs_own_folder_does_not_count_although_it_is_visible() {
+    let mut machine = Machine::new(Wall::Landlock);
+    let home = machine.sh("cd; mkdir -p dotfiles/tool; ln -s dotfiles/tool .tool; pwd -P");
+    machine.sandbox.set("XDG_CACHE_HOME", &format!("{}/not-yet/cache", home.trim()));
+    let script =
+        "for it in ~/.tool $XDG_CACHE_HOME; do mkdir -p $it; echo 1 >> $it/a; cat $it/a; done";
+    record_script(&machine, script);
+    machine.retake(FORK).expect(0);
+}
