@@ -61,5 +61,5 @@ pub use stale_reads::StaleReads;
 pub use summary::{has_recorded_files, summarize_files};
 pub use takeover::take_over;
 pub use tracker::{Author, FileTracker};
-pub use unrecorded::{OutsideAtStart, Unrecorded, unrecorded_files};
+pub use unrecorded::{OutsideAtStart, UnrecordedChange, unrecorded_files};
 pub use walk::{Watch, is_storable, tracked};

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use super::named_paths::named_paths;
 use super::site::Site;
-use super::unrecorded::Unrecorded;
+use super::unrecorded::UnrecordedChange;
 use super::walk::glob_of;
 use crate::base::error::Error;
 use crate::base::os::file_events::{FileEvent, FileEvents};
@@ -20,7 +20,7 @@ const MOST_NAMED: usize = 10;
 const COMPARED_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Use {
+enum FileUse {
     Untouched,
     Written,
     ReadAfterWriting,
@@ -32,17 +32,17 @@ struct WatchedFile {
     real: PathBuf,
     /// Where Retake finds the rerun's version.
     view: PathBuf,
-    used: Use,
+    used: FileUse,
 }
 
 impl WatchedFile {
     fn note(&mut self, event: FileEvent) {
         self.used = match (self.used, event) {
-            (Use::Untouched, FileEvent::Read) => Use::Read,
-            (Use::Untouched, FileEvent::Written) => Use::Written,
-            (Use::Written, FileEvent::Read) => Use::ReadAfterWriting,
-            // What it held when it was read can no longer be told.
-            (Use::ReadAfterWriting, FileEvent::Written) => Use::Read,
+            (FileUse::Untouched, FileEvent::Read) => FileUse::Read,
+            (FileUse::Untouched, FileEvent::Written) => FileUse::Written,
+            (FileUse::Written, FileEvent::Read) => FileUse::ReadAfterWriting,
+            // A second write hides whether the read saw the stale content, so it is taken to have.
+            (FileUse::ReadAfterWriting, FileEvent::Written) => FileUse::Read,
             (used, _) => used,
         };
     }
@@ -63,15 +63,15 @@ impl WatchedFile {
     }
 
     fn was_read(&self) -> bool {
-        self.used == Use::Read
-            || (self.used == Use::ReadAfterWriting && self.was_added_to().unwrap_or(true))
+        self.used == FileUse::Read
+            || (self.used == FileUse::ReadAfterWriting && self.was_added_to().unwrap_or(true))
     }
 }
 
 #[derive(Debug)]
 struct Watching {
     files: Vec<WatchedFile>,
-    /// There are none once the system has failed to report them.
+    /// This is `None` once the system has failed to report events.
     events: Option<FileEvents>,
 }
 
@@ -83,20 +83,21 @@ pub struct StaleReads {
 }
 
 impl StaleReads {
-    /// Why a run that has read such a file is no result. It names none, since it is stored.
+    /// Why a rerun that has read a stale file fails. The trace stores this, so it names no file.
     pub const REASON: &str = "it read a file outside the project that changed during the recording \
-        and cannot be set back; to take it as it is, name it with --current, or `current` in a case";
+        and cannot be set back; the preview lists such files, and --current, or `current` in a case, \
+        takes one as it is";
 
     /// Watches the site's versions of these files, if there are any.
-    pub fn watch(site: &Site, unrecorded: &[Unrecorded]) -> Option<Self> {
+    pub fn watch(site: &Site, unrecorded: &[UnrecordedChange]) -> Option<Self> {
         let mut files = Vec::new();
         let mut watched = Vec::new();
-        for Unrecorded { path, is_marker } in unrecorded {
+        for UnrecordedChange { path, is_marker } in unrecorded {
             let view = site.view_of_real(path.as_ref());
             if !is_marker {
                 watched.push((files.len(), view.clone()));
             }
-            files.push(WatchedFile { real: path.into(), view, used: Use::Untouched });
+            files.push(WatchedFile { real: path.into(), view, used: FileUse::Untouched });
         }
         if files.is_empty() {
             return None;
@@ -112,7 +113,7 @@ impl StaleReads {
         for file in &mut lock(&self.watching).files {
             let is_named = named.iter().any(|path| Path::new(path) == file.real);
             if is_named && file.is_as_today() {
-                file.used = Use::Read;
+                file.used = FileUse::Read;
             }
         }
     }

@@ -28,7 +28,7 @@ const MOST_REMEMBERED_NAMES: usize = 50_000;
 
 /// A file that has changed, or a folder whose list has.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Unrecorded {
+pub struct UnrecordedChange {
     pub path: String,
     /// It is new and empty, as a lock is, so all that can matter is that it is there.
     pub is_marker: bool,
@@ -45,11 +45,11 @@ struct Search<'a> {
     lists: &'a Lists,
     /// The files outside the project that the trace holds.
     recorded: &'a BTreeSet<PathBuf>,
-    found: Vec<Unrecorded>,
+    found: Vec<UnrecordedChange>,
 }
 
 impl Search<'_> {
-    fn run(mut self) -> Vec<Unrecorded> {
+    fn run(mut self) -> Vec<UnrecordedChange> {
         self.user_files.walk(|folder, entries| {
             self.look_into(folder, entries);
             self.found.len() < MOST_FILES
@@ -59,7 +59,8 @@ impl Search<'_> {
     }
 
     fn add(&mut self, path: &Path, is_marker: bool) {
-        self.found.extend(path.to_str().map(|path| Unrecorded { path: path.into(), is_marker }));
+        self.found
+            .extend(path.to_str().map(|path| UnrecordedChange { path: path.into(), is_marker }));
     }
 
     fn is_in_time(&self, time: SystemTime) -> bool {
@@ -153,7 +154,7 @@ pub fn unrecorded_files(
     recording: &Branch,
     project: &Project,
     recorded: &BTreeSet<PathBuf>,
-) -> Vec<Unrecorded> {
+) -> Vec<UnrecordedChange> {
     let stored = || {
         let encrypted = hex::decode(recording.attributes.get(attribute::UNRECORDED)?).ok()?;
         serde_json::from_slice(&CopyCipher::new(trace.salt()).decrypt(&encrypted)?).ok()

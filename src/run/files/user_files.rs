@@ -16,13 +16,13 @@ use super::site::{AGENT_FOLDERS, home_and_temporary_folders};
 use super::walk::is_storable;
 use crate::base::home;
 
-/// A home folder can be of any size.
+/// A home folder can be of any size, so a walk gives up after this long.
 const LONGEST_WALK: Duration = Duration::from_millis(500);
 
 pub struct UserFiles {
     home: Option<PathBuf>,
     temporary: Vec<PathBuf>,
-    /// The project, its git directory, and the folders that belong to programs although they are not hidden.
+    /// The project, its git directory, and the visible folders that belong to programs.
     left_out: Vec<PathBuf>,
     project: PathBuf,
 }
@@ -39,7 +39,8 @@ fn resolved(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().find_map(resolve)
 }
 
-/// Those that a variable names, and those to which a link among the user's settings leads.
+/// The folders in which programs keep their own state, and to which a variable or a link may give a
+/// visible name.
 fn folders_of_programs() -> Vec<PathBuf> {
     let usual = [dirs::cache_dir(), dirs::config_dir(), dirs::data_dir(), dirs::state_dir()];
     let mut folders: Vec<_> = usual.into_iter().flatten().chain([home::data_dir()]).collect();
@@ -125,7 +126,8 @@ impl UserFiles {
             && database_of(Path::new("/"), &name).is_none()
     }
 
-    /// The same for a folder. Each program makes one of its own in a temporary folder.
+    /// Whether a folder in one of the user's is the user's too. Each program makes one of its own in
+    /// a temporary folder.
     fn has_folder(&self, folder: &Path) -> bool {
         !is_hidden(folder)
             && !folder.parent().is_some_and(|above| self.is_temporary(above))

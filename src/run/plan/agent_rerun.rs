@@ -13,8 +13,8 @@ use crate::run::coding::{AgentCommand, instructions};
 use crate::run::control::Warning;
 use crate::run::edits::ActiveEdit;
 use crate::run::files::{
-    FileHistory, Project, SitePlan, TodaysFiles, Unrecorded, Watch, is_log, refusal_for_lost_files,
-    unrecorded_files,
+    FileHistory, Project, SitePlan, TodaysFiles, UnrecordedChange, Watch, is_log,
+    refusal_for_lost_files, unrecorded_files,
 };
 use crate::run::net::allowed::Allowed;
 use crate::run::net::aws::AwsSigner;
@@ -56,7 +56,7 @@ pub struct AgentRerun {
     pub obstacle: Option<Error>,
     /// The files outside the project that changed during the recording, and that the rerun must
     /// therefore not read.
-    pub unrecorded: Vec<Unrecorded>,
+    pub unrecorded: Vec<UnrecordedChange>,
     /// The files that the recorded run changed, and that are therefore set back.
     changed_files: BTreeSet<PathBuf>,
 }
@@ -349,7 +349,7 @@ impl AgentRerun {
         &self,
         recording: &RecordedBranch,
         history: &FileHistory,
-    ) -> Result<Vec<Unrecorded>> {
+    ) -> Result<Vec<UnrecordedChange>> {
         let (trace, site) = (&recording.trace, &self.site);
         let has_files = history.has_start() || (site.project.is_too_wide() && self.setup.all_http);
         let root = trace.ancestry(recording.branch.id).last();
