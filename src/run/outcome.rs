@@ -100,7 +100,7 @@ pub enum Fault<'a> {
     },
     /// The run reached its time limit, which is this many seconds.
     TimedOut(u64),
-    /// What the provider said to the last call.
+    /// Why the last call failed.
     Provider(&'a str),
     Failed(&'a str),
     /// An edit that no request carried.

@@ -33,6 +33,8 @@ pub struct RecordedCallFacts {
     pub position: Position,
     /// A recording that crashed, or that still runs, has calls without a response.
     pub has_response: bool,
+    /// The agent gave the call up, but only after the fork point, so now it may need the answer.
+    pub is_given_up_after_fork: bool,
     pub reply_is_edited: bool,
 }
 
@@ -76,6 +78,7 @@ pub enum Reason {
     AskedAgain,
     Descends(Descent),
     NoRecordedResponse,
+    GivenUpAfterFork,
     NewInFork,
     NewAfterDivergence,
     OutlastsRecording,
@@ -102,6 +105,7 @@ impl fmt::Display for Reason {
             Self::Descends(Descent::QuotesLiveReply) => "it quotes a live or edited reply",
             Self::Descends(Descent::InsideNewTool) => "it comes from inside a new tool call",
             Self::NoRecordedResponse => "the recording has no response to it",
+            Self::GivenUpAfterFork => "the agent gave it up only after the fork point",
             Self::NewInFork => "it is new, and its conversation is past the fork point",
             Self::NewAfterDivergence => "it is new, and its conversation has left the recording",
             Self::OutlastsRecording => "a fork goes on where the recorded conversation ends",
@@ -135,6 +139,9 @@ fn route_recorded_call(facts: &CallFacts, recorded: RecordedCallFacts) -> (Route
     }
     if let (Position::Later, Some(descent)) = (recorded.position, facts.descent) {
         return (Route::Send, Reason::Descends(descent));
+    }
+    if recorded.is_given_up_after_fork {
+        return (Route::Send, Reason::GivenUpAfterFork);
     }
     if !recorded.has_response {
         let route = if facts.run_has_departed { Route::Send } else { Route::Diverge };
@@ -240,7 +247,12 @@ mod tests {
         [CarriesEdit, ContinuesLiveReply, QuotesLiveReply, InsideNewTool];
 
     fn matching(position: Position) -> CallFacts {
-        let recorded = RecordedCallFacts { position, has_response: true, reply_is_edited: false };
+        let recorded = RecordedCallFacts {
+            position,
+            has_response: true,
+            is_given_up_after_fork: false,
+            reply_is_edited: false,
+        };
         CallFacts { recorded: Some(recorded), ..NEW }
     }
 

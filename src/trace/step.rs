@@ -383,8 +383,10 @@ pub mod attribute {
     pub const OBJECT_TYPE: &str = "object-type";
     /// The path of the file of which that object is a version.
     pub const BLOB_OF: &str = "blob-of";
-    /// The effect is a request whose client left before anything came.
+    /// The client left a model call before its end, or another request before anything came.
     pub const GIVEN_UP: &str = "given-up";
+    /// The agent gave the model call up by choice, and not because it was kept waiting.
+    pub const CANCELLED: &str = "cancelled";
     /// The effect is a connection whose bytes were not read. Its name is the other end.
     pub const CONNECTION: &str = "connection";
     /// The effect is an OAuth refresh that left its token valid, at the server that it names.

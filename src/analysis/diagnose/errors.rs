@@ -11,7 +11,7 @@ use super::sign::{Sign, Strength, SuspectKind};
 use crate::analysis::commands::shell_command;
 use crate::analysis::findings::Finding;
 use crate::analysis::texts;
-use crate::trace::{Kind, Status};
+use crate::trace::{Kind, Status, attribute};
 
 pub fn signs(facts: &RunFacts, steps: &[&StepFacts]) -> Vec<Sign> {
     let mut last_success = HashMap::default();
@@ -75,7 +75,8 @@ fn failed_call(tool: &StepFacts, failure: &str, recovered: bool, facts: &RunFact
 
 /// If a run ends on failed model calls, this suspects the first of them.
 fn provider_failure(steps: &[&StepFacts]) -> Option<Sign> {
-    let failed = of_kind(steps, Kind::Model).rev().take_while(|it| it.step.status == Status::Error);
+    let needed = of_kind(steps, Kind::Model).filter(|it| !it.step.is(attribute::CANCELLED));
+    let failed = needed.rev().take_while(|it| it.step.status == Status::Error);
     let StepFacts { number, step, .. } = failed.last()?;
     let reason = "The model call failed, and no later one was answered.";
     let sign =

@@ -142,6 +142,8 @@ impl Clients {
             first_byte_ms: None,
             previewed_length: 0,
             next_preview_at: started,
+            last_heard: Instant::now(),
+            silence_before_leaving: None,
             failure: None,
         })
     }
@@ -157,6 +159,8 @@ pub struct Download {
     first_byte_ms: Option<u64>,
     previewed_length: usize,
     next_preview_at: Instant,
+    last_heard: Instant,
+    silence_before_leaving: Option<Duration>,
     failure: Option<String>,
 }
 
@@ -174,6 +178,7 @@ impl Download {
             .await
             .map_err(|error| self.fail(format!("the response broke off: {}", cause(error))))?;
         if let Some(chunk) = &chunk {
+            self.last_heard = Instant::now();
             self.first_byte_ms.get_or_insert(self.started.elapsed().as_millis() as u64);
             self.remaining =
                 self.remaining.map(|remaining| remaining.saturating_sub(chunk.len() as u64));
@@ -186,6 +191,14 @@ impl Download {
 
     pub fn fail(&mut self, why: String) -> String {
         self.failure.get_or_insert(why).clone()
+    }
+
+    /// Like `fail`, where the cause is that the client has left.
+    pub fn give_up(&mut self, why: &str) -> String {
+        if self.failure.is_none() {
+            self.silence_before_leaving = Some(self.last_heard.elapsed());
+        }
+        self.fail(why.into())
     }
 
     pub fn has_all_bytes(&self) -> bool {
@@ -248,6 +261,7 @@ impl Download {
             duration_ms: self.started.elapsed().as_millis() as u64,
             failure: self.failure.clone(),
             was_given_up: false,
+            silence_before_leaving: self.silence_before_leaving,
         }
     }
 }

@@ -19,6 +19,8 @@ mod signing;
 pub mod traffic;
 pub mod urls;
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use crate::base::error::{Error, Result};
@@ -38,6 +40,8 @@ pub struct Received {
     pub failure: Option<String>,
     /// The client left before anything came, as it does at its time limit.
     pub was_given_up: bool,
+    /// If the client left before the end, how long it had heard nothing of this response.
+    pub silence_before_leaving: Option<Duration>,
 }
 
 /// A response that Retake gives itself.

@@ -219,6 +219,8 @@ pub fn edited_reply(
     step.summary = response.decode().summary();
     step.status = Status::Ok;
     step.error = None;
+    step.mark(attribute::GIVEN_UP, false);
+    step.mark(attribute::CANCELLED, false);
     step.agent_side.output = None;
     step.add(Label::Edited);
     for http in step.http.iter_mut().chain(&mut step.agent_side.http) {

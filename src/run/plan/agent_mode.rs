@@ -226,7 +226,7 @@ pub fn run(
         live_calls: tally.live_calls,
         pinned_calls: tally.pinned_calls,
         applied: edits.applied_counts(),
-        provider_error: tally.provider_error,
+        provider_error: tally.last_call.error,
         site: Some(site),
         stale_reads,
         requests: tally.requests,

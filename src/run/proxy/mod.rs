@@ -10,6 +10,8 @@ mod tunnel;
 mod variables;
 
 pub use backlog::Backlog;
+use std::time::Duration;
+
 use bytes::Bytes;
 pub use forward::Forwarding;
 use http::{HeaderMap, Method};
@@ -79,6 +81,12 @@ pub enum Verdict {
     Serve(Served),
     /// The client gets nothing until it gives up, as it did in the recording.
     Stall,
+    /// The client gets as much as it got in the recording, and is expected to give up again. If it
+    /// still waits after `patience`, the response ends there.
+    ServeUnfinished {
+        served: Served,
+        patience: Duration,
+    },
     Send {
         /// What is sent in place of the client's own request.
         instead: Option<(Outgoing, Protocol)>,

@@ -55,6 +55,13 @@ pub fn respond(served: Served) -> Answer {
     answer
 }
 
+/// A body that ends when the sender of its chunks is dropped.
+fn streamed_body() -> (mpsc::Sender<io::Result<Frame<Bytes>>>, BoxBody<Bytes, io::Error>) {
+    let (chunks, mut queued) = mpsc::channel(16);
+    let stream = futures_util::stream::poll_fn(move |context| queued.poll_recv(context));
+    (chunks, BoxBody::new(StreamBody::new(stream)))
+}
+
 pub fn ended() -> Served {
     Served::error(None, 503, "the run has ended")
 }
@@ -127,11 +134,9 @@ impl Call {
                     let _ = answer.send(respond(served));
                     return;
                 }
-                Verdict::Stall => {
-                    return tokio::select! {
-                        () = answer.closed() => {}
-                        _ = self.stopped.wait_for(|stop| *stop) => {}
-                    };
+                Verdict::Stall => return self.wait_for(answer.closed()).await,
+                Verdict::ServeUnfinished { served, patience } => {
+                    return self.serve_unfinished(served, patience, answer).await;
                 }
                 Verdict::Send { instead, hold } => {
                     held = hold;
@@ -191,11 +196,42 @@ impl Call {
                 } else {
                     Served::error(client_protocol, 502, &why)
                 };
-                let was_given_up = answer.is_closed();
-                self.report(Received { was_given_up, ..Received::nothing(why, started) }).await;
+                let has_left = why == HUNG_UP || why == RUN_ENDED;
+                self.report(Received {
+                    was_given_up: answer.is_closed(),
+                    silence_before_leaving: has_left.then(|| started.elapsed()),
+                    ..Received::nothing(why, started)
+                })
+                .await;
                 let _ = answer.send(respond(served));
             }
         }
+    }
+
+    /// Waits for `event`, or for the run's end.
+    async fn wait_for(&mut self, event: impl Future) {
+        tokio::select! {
+            _ = event => {}
+            _ = self.stopped.wait_for(|stop| *stop) => {}
+        }
+    }
+
+    async fn serve_unfinished(
+        &mut self,
+        served: Served,
+        patience: Duration,
+        mut answer: oneshot::Sender<Answer>,
+    ) {
+        // A failure stands for a response of which nothing came.
+        if served.status >= 300 {
+            self.wait_for(tokio::time::timeout(patience, answer.closed())).await;
+            let _ = answer.send(respond(served));
+            return;
+        }
+        let (chunks, body) = streamed_body();
+        let _ = chunks.send(Ok(Frame::data(served.body.clone()))).await;
+        let _ = answer.send(respond(served).map(|_| body));
+        self.wait_for(tokio::time::timeout(patience, chunks.closed())).await;
     }
 
     /// Reads a refusal to its end, and asks the session whether the call is sent again.
@@ -232,7 +268,7 @@ impl Call {
             _ = client_left => HUNG_UP,
             _ = self.stopped.wait_for(|stop| *stop) => RUN_ENDED,
         };
-        Err(download.fail(why.into()))
+        Err(download.give_up(why))
     }
 
     fn has_ended(&self, download: &Download) -> bool {
@@ -258,11 +294,8 @@ impl Call {
         if reported.is_some() {
             self.report(download.received()).await;
         }
-        let (chunks, mut queued) = mpsc::channel::<io::Result<Frame<Bytes>>>(16);
-        let body = StreamBody::new(futures_util::stream::poll_fn(move |context| {
-            queued.poll_recv(context)
-        }));
-        let mut head = Answer::new(BoxBody::new(body));
+        let (chunks, body) = streamed_body();
+        let mut head = Answer::new(body);
         *head.status_mut() = download.response.status();
         *head.headers_mut() = download.response.headers().clone();
         headers::strip_hop_by_hop(head.headers_mut());
@@ -283,14 +316,15 @@ impl Call {
                 self.report(download.received()).await;
             }
             if chunks.send(Ok(Frame::data(chunk))).await.is_err() && reported.is_none() {
-                break Some(download.fail(HUNG_UP.into()));
+                break Some(download.give_up(HUNG_UP));
             }
             self.streamed = reported.is_none();
         };
         match reported {
             None => self.report(download.received()).await,
             Some(length) if length < download.decoded_len() => {
-                self.report(Received { failure: None, ..download.received() }).await
+                let whole = download.received();
+                self.report(Received { failure: None, silence_before_leaving: None, ..whole }).await
             }
             Some(_) => {}
         }

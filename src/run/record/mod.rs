@@ -168,7 +168,7 @@ impl Recording {
             ending,
             model_calls: tally.live_calls,
             heard: tally.heard > 0,
-            provider_error: tally.provider_error,
+            provider_error: tally.last_call.error,
         })
     }
 }

@@ -117,7 +117,7 @@ impl ResumePlan {
             live_calls: tally.live_calls,
             pinned_calls: 0,
             applied: in_session.chain(edits.applied_counts()).collect(),
-            provider_error: tally.provider_error,
+            provider_error: tally.last_call.error,
             site: Some(Arc::new(site)),
             stale_reads: None,
             requests: Default::default(),

@@ -10,6 +10,7 @@ mod handlers;
 mod hook_api;
 mod host;
 mod inbound;
+mod last_call;
 mod live_calls;
 mod outside;
 mod pace;

@@ -1,7 +1,8 @@
-//! Keeps a coding agent and its sub-agents in their recorded order.
+//! Keeps calls that were made side by side in their recorded order.
 //!
-//! Where the news of a sub-agent's end stands in its lead's conversation depends on timing, and a
-//! replay is faster than the recording. So an answer waits for the calls that began before it came.
+//! Where the news of a sub-agent's end stands in a coding agent's conversation depends on timing,
+//! as does which call an answer cancels, and a replay is faster than the recording. So an answer
+//! waits for the calls that began before it came.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -24,7 +24,7 @@ use crate::run::net::urls;
 use crate::run::options::{OnDiverge, RerunOptions};
 use crate::run::recorded::{RecordedBranch, RecordedStep};
 use crate::run::routing::Position;
-use crate::trace::{Ending, HELPER_AGENT, Kind, Status, Step};
+use crate::trace::{Ending, HELPER_AGENT, Kind, Status, Step, attribute};
 
 /// Where a rerun leaves its recording, by step numbers. The default is a replay's: nowhere.
 #[derive(Debug, Clone, Copy, Default)]
@@ -118,6 +118,8 @@ pub struct Rerun {
     pub(super) stale_values: StaleValues,
     /// The keys that a client may put into a query, where they need not be the recorded ones.
     provider_keys: Vec<String>,
+    /// The number of the last model call that the agent cancelled.
+    last_cancelled: Option<usize>,
     started: i64,
 }
 
@@ -128,7 +130,9 @@ impl Rerun {
         let labels = setup.coding_agent.into_iter().flat_map(CodingAgent::labels);
         ignore.extend(labels.map(|location| location.to_string()));
         let sets_back = fork_point.first_step.is_some() && options.on_diverge == OnDiverge::Stop;
+        let cancelled = recording.all().rfind(|it| it.step.is(attribute::CANCELLED));
         Self {
+            last_cancelled: cancelled.map(|call| call.number),
             tests: TestSelection::new(recording.test.clone(), options.command.is_some()),
             phases: Phases::new(recording.clone()),
             calls: CallMatcher::new(recording.clone(), servers),
@@ -158,10 +162,41 @@ impl Rerun {
         self.coding_agent.is_some_and(CodingAgent::has_tool_hook)
     }
 
-    /// When the next call began in the recording, while a coding agent must keep to that order.
+    /// When the next call began in the recording, while the agent must keep to that order.
     pub(super) fn paced_until(&self) -> Option<i64> {
-        let is_paced = self.freezes_built_ins() && !self.phases.any_has_departed();
-        if is_paced { self.next_model_call()?.step.started } else { None }
+        let is_paced = self.freezes_built_ins() || self.last_cancelled.is_some();
+        if !is_paced || self.phases.any_has_departed() {
+            return None;
+        }
+        let next = self.next_model_call()?;
+        let cancels_later = self.last_cancelled.is_some_and(|last| next.number <= last);
+        next.step.started.filter(|_| self.freezes_built_ins() || cancels_later)
+    }
+
+    /// Whether the live `call` is the one that the fork makes again.
+    pub(super) fn asks_again(&self, call: &Step) -> bool {
+        let recorded = self.fork_point.asked_again.and_then(|number| self.recording.get(number));
+        recorded.is_some_and(|recorded| call.replaces == Some(recorded.step.origin()))
+    }
+
+    /// Whether the agent gave `call` up, and still waited for it at the fork point.
+    pub(super) fn is_given_up_after_fork(&self, call: &RecordedStep) -> bool {
+        let Some(first) = self.fork_point.first_step else { return false };
+        if !call.step.is(attribute::GIVEN_UP) {
+            return false;
+        }
+        let next_call = self.recording.model_calls_after(first.saturating_sub(1)).next();
+        let Some(mut forked) = next_call.or_else(|| self.recording.get(first)) else {
+            return false;
+        };
+        // An edited step has no times of its own.
+        if forked.step.started.is_none() {
+            forked.step = self.recording.trace.step(forked.step.origin());
+        }
+        let Some((forked, waited)) = forked.time_span().zip(call.time_span()) else { return false };
+        // A call is often given up within a millisecond of another's start, for a retry, or of its
+        // end, for its answer. The middle tells those two apart.
+        waited.end > forked.start.midpoint(forked.end)
     }
 
     /// The time from the start of the rerun until now.
@@ -238,12 +273,14 @@ impl Rerun {
         // A coding agent leaves out a call for itself when it has cached the answer, as Claude Code
         // does once it has tried which models Bedrock offers.
         let is_work = |step: &Step| step.kind == Kind::Model && step.agent != HELPER_AGENT;
-        let next_call = self.calls.unused().find(|it| is_work(&it.step) && was_run(it));
+        let mut unused = self.calls.unused().filter(|it| !is_unheard(&it.step));
+        let next_call = unused.find(|it| is_work(&it.step) && was_run(it));
         let mut undone = next_call.filter(is_due);
         if undone.is_none() && self.options.strict {
             let is_read =
                 |call: &RecordedStep| call.step.agent_http().is_some_and(|it| it.method == "GET");
-            let writes = self.calls.unused().filter(|call| !is_read(call));
+            let writes =
+                self.calls.unused().filter(|call| !is_read(call) && !is_unheard(&call.step));
             let tools = self.hooks.unused().filter(|hook| hook.step.kind == Kind::Tool);
             undone = writes.chain(tools).chain(unrun).filter(is_due).min_by_key(|it| it.number);
         }
@@ -287,4 +324,10 @@ impl Rerun {
     pub fn into_variations(self) -> Variations {
         self.tolerance.into_variations()
     }
+}
+
+/// Whether the agent cancelled the call before anything came. In a rerun it may do so before the
+/// call has even gone out.
+fn is_unheard(call: &Step) -> bool {
+    call.is(attribute::CANCELLED) && call.output.is_none()
 }

@@ -9,6 +9,7 @@ use super::built_ins::BuiltIns;
 use super::gate::Gate;
 use super::halt::Halt;
 use super::inbound::InboundRequests;
+use super::last_call::LastCall;
 use super::live_calls::LiveCalls;
 use super::pace::Pace;
 use super::rerun::Rerun;
@@ -41,8 +42,7 @@ pub struct Tally {
     pub live_calls: usize,
     pub pinned_calls: usize,
     pub requests: RequestTally,
-    /// The error of the last live model call, if it failed.
-    pub provider_error: Option<String>,
+    pub last_call: LastCall,
     pub divergence: Option<Divergence>,
     /// The first few tool results and responses that differ in a replay which lets them.
     pub differences: Vec<Divergence>,

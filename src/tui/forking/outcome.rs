@@ -15,7 +15,7 @@ pub fn report(app: &mut App, outcome: &Outcome) -> Result<()> {
         Some(Fault::Diverged(divergence)) => show_divergence(app, divergence),
         Some(Fault::Provider(error)) => {
             let hint = "your edit is kept on the parent branch, to fork again";
-            return Err(Error::new(format!("{text}. The provider said: {error}")).hint(hint));
+            return Err(Error::new(format!("{text}. The last call failed: {error}")).hint(hint));
         }
         Some(Fault::Failed(_)) => return Err(Error::new(text)),
         Some(Fault::Held { what, .. }) => {

@@ -1,5 +1,6 @@
 //! Recording, replay and forks, judged from the upstream's side.
 
+mod cancelled_calls;
 mod concurrent;
 mod demo;
 mod edits;

@@ -316,5 +316,5 @@ fn an_edit_outlives_a_fork_that_the_provider_refuses() {
     sandbox.record(TRACE, &mock, &agent(&[]));
     let mut tui = Tui::start(&sandbox, &[TRACE]);
     tui.press("e ctrl-l").type_text("refused").press("ctrl-s").run_fork();
-    tui.sees("The provider said").press("{").sees("run › main").sees("±");
+    tui.sees("The last call failed").press("{").sees("run › main").sees("±");
 }

@@ -53,7 +53,7 @@ pub fn handle(
                 call.masked.log(route, reason, call.found.as_ref());
                 let recording = rerun.recording.clone();
                 return replaying::replay(run, &recording, &call, recorded, &effect)
-                    .map(|served| Flow::Done(Verdict::Serve(served)));
+                    .map(Flow::Done);
             }
             (Route::Send, _) => {
                 call.masked.log(route, reason, call.found.as_ref());
@@ -88,6 +88,7 @@ fn facts(run: &RunState, rerun: &Rerun, call: &ModelCall, effect: &Effect) -> Ca
         recorded: call.recorded().map(|recorded| RecordedCallFacts {
             position: rerun.fork_point.position_of(recorded.number),
             has_response: recorded.step.status != Status::Open,
+            is_given_up_after_fork: rerun.is_given_up_after_fork(recorded),
             reply_is_edited: run.edits.edits_reply(recorded.step.origin()),
         }),
         descent: descents.into_iter().find(|(holds, _)| *holds).map(|(_, descent)| descent),

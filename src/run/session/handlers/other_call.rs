@@ -41,6 +41,7 @@ pub fn handle(run: &mut RunState, masked: &MaskedRequest) -> Result<Verdict, Hal
             phase: rerun.phases.of(conversation),
             run_has_departed: rerun.phases.any_has_departed(),
             recorded: recorded.map(|recorded| RecordedCallFacts {
+                is_given_up_after_fork: false,
                 position: rerun.fork_point.position_of(recorded.number),
                 has_response: recorded.step.status != Status::Open,
                 reply_is_edited: false,

@@ -1,5 +1,7 @@
 //! Answers a call from the recording, with the fork's edits of that reply.
 
+use std::time::{Duration, Instant};
+
 use super::call::ModelCall;
 use super::whose_request;
 use crate::base::error::Result;
@@ -8,11 +10,15 @@ use crate::run::divergence::Divergence;
 use crate::run::edits::{Effect, edit_reply};
 use crate::run::net::Served;
 use crate::run::output::steps;
+use crate::run::proxy::Verdict;
 use crate::run::recorded::{RecordedBranch, RecordedStep};
 use crate::run::session::halt::Halt;
 use crate::run::session::state::RunState;
 use crate::run::session::tools::{OpenTool, ToolRequest};
 use crate::trace::*;
+
+/// How much longer than in the recording an agent may take to give a call up.
+const EXTRA_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The divergence at a call that the recording ends in the middle of.
 pub fn unanswered(call: Option<&RecordedStep>) -> Divergence {
@@ -54,7 +60,7 @@ pub fn replay(
     call: &ModelCall,
     recorded: &RecordedStep,
     effect: &Effect,
-) -> Result<Served, Halt> {
+) -> Result<Verdict, Halt> {
     let edits = run.edits.deliver_reply_edits(recorded.step.origin());
     let (step, served) = if edits.is_empty() {
         let served = recorded_response(recording, &recorded.step)?;
@@ -63,7 +69,6 @@ pub fn replay(
     } else {
         write_edited_reply(run, recording, call, &recorded.step, &edits)?
     };
-    run.pace.set_due(recorded.time_span().map(|span| span.end));
     whose_request::tie(run, call, &step);
     run.tally.replayed_calls += 1;
     run.tally.inexact_calls += usize::from(call.is_inexact());
@@ -85,7 +90,15 @@ pub fn replay(
             run.inbound.note_new_reply(&step, reply.text());
         }
     }
-    Ok(run.writer.secrets.unmask_response(served))
+    let served = run.writer.secrets.unmask_response(served);
+    if step.is(attribute::GIVEN_UP) {
+        // An error or an early end would make the agent try again, which it did not.
+        let waited = Duration::from_millis(step.duration_ms.unwrap_or(0));
+        return Ok(Verdict::ServeUnfinished { served, patience: waited + EXTRA_PATIENCE });
+    }
+    run.pace.set_due(recorded.time_span().map(|span| span.end));
+    run.tally.last_call.note_answer(Instant::now());
+    Ok(Verdict::Serve(served))
 }
 
 fn write_edited_reply(

@@ -1,5 +1,7 @@
 //! A live call's response arrives.
 
+use std::time::Instant;
+
 use super::pauses::{self, Flow};
 use crate::base::error::{Error, Result};
 use crate::base::log;
@@ -44,6 +46,12 @@ pub fn response(
     let is_first = call.step.status == Status::Open;
     let step = &mut call.step;
     let (body, reply) = steps::end_call(&mut run.writer, step, received);
+    if step.kind == Kind::Model {
+        run.tally.last_call.mark_if_left(step, received, Instant::now());
+    }
+    if step.status == Status::Ok {
+        run.tally.last_call.note_answer(Instant::now());
+    }
     if let Some(rerun) = &run.rerun {
         steps::note_other_version(&mut run.writer, step, &rerun.recording);
     }
@@ -99,7 +107,11 @@ impl Replying {
 
     /// Puts the reply into the agent's protocol, and opens a step for each of its calls.
     fn take_in(&mut self, run: &mut RunState) {
-        run.tally.provider_error.clone_from(&self.step.error);
+        // A coding agent's calls for itself, as for a title, end at any time and decide nothing.
+        let is_fork_point = run.rerun.as_ref().is_some_and(|rerun| rerun.asks_again(&self.step));
+        if self.step.agent != HELPER_AGENT || is_fork_point {
+            run.tally.last_call.note_end(&self.step);
+        }
         self.reply = self.reply.take().filter(|reply| {
             self.served.status < 300
                 && reply.error.is_none()
