@@ -79,6 +79,17 @@ def agents(module: Any) -> None:
     patch(module.Agent, "kickoff kickoff_async", as_agent, role)
 
 
+def guardrails(module: Any) -> None:
+    """Makes a guardrail a sub-agent, so that its verdict is never taken for the run's answer."""
+
+    def guarded_role(bound: Bound) -> str:
+        agent = bound.arguments.get("from_agent")
+        return str(agent.role).strip() if agent else _scope.ROOT_AGENT
+
+    patch(module, "process_guardrail", as_agent, lambda _: "guardrail")
+    patch(module, "process_guardrail", as_agent, guarded_role)
+
+
 def _sources(agent: Any, task: Any) -> list[str]:
     """The roles whose work a task of the crew takes over."""
     earlier = task.context

@@ -62,6 +62,20 @@ def sessions(module: Any) -> None:
     patch(module.AgentRunner, "run run_streamed", as_conversation, thread)
 
 
+def guardrails(module: Any) -> None:
+    """Makes a guardrail a sub-agent, so that its verdict is never taken for the run's answer."""
+
+    def own_name(bound: Bound) -> str:
+        return str(bound.arguments["self"].get_name())
+
+    def guarded_name(bound: Bound) -> str:
+        return str(bound.arguments["agent"].name)
+
+    for guardrail in (module.InputGuardrail, module.OutputGuardrail):
+        patch(guardrail, "run", as_agent, own_name)
+        patch(guardrail, "run", as_agent, guarded_name)
+
+
 def turns(module: Any) -> None:
     def name(bound: Bound) -> str:
         return str(bound.arguments["bindings"].public_agent.name)
