@@ -20,6 +20,8 @@ const ANSWER_TOOLS: [&str; 4] =
 const ANSWER_PREFIX: &str = "final_result_";
 /// Pydantic AI gives an answer tool this description, whatever the user has named the tool.
 const ANSWER_DESCRIPTION: &str = "The final response which ends this conversation";
+/// The event by which a program says that a guardrail has rejected what came before.
+const REJECTED_EVENT: &str = "guardrail-tripped";
 
 #[derive(Debug, Clone)]
 pub struct Answer {
@@ -92,13 +94,37 @@ pub fn carrier_of(trace: &Trace, branch: &Branch, step: &Step, reply: &Reply) ->
 
 fn last_reply(trace: &Trace, branch: &Branch) -> Result<Option<(usize, Arc<Step>, Reply)>> {
     let timeline = trace.timeline(branch.id);
-    let calls = || trace.steps(&timeline).filter(|(_, step)| step.kind == Kind::Model);
     // A sub-agent's name is a path. Any other agent is the root, or took its place in a handoff.
-    let last = calls().rfind(|(_, step)| !step.agent.contains('/')).or_else(|| calls().next_back());
-    let Some((number, step)) = last.filter(|(_, step)| step.status == Status::Ok) else {
-        return Ok(None);
-    };
-    Ok(trace.reply(&step)?.map(|reply| (number, step, reply)))
+    let is_root_call = |step: &Step| step.kind == Kind::Model && !step.agent.contains('/');
+    let has_root = trace.steps(&timeline).rev().any(|(_, step)| is_root_call(&step));
+    let mut cancelled: Option<Arc<Step>> = None;
+    for (number, step) in trace.steps(&timeline).rev() {
+        if step.kind == Kind::Event && step.name == REJECTED_EVENT {
+            break;
+        }
+        if step.kind != Kind::Model || (has_root && !is_root_call(&step)) {
+            continue;
+        }
+        if cancelled.as_ref().is_some_and(|later| !were_rivals(&step, later)) {
+            break;
+        }
+        if step.status == Status::Ok {
+            return Ok(trace.reply(&step)?.map(|reply| (number, step, reply)));
+        }
+        if !step.is(attribute::CANCELLED) {
+            break;
+        }
+        cancelled = Some(step);
+    }
+    Ok(None)
+}
+
+/// Whether the agent made the `later` call while it waited for the `first`, to take whichever is
+/// answered sooner.
+fn were_rivals(first: &Step, later: &Step) -> bool {
+    let first_end = first.started.zip(first.duration_ms);
+    let first_end = first_end.map(|(start, duration)| start.saturating_add_unsigned(duration));
+    first.has_same_agent(later) && later.started.is_some_and(|start| Some(start) < first_end)
 }
 
 /// Whether the branch is the recording of a program that served others besides the conversation

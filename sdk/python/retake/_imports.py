@@ -57,6 +57,7 @@ FRAMEWORKS: list[Hook] = [
     ("anthropic", "anthropic.lib.tools._beta_runner", "anthropic.runner"),
     ("crewai", "crewai.agent.core", "crewai.agents"),
     ("crewai", "crewai.flow.flow", "crewai.flows"),
+    ("crewai", "crewai.memory.analyze", "crewai.memory"),
     ("crewai", "crewai.utilities.guardrail", "crewai.guardrails"),
     ("crewai", "crewai.tools.base_tool", "crewai.tools"),
     ("crewai", "crewai.tools.structured_tool", "crewai.structured_tools"),

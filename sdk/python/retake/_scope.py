@@ -11,6 +11,8 @@ from urllib.parse import quote
 from . import _client, _conversation
 
 ROOT_AGENT = "main"
+# The event which says that the replies so far are not the run's answer.
+GUARDRAIL_TRIPPED = "guardrail-tripped"
 # A tool that only asks for embeddings, or posts to a chat service's `/messages`, is no sub-agent.
 MODEL_CALL = re.compile(
     r"(/completions|/responses|/v1/messages|/api/chat|[gG]enerateContent)(\?|$)"

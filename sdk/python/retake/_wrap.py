@@ -84,6 +84,21 @@ def as_agent(function: F, name_of: Callable[[Bound], str | None]) -> F:
     return _inside(function, lambda args, kwargs: _Resumable(read(args, kwargs)[1]))
 
 
+def as_sub_agent(function: F, names_of: Callable[[Bound], tuple[str | None, str | None]]) -> F:
+    """`names_of` says which agent a call of `function` works for, and as which sub-agent.
+
+    A sub-agent's reply is never taken for the run's answer. So it must have a lead, which is the
+    surrounding agent or the root if `names_of` knows none.
+    """
+
+    def lead_of(bound: Bound) -> str | None:
+        lead, own = names_of(bound)
+        needs_root = own and not lead and _scope.current.get() is None
+        return _scope.ROOT_AGENT if needs_root else lead
+
+    return as_agent(as_agent(function, lambda bound: names_of(bound)[1]), lead_of)
+
+
 def as_conversation(function: F, thread_of: Callable[[Bound], object]) -> F:
     """`thread_of` says which of a framework's threads a call of `function` continues, if any."""
     read = _reader(function, thread_of)

@@ -143,7 +143,7 @@ impl Clients {
             previewed_length: 0,
             next_preview_at: started,
             last_heard: Instant::now(),
-            silence_before_leaving: None,
+            silence_before_hang_up: None,
             failure: None,
         })
     }
@@ -160,7 +160,7 @@ pub struct Download {
     previewed_length: usize,
     next_preview_at: Instant,
     last_heard: Instant,
-    silence_before_leaving: Option<Duration>,
+    silence_before_hang_up: Option<Duration>,
     failure: Option<String>,
 }
 
@@ -196,7 +196,7 @@ impl Download {
     /// Like `fail`, where the cause is that the client has left.
     pub fn give_up(&mut self, why: &str) -> String {
         if self.failure.is_none() {
-            self.silence_before_leaving = Some(self.last_heard.elapsed());
+            self.silence_before_hang_up = Some(self.last_heard.elapsed());
         }
         self.fail(why.into())
     }
@@ -261,7 +261,7 @@ impl Download {
             duration_ms: self.started.elapsed().as_millis() as u64,
             failure: self.failure.clone(),
             was_given_up: false,
-            silence_before_leaving: self.silence_before_leaving,
+            silence_before_hang_up: self.silence_before_hang_up,
         }
     }
 }

@@ -40,8 +40,8 @@ pub struct Received {
     pub failure: Option<String>,
     /// The client left before anything came, as it does at its time limit.
     pub was_given_up: bool,
-    /// If the client left before the end, how long it had heard nothing of this response.
-    pub silence_before_leaving: Option<Duration>,
+    /// If the client left at any point before the end, how long nothing had come by then.
+    pub silence_before_hang_up: Option<Duration>,
 }
 
 /// A response that Retake gives itself.

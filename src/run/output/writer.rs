@@ -177,6 +177,13 @@ impl BranchWriter {
         self.place_waiting();
     }
 
+    /// Makes the branch for a step that ran side by side with the fork point, and comes first. What
+    /// led up to that step must stand before it.
+    pub fn open_beside_fork_point(&mut self) {
+        self.open();
+        self.place_waiting();
+    }
+
     fn open_branch(&mut self) -> Option<(&mut Writer, BranchId)> {
         let Target::Open { writer, branch } = &mut self.target else { return None };
         self.needs_flush = true;

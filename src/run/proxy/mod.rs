@@ -79,10 +79,10 @@ impl Incoming {
 /// What the proxy does with a request.
 pub enum Verdict {
     Serve(Served),
-    /// The client gets nothing until it gives up, as it did in the recording.
+    /// A tool's request gets nothing until its client gives up, as it did in the recording.
     Stall,
-    /// The client gets as much as it got in the recording, and is expected to give up again. If it
-    /// still waits after `patience`, the response ends there.
+    /// A model call gets as much as had come when its agent gave it up in the recording. If the agent
+    /// still waits after `patience`, the response fails.
     ServeUnfinished {
         served: Served,
         patience: Duration,

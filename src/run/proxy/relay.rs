@@ -199,7 +199,7 @@ impl Call {
                 let has_left = why == HUNG_UP || why == RUN_ENDED;
                 self.report(Received {
                     was_given_up: answer.is_closed(),
-                    silence_before_leaving: has_left.then(|| started.elapsed()),
+                    silence_before_hang_up: has_left.then(|| started.elapsed()),
                     ..Received::nothing(why, started)
                 })
                 .await;
@@ -232,6 +232,8 @@ impl Call {
         let _ = chunks.send(Ok(Frame::data(served.body.clone()))).await;
         let _ = answer.send(respond(served).map(|_| body));
         self.wait_for(tokio::time::timeout(patience, chunks.closed())).await;
+        // A clean end would pass the part off as the whole.
+        let _ = chunks.send(Err(io::Error::other("the recorded response ends here"))).await;
     }
 
     /// Reads a refusal to its end, and asks the session whether the call is sent again.
@@ -324,7 +326,7 @@ impl Call {
             None => self.report(download.received()).await,
             Some(length) if length < download.decoded_len() => {
                 let whole = download.received();
-                self.report(Received { failure: None, silence_before_leaving: None, ..whole }).await
+                self.report(Received { failure: None, silence_before_hang_up: None, ..whole }).await
             }
             Some(_) => {}
         }

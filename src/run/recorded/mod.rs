@@ -1,5 +1,6 @@
 //! A recorded branch, indexed for running against it. Steps go by their numbers on the branch.
 
+pub mod given_up;
 pub mod joined;
 pub mod prerequisites;
 pub mod scope;

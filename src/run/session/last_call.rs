@@ -1,43 +1,62 @@
 //! Whether a run ends on a model call that failed.
+//!
+//! An agent that gives a call up has either cancelled it or run out of patience, and the wire does
+//! not say which. In doubt the call has failed, because that can never make a broken run pass.
 
 use std::time::{Duration, Instant};
 
 use crate::run::net::Received;
 use crate::trace::{Step, attribute};
 
-/// An agent that hangs up this soon after it sent the call or heard from a model has cancelled the
-/// call, as it does when a guardrail trips. One that waits longer has run out of patience. This is
-/// under a second, so that a time limit of one second counts as such.
+/// How soon an agent hangs up once it has a reason to. This is under a second, so that a time limit
+/// of one second is not taken for such a reason.
 const LONGEST_REACTION: Duration = Duration::from_millis(800);
 
 #[derive(Debug, Default)]
 pub struct LastCall {
     /// The error of the last live model call, if it failed.
     pub error: Option<String>,
-    last_answer: Option<Instant>,
+    failed_at: Option<Instant>,
+    last_new_answer: Option<Instant>,
 }
 
 impl LastCall {
-    /// The agent is given an answer, which may lead it to cancel its other calls.
-    pub fn note_answer(&mut self, now: Instant) {
-        self.last_answer = Some(now);
+    /// The agent gets a live or an edited answer, which may lead it to cancel its other calls. A
+    /// replayed one does not count, since it overtakes every live call.
+    pub fn note_new_answer(&mut self, now: Instant) {
+        self.last_new_answer = Some(now);
     }
 
-    /// Marks a model call's step if the agent left it, and also if that was by choice.
-    pub fn mark_if_left(&self, step: &mut Step, received: &Received, now: Instant) {
-        let Some(silence) = received.silence_before_leaving else { return };
-        let since_answer = self.last_answer.map_or(Duration::MAX, |then| now - then);
-        let is_choice = silence.min(since_answer) < LONGEST_REACTION && received.status < 300;
+    /// Marks a model call's step if the agent gave it up, and if it did so by choice.
+    /// `cancels_by_habit` says that it needs no new answer for that.
+    pub fn mark_if_given_up(
+        &self,
+        step: &mut Step,
+        received: &Received,
+        cancels_by_habit: impl FnOnce(&Step) -> bool,
+        now: Instant,
+    ) {
+        let Some(silence) = received.silence_before_hang_up else { return };
         step.mark(attribute::GIVEN_UP, true);
-        step.mark(attribute::CANCELLED, is_choice);
+        let follows_answer = self.last_new_answer.is_some_and(|then| now - then < LONGEST_REACTION);
+        let is_choice = follows_answer || (silence < LONGEST_REACTION && cancels_by_habit(step));
+        if is_choice && received.status < 300 {
+            step.mark(attribute::CANCELLED, true);
+            step.summary = format!("cancelled: {}", step.summary);
+        }
     }
 
     /// A live model call has ended.
-    pub fn note_end(&mut self, step: &Step) {
+    pub fn note_end(&mut self, step: &Step, now: Instant) {
         if !step.is(attribute::CANCELLED) {
             self.error.clone_from(&step.error);
-        } else if step.output.is_some() {
-            // The provider was answering, so an earlier call's failure is over.
+            self.failed_at = step.error.is_some().then_some(now);
+            return;
+        }
+        // A failure during this call may be why it was cancelled. One from before it is over, if
+        // the provider was answering again.
+        let duration = Duration::from_millis(step.duration_ms.unwrap_or(0));
+        if step.output.is_some() && self.failed_at.is_some_and(|then| now - then > duration) {
             self.error = None;
         }
     }
@@ -46,43 +65,54 @@ impl LastCall {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trace::Kind;
+    use crate::trace::{BodyId, Kind};
 
     const MINUTE: Duration = Duration::from_secs(60);
+    const SECOND: Duration = Duration::from_secs(1);
     const MOMENT: Duration = Duration::from_millis(10);
 
-    fn leave(last: &mut LastCall, status: u16, silence: Duration, now: Instant) -> Option<String> {
+    fn failed_call() -> Step {
         let mut step = Step::new(Kind::Model, "model", "main");
-        step.fail("hung up");
-        let received =
-            Received { status, silence_before_leaving: Some(silence), ..Received::default() };
-        last.mark_if_left(&mut step, &received, now);
-        assert!(step.is(attribute::GIVEN_UP));
-        last.note_end(&step);
-        last.error.clone()
+        step.fail("it failed");
+        step
     }
 
     #[test]
-    fn a_call_that_is_left_has_failed_only_if_the_agent_was_kept_waiting() {
+    fn a_call_that_is_given_up_was_cancelled_only_if_the_agent_had_a_reason() {
         let start = Instant::now();
-        for (status, silence, since_answer, has_failed) in [
-            (0, MINUTE, MINUTE, true),
-            (200, MINUTE, MINUTE, true),
-            (0, Duration::from_secs(1), Duration::from_secs(1), true),
-            (500, MOMENT, MOMENT, true),
-            (0, MINUTE, MOMENT, false),
-            (200, MOMENT, MINUTE, false),
+        for (status, silence, since_answer, by_habit, is_cancelled) in [
+            (0, MINUTE, MOMENT, false, true),
+            (200, MOMENT, MINUTE, true, true),
+            (200, MOMENT, MINUTE, false, false),
+            (200, MINUTE, MINUTE, true, false),
+            (0, SECOND, SECOND, true, false),
+            (500, MOMENT, MOMENT, true, false),
         ] {
-            let mut last = LastCall::default();
-            last.note_answer(start);
-            let error = leave(&mut last, status, silence, start + since_answer);
-            assert_eq!(error.is_some(), has_failed, "{status} {silence:?} {since_answer:?}");
+            let (mut last, mut step) = (LastCall::default(), failed_call());
+            last.note_new_answer(start);
+            let silence_before_hang_up = Some(silence);
+            let received = Received { status, silence_before_hang_up, ..Received::default() };
+            last.mark_if_given_up(&mut step, &received, |_| by_habit, start + since_answer);
+            last.note_end(&step, start + since_answer);
+            assert!(step.is(attribute::GIVEN_UP));
+            let case = format!("{status} {silence:?} {since_answer:?} {by_habit}");
+            assert_eq!(last.error.is_none(), is_cancelled, "{case}");
         }
     }
 
     #[test]
-    fn a_cancelled_call_that_got_nothing_does_not_hide_an_earlier_failure() {
-        let mut last = LastCall { error: Some("HTTP 500".into()), last_answer: None };
-        assert_eq!(leave(&mut last, 0, MOMENT, Instant::now()).as_deref(), Some("HTTP 500"));
+    fn a_cancelled_call_ends_a_failure_only_if_it_came_later_and_got_something() {
+        let start = Instant::now();
+        let body = Some(BodyId::default());
+        for (output, since_failure, is_over) in
+            [(body, MINUTE, true), (body, MOMENT, false), (None, MINUTE, false)]
+        {
+            let mut last = LastCall::default();
+            last.note_end(&failed_call(), start);
+            let mut step = Step { output, duration_ms: Some(1000), ..failed_call() };
+            step.mark(attribute::CANCELLED, true);
+            last.note_end(&step, start + since_failure);
+            assert_eq!(last.error.is_none(), is_over, "{output:?} {since_failure:?}");
+        }
     }
 }

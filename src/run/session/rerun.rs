@@ -22,7 +22,7 @@ use crate::run::matching::*;
 use crate::run::net::allowed::Allowed;
 use crate::run::net::urls;
 use crate::run::options::{OnDiverge, RerunOptions};
-use crate::run::recorded::{RecordedBranch, RecordedStep};
+use crate::run::recorded::{RecordedBranch, RecordedStep, given_up};
 use crate::run::routing::Position;
 use crate::trace::{Ending, HELPER_AGENT, Kind, Status, Step, attribute};
 
@@ -131,11 +131,17 @@ impl Rerun {
         ignore.extend(labels.map(|location| location.to_string()));
         let sets_back = fork_point.first_step.is_some() && options.on_diverge == OnDiverge::Stop;
         let cancelled = recording.all().rfind(|it| it.step.is(attribute::CANCELLED));
+        let mut calls = CallMatcher::new(recording.clone(), servers);
+        for call in given_up::made_again(&recording) {
+            if fork_point.asked_again != Some(call.number) {
+                calls.mark_used(call.number);
+            }
+        }
         Self {
             last_cancelled: cancelled.map(|call| call.number),
             tests: TestSelection::new(recording.test.clone(), options.command.is_some()),
             phases: Phases::new(recording.clone()),
-            calls: CallMatcher::new(recording.clone(), servers),
+            calls,
             hooks: HookMatcher::new(recording.clone()),
             requests: RecordedRequests::new(&recording, setup.effects),
             recording_is_whole: setup.recording_is_whole,
@@ -179,24 +185,10 @@ impl Rerun {
         recorded.is_some_and(|recorded| call.replaces == Some(recorded.step.origin()))
     }
 
-    /// Whether the agent gave `call` up, and still waited for it at the fork point.
-    pub(super) fn is_given_up_after_fork(&self, call: &RecordedStep) -> bool {
-        let Some(first) = self.fork_point.first_step else { return false };
-        if !call.step.is(attribute::GIVEN_UP) {
-            return false;
-        }
-        let next_call = self.recording.model_calls_after(first.saturating_sub(1)).next();
-        let Some(mut forked) = next_call.or_else(|| self.recording.get(first)) else {
-            return false;
-        };
-        // An edited step has no times of its own.
-        if forked.step.started.is_none() {
-            forked.step = self.recording.trace.step(forked.step.origin());
-        }
-        let Some((forked, waited)) = forked.time_span().zip(call.time_span()) else { return false };
-        // A call is often given up within a millisecond of another's start, for a retry, or of its
-        // end, for its answer. The middle tells those two apart.
-        waited.end > forked.start.midpoint(forked.end)
+    /// Whether the recorded agent of the live `call` cancelled calls too.
+    pub(super) fn has_cancelled_like(&self, call: &Step) -> bool {
+        let mut calls = self.recording.model_calls_after(0);
+        calls.any(|it| it.step.is(attribute::CANCELLED) && it.step.agent == call.agent)
     }
 
     /// The time from the start of the rerun until now.
@@ -273,14 +265,17 @@ impl Rerun {
         // A coding agent leaves out a call for itself when it has cached the answer, as Claude Code
         // does once it has tried which models Bedrock offers.
         let is_work = |step: &Step| step.kind == Kind::Model && step.agent != HELPER_AGENT;
-        let mut unused = self.calls.unused().filter(|it| !is_unheard(&it.step));
+        let mut unused =
+            self.calls.unused().filter(|it| !given_up::was_cancelled_unanswered(&it.step));
         let next_call = unused.find(|it| is_work(&it.step) && was_run(it));
         let mut undone = next_call.filter(is_due);
         if undone.is_none() && self.options.strict {
             let is_read =
                 |call: &RecordedStep| call.step.agent_http().is_some_and(|it| it.method == "GET");
-            let writes =
-                self.calls.unused().filter(|call| !is_read(call) && !is_unheard(&call.step));
+            let writes = self
+                .calls
+                .unused()
+                .filter(|call| !is_read(call) && !given_up::was_cancelled_unanswered(&call.step));
             let tools = self.hooks.unused().filter(|hook| hook.step.kind == Kind::Tool);
             undone = writes.chain(tools).chain(unrun).filter(is_due).min_by_key(|it| it.number);
         }
@@ -324,10 +319,4 @@ impl Rerun {
     pub fn into_variations(self) -> Variations {
         self.tolerance.into_variations()
     }
-}
-
-/// Whether the agent cancelled the call before anything came. In a rerun it may do so before the
-/// call has even gone out.
-fn is_unheard(call: &Step) -> bool {
-    call.is(attribute::CANCELLED) && call.output.is_none()
 }

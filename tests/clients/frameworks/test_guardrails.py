@@ -1,27 +1,46 @@
-"""Guardrails that ask a model of their own."""
+"""Guardrails, and the other model calls that a framework makes around an answer."""
 
 import threading
 
 import pytest
 
 ANSWER = "I bought a share."
-VERDICT = '{"valid": true, "feedback": null}'
+VERDICT = '{"valid": true, "feedback": null, "memories": []}'
 
 
 def is_guard(request):
     return "You trade shares." not in request.system
 
 
-@pytest.mark.parametrize("name", ["guarded_with_openai_agents.py", "guarded_with_crewai.py"])
-def test_a_check_judges_the_answer_and_not_the_guardrails_verdict(retake, model, program, name):
+def verdicts(retake, step, check):
+    """How many of one trial passed, failed and were incomplete."""
+    flags = ["-n", "1", "--yes", "--expect", check]
+    trials = retake.json("trials", "run.retake", step["step"], *flags, code=None)
+    return trials["passed"], trials["failed"], trials["incomplete"]
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("guarded_with_openai_agents.py", "output"),
+        ("guarded_with_crewai.py", "output"),
+        ("guarded_with_crewai.py", "memory"),
+        ("guarded_with_langchain.py", "output"),
+    ],
+)
+def test_a_check_judges_the_answer_and_not_a_call_after_it(retake, model, program, name, mode):
     model.rule = lambda request: VERDICT if is_guard(request) else ANSWER
-    assert program.record(name, "output")["answer"] == ANSWER
-    own, guard = retake.steps(kind="model")
-    assert own["agent"] == "trader"
-    assert guard["agent"].startswith("trader/")
-    flags = ["-n", "1", "--yes", "--expect", "not-contains:bought"]
-    trials = retake.json("trials", "run.retake", own["step"], *flags, code=None)
-    assert (trials["passed"], trials["failed"]) == (0, 1)
+    assert program.record(name, mode)["answer"] == ANSWER
+    *_, own, guard = retake.steps(kind="model")
+    assert guard["agent"].startswith(f"{own['agent']}/")
+    assert verdicts(retake, own, "not-contains:bought") == (0, 1, 0)
+
+
+def test_a_reply_that_a_guardrail_rejected_is_no_answer(retake, model, program):
+    model.rule = lambda request: "Block." if is_guard(request) else ANSWER
+    assert program.record("guarded_with_openai_agents.py", "output")["answer"] == "Refused."
+    own, _ = retake.steps(kind="model")
+    assert verdicts(retake, own, "contains:bought") == (0, 0, 1)
 
 
 def test_a_call_that_a_guardrail_cancelled_is_replayed_and_can_be_let_through(

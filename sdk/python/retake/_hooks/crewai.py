@@ -14,6 +14,7 @@ from .._wrap import (
     Bound,
     as_agent,
     as_conversation,
+    as_sub_agent,
     as_tool,
     by_name,
     observed,
@@ -79,17 +80,6 @@ def agents(module: Any) -> None:
     patch(module.Agent, "kickoff kickoff_async", as_agent, role)
 
 
-def guardrails(module: Any) -> None:
-    """Makes a guardrail a sub-agent, so that its verdict is never taken for the run's answer."""
-
-    def guarded_role(bound: Bound) -> str:
-        agent = bound.arguments.get("from_agent")
-        return str(agent.role).strip() if agent else _scope.ROOT_AGENT
-
-    patch(module, "process_guardrail", as_agent, lambda _: "guardrail")
-    patch(module, "process_guardrail", as_agent, guarded_role)
-
-
 def _sources(agent: Any, task: Any) -> list[str]:
     """The roles whose work a task of the crew takes over."""
     earlier = task.context
@@ -97,6 +87,24 @@ def _sources(agent: Any, task: Any) -> list[str]:
         tasks = getattr(agent.crew, "tasks", [])
         earlier = [before for before, after in zip(tasks, tasks[1:]) if after is task]
     return [before.agent.role.strip() for before in earlier if before.agent]
+
+
+def guardrails(module: Any) -> None:
+    def names(bound: Bound) -> tuple[str | None, str]:
+        agent = bound.arguments.get("from_agent")
+        return str(agent.role).strip() if agent else None, "guardrail"
+
+    def report(_: Bound, result: Any) -> None:
+        if not result.success:
+            _scope.event(_scope.GUARDRAIL_TRIPPED, str(result.error))
+
+    patch(module, "process_guardrail", observed, report)
+    patch(module, "process_guardrail", as_sub_agent, names)
+
+
+def memory(module: Any) -> None:
+    after_a_task = "extract_memories_from_content analyze_for_save analyze_for_consolidation"
+    patch(module, after_a_task, as_sub_agent, lambda _: (None, "memory"))
 
 
 def flows(module: Any) -> None:

@@ -10,7 +10,16 @@ from typing import Any
 from .. import _conversation, _scope, _state, _values
 from .._api import retrieval
 from .._tools import ToolCall
-from .._wrap import Bound, as_agent, as_conversation, as_tool, by_name, observed, patch, tolerating
+from .._wrap import (
+    Bound,
+    as_conversation,
+    as_sub_agent,
+    as_tool,
+    by_name,
+    observed,
+    patch,
+    tolerating,
+)
 
 # The nodes that every agent is made of. Any other node is taken for an agent of its own.
 PLUMBING = ("__start__", "agent", "model", "tools", "pre_model_hook", "post_model_hook")
@@ -162,14 +171,15 @@ def sessions(module: Any) -> None:
 
 
 def nodes(module: Any) -> None:
-    def agent_name(bound: Bound) -> str | None:
+    def names(bound: Bound) -> tuple[str | None, str | None]:
         task = bound.arguments["task"]
         # Middleware nodes are named `Class.hook`.
-        node = None if task.name in PLUMBING or "." in task.name else task.name
-        name: str | None = task.config.get("metadata", {}).get("lc_agent_name") or node
-        return name
+        middleware, dot, hook = task.name.rpartition(".")
+        node = None if task.name in PLUMBING or dot else task.name
+        agent = task.config.get("metadata", {}).get("lc_agent_name") or node
+        return agent, middleware if hook in ("after_model", "after_agent") else None
 
-    patch(module, "run_with_retry arun_with_retry", as_agent, agent_name)
+    patch(module, "run_with_retry arun_with_retry", as_sub_agent, names)
 
 
 def channels(module: Any) -> None:

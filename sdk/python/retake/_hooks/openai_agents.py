@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import _scope, _state
 from .._tools import ToolCall
-from .._wrap import Bound, as_agent, as_conversation, as_tool, observed, patch
+from .._wrap import Bound, as_agent, as_conversation, as_sub_agent, as_tool, observed, patch
 
 
 def tools(module: Any) -> None:
@@ -63,17 +63,16 @@ def sessions(module: Any) -> None:
 
 
 def guardrails(module: Any) -> None:
-    """Makes a guardrail a sub-agent, so that its verdict is never taken for the run's answer."""
+    def names(bound: Bound) -> tuple[str, str]:
+        return str(bound.arguments["agent"].name), str(bound.arguments["self"].get_name())
 
-    def own_name(bound: Bound) -> str:
-        return str(bound.arguments["self"].get_name())
-
-    def guarded_name(bound: Bound) -> str:
-        return str(bound.arguments["agent"].name)
+    def report(bound: Bound, result: Any) -> None:
+        if result.output.tripwire_triggered:
+            _scope.event(_scope.GUARDRAIL_TRIPPED, names(bound)[1])
 
     for guardrail in (module.InputGuardrail, module.OutputGuardrail):
-        patch(guardrail, "run", as_agent, own_name)
-        patch(guardrail, "run", as_agent, guarded_name)
+        patch(guardrail, "run", observed, report)
+        patch(guardrail, "run", as_sub_agent, names)
 
 
 def turns(module: Any) -> None:

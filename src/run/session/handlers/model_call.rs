@@ -14,6 +14,7 @@ use crate::run::divergence::Divergence;
 use crate::run::edits::{CallPlace, Effect};
 use crate::run::matching::{CallQuery, Closeness};
 use crate::run::proxy::Verdict;
+use crate::run::recorded::given_up;
 use crate::run::routing::*;
 use crate::run::session::halt::Halt;
 use crate::run::session::rerun::Rerun;
@@ -57,6 +58,9 @@ pub fn handle(
             }
             (Route::Send, _) => {
                 call.masked.log(route, reason, call.found.as_ref());
+                if reason == Reason::GivenUpAfterFork {
+                    run.writer.open_beside_fork_point();
+                }
                 return sending::send(run, call, effect);
             }
             // If the run may go on, the call is routed again in its new phase.
@@ -88,7 +92,10 @@ fn facts(run: &RunState, rerun: &Rerun, call: &ModelCall, effect: &Effect) -> Ca
         recorded: call.recorded().map(|recorded| RecordedCallFacts {
             position: rerun.fork_point.position_of(recorded.number),
             has_response: recorded.step.status != Status::Open,
-            is_given_up_after_fork: rerun.is_given_up_after_fork(recorded),
+            is_given_up_after_fork: rerun
+                .fork_point
+                .first_step
+                .is_some_and(|first| given_up::is_after_step(&rerun.recording, recorded, first)),
             reply_is_edited: run.edits.edits_reply(recorded.step.origin()),
         }),
         descent: descents.into_iter().find(|(holds, _)| *holds).map(|(_, descent)| descent),

@@ -11,7 +11,7 @@ use crate::run::edits::{Effect, edit_reply};
 use crate::run::net::Served;
 use crate::run::output::steps;
 use crate::run::proxy::Verdict;
-use crate::run::recorded::{RecordedBranch, RecordedStep};
+use crate::run::recorded::{RecordedBranch, RecordedStep, given_up};
 use crate::run::session::halt::Halt;
 use crate::run::session::state::RunState;
 use crate::run::session::tools::{OpenTool, ToolRequest};
@@ -91,13 +91,15 @@ pub fn replay(
         }
     }
     let served = run.writer.secrets.unmask_response(served);
-    if step.is(attribute::GIVEN_UP) {
+    if edits.is_empty() && given_up::will_recur(recording, recorded) {
         // An error or an early end would make the agent try again, which it did not.
         let waited = Duration::from_millis(step.duration_ms.unwrap_or(0));
         return Ok(Verdict::ServeUnfinished { served, patience: waited + EXTRA_PATIENCE });
     }
     run.pace.set_due(recorded.time_span().map(|span| span.end));
-    run.tally.last_call.note_answer(Instant::now());
+    if !edits.is_empty() {
+        run.tally.last_call.note_new_answer(Instant::now());
+    }
     Ok(Verdict::Serve(served))
 }
 

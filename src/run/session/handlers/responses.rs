@@ -47,10 +47,15 @@ pub fn response(
     let step = &mut call.step;
     let (body, reply) = steps::end_call(&mut run.writer, step, received);
     if step.kind == Kind::Model {
-        run.tally.last_call.mark_if_left(step, received, Instant::now());
+        let by_habit = |step: &Step| match &run.rerun {
+            Some(rerun) => rerun.has_cancelled_like(step),
+            // An agent that leaves a flowing reply is taken to have read enough.
+            None => !received.body.is_empty(),
+        };
+        run.tally.last_call.mark_if_given_up(step, received, by_habit, Instant::now());
     }
     if step.status == Status::Ok {
-        run.tally.last_call.note_answer(Instant::now());
+        run.tally.last_call.note_new_answer(Instant::now());
     }
     if let Some(rerun) = &run.rerun {
         steps::note_other_version(&mut run.writer, step, &rerun.recording);
@@ -110,7 +115,7 @@ impl Replying {
         // A coding agent's calls for itself, as for a title, end at any time and decide nothing.
         let is_fork_point = run.rerun.as_ref().is_some_and(|rerun| rerun.asks_again(&self.step));
         if self.step.agent != HELPER_AGENT || is_fork_point {
-            run.tally.last_call.note_end(&self.step);
+            run.tally.last_call.note_end(&self.step, Instant::now());
         }
         self.reply = self.reply.take().filter(|reply| {
             self.served.status < 300

@@ -4,6 +4,7 @@ from agents import (
     Agent,
     GuardrailFunctionOutput,
     InputGuardrailTripwireTriggered,
+    OutputGuardrailTripwireTriggered,
     Runner,
     input_guardrail,
     output_guardrail,
@@ -26,7 +27,7 @@ async def main():
         trader.input_guardrails = [input_guardrail(check)]
     try:
         finish((await Runner.run(trader, TASK)).final_output)
-    except InputGuardrailTripwireTriggered:
+    except (InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered):
         finish("Refused.")
 
 

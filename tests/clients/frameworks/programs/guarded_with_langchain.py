@@ -1,0 +1,15 @@
+from broker import MODEL, TASK, TRADER, finish
+from langchain.agents import create_agent
+from langchain.agents.middleware import after_agent
+from langchain_openai import ChatOpenAI
+
+model = ChatOpenAI(model=MODEL)
+
+
+@after_agent
+def safety(state, runtime):
+    model.invoke([("system", "You guard."), ("user", state["messages"][-1].content)])
+
+
+agent = create_agent(model, system_prompt=TRADER, middleware=[safety])
+finish(agent.invoke({"messages": [("user", TASK)]})["messages"][-1].content)
