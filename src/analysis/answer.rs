@@ -22,6 +22,8 @@ const ANSWER_PREFIX: &str = "final_result_";
 const ANSWER_DESCRIPTION: &str = "The final response which ends this conversation";
 /// The event by which a program says that a guardrail has rejected what came before.
 const REJECTED_EVENT: &str = "guardrail-tripped";
+/// So many earlier calls are searched for one that ran side by side with the last.
+const MOST_SIDE_BY_SIDE: usize = 16;
 
 #[derive(Debug, Clone)]
 pub struct Answer {
@@ -94,37 +96,50 @@ pub fn carrier_of(trace: &Trace, branch: &Branch, step: &Step, reply: &Reply) ->
 
 fn last_reply(trace: &Trace, branch: &Branch) -> Result<Option<(usize, Arc<Step>, Reply)>> {
     let timeline = trace.timeline(branch.id);
+    let backwards = || trace.steps(&timeline).rev();
     // A sub-agent's name is a path. Any other agent is the root, or took its place in a handoff.
     let is_root_call = |step: &Step| step.kind == Kind::Model && !step.agent.contains('/');
-    let has_root = trace.steps(&timeline).rev().any(|(_, step)| is_root_call(&step));
-    let mut cancelled: Option<Arc<Step>> = None;
-    for (number, step) in trace.steps(&timeline).rev() {
-        if step.kind == Kind::Event && step.name == REJECTED_EVENT {
-            break;
+    let has_root = backwards().any(|(_, step)| is_root_call(&step));
+    let mut calls = backwards()
+        .take_while(|(_, step)| step.kind != Kind::Event || step.name != REJECTED_EVENT)
+        .filter(|(_, step)| if has_root { is_root_call(step) } else { step.kind == Kind::Model });
+    let Some((mut number, mut last)) = calls.next() else { return Ok(None) };
+    for (earlier_number, earlier) in calls.take(MOST_SIDE_BY_SIDE) {
+        if has_last_word(trace, &earlier, &last) {
+            (number, last) = (earlier_number, earlier);
         }
-        if step.kind != Kind::Model || (has_root && !is_root_call(&step)) {
-            continue;
-        }
-        if cancelled.as_ref().is_some_and(|later| !were_rivals(&step, later)) {
-            break;
-        }
-        if step.status == Status::Ok {
-            return Ok(trace.reply(&step)?.map(|reply| (number, step, reply)));
-        }
-        if !step.is(attribute::CANCELLED) {
-            break;
-        }
-        cancelled = Some(step);
     }
-    Ok(None)
+    if last.status != Status::Ok {
+        return Ok(None);
+    }
+    Ok(trace.reply(&last)?.map(|reply| (number, last, reply)))
 }
 
-/// Whether the agent made the `later` call while it waited for the `first`, to take whichever is
-/// answered sooner.
-fn were_rivals(first: &Step, later: &Step) -> bool {
-    let first_end = first.started.zip(first.duration_ms);
-    let first_end = first_end.map(|(start, duration)| start.saturating_add_unsigned(duration));
-    first.has_same_agent(later) && later.started.is_some_and(|start| Some(start) < first_end)
+/// Whether a call's reply counts in place of that of a `later` one, which began while it ran.
+fn has_last_word(trace: &Trace, call: &Step, later: &Step) -> bool {
+    if call.origin() == later.origin() {
+        return false;
+    }
+    // A fork mixes replayed and live steps, whose times cannot be compared, so the recording's come
+    // first. An eval case may lack those.
+    let recorded = ends_if_overlapping(&trace.step(call.origin()), &trace.step(later.origin()));
+    let Some((own_end, later_end)) = recorded.or_else(|| ends_if_overlapping(call, later)) else {
+        return false;
+    };
+    if call.has_same_agent(later) {
+        // The agent made its call twice, to take whichever is answered sooner.
+        call.status == Status::Ok && later.is(attribute::CANCELLED)
+    } else {
+        // The later call is often a guardrail's, which the program has not named as such.
+        own_end > later_end
+    }
+}
+
+fn ends_if_overlapping(first: &Step, second: &Step) -> Option<(i64, i64)> {
+    // An edited reply takes no time.
+    let span = |step: &Step| step.time_span().or(step.started.map(|start| start..start));
+    let (first, second) = span(first).zip(span(second))?;
+    (first.start <= second.end && second.start < first.end).then_some((first.end, second.end))
 }
 
 /// Whether the branch is the recording of a program that served others besides the conversation

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -349,6 +350,12 @@ impl Step {
             first_token_ms: None,
             ..self.clone()
         }
+    }
+
+    /// From when until when the step ran, in Unix milliseconds.
+    pub fn time_span(&self) -> Option<Range<i64>> {
+        let (start, duration) = self.started.zip(self.duration_ms)?;
+        Some(start..start.saturating_add_unsigned(duration))
     }
 
     pub fn fail(&mut self, error: impl Into<String>) {

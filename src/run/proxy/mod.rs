@@ -81,8 +81,8 @@ pub enum Verdict {
     Serve(Served),
     /// A tool's request gets nothing until its client gives up, as it did in the recording.
     Stall,
-    /// A model call gets as much as had come when its agent gave it up in the recording. If the agent
-    /// still waits after `patience`, the response fails.
+    /// A model call gets as much as had come when its agent gave it up in the recording. If the
+    /// agent still waits after `patience`, the response fails.
     ServeUnfinished {
         served: Served,
         patience: Duration,

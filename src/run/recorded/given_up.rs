@@ -24,8 +24,8 @@ pub fn is_after_step(recording: &RecordedBranch, call: &RecordedStep, number: us
     }
     let next_call = recording.model_calls_after(number.saturating_sub(1)).next();
     let Some(mut other) = next_call.or_else(|| recording.get(number)) else { return false };
-    // An edited step has no times of its own.
-    if other.step.started.is_none() {
+    // An edited step took no time of its own.
+    if other.step.duration_ms.is_none() {
         other.step = recording.trace.step(other.step.origin());
     }
     let Some((other, own)) = other.time_span().zip(call.time_span()) else { return false };

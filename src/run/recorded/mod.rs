@@ -33,8 +33,7 @@ impl RecordedStep {
 
     /// When it was under way, in milliseconds since the epoch.
     pub fn time_span(&self) -> Option<Range<i64>> {
-        let (start, duration) = self.step.started.zip(self.step.duration_ms)?;
-        Some(start..start.saturating_add_unsigned(duration))
+        self.step.time_span()
     }
 }
 

@@ -59,6 +59,14 @@ fn impatient() {
     exit(if hears_within(&mut call, Duration::from_millis(1500)) { 3 } else { 0 });
 }
 
+/// Ends as it would on Ctrl-C, unless it hears something first.
+#[test]
+#[ignore = "a program that other tests record"]
+fn interrupted() {
+    let mut call = start_call(Chat::new("Help.", &[]), &[]);
+    exit(if hears_within(&mut call, Duration::from_secs(3)) { 3 } else { 130 });
+}
+
 /// Makes two calls, and stops reading each at the word that it waits for.
 #[test]
 #[ignore = "a program that other tests record"]
@@ -166,7 +174,8 @@ fn a_fork_in_which_the_guard_passes_gets_the_answer_that_was_cancelled() {
         let (sandbox, mock, is_slow) = blocked(late);
         is_slow.store(false, Ordering::Relaxed);
         sandbox.write("late.txt", late_in_fork);
-        fork(&sandbox, guard_step(&sandbox), &["--reply", "FINE", "--name", "fine"]).expect(0);
+        let forked = fork(&sandbox, guard_step(&sandbox), &["--reply", "FINE", "--name", "fine"]);
+        assert_eq!(forked.expect(0).rows()[0]["answer"], "x = 4");
         assert!(sandbox.read("answer.txt").contains("x = 4"));
         let sent = mock.take();
         assert_eq!((sent.len(), sent[0].said("system")), (1, vec!["Help."]));
@@ -180,6 +189,16 @@ fn a_fork_in_which_the_guard_passes_gets_the_answer_that_was_cancelled() {
 }
 
 #[test]
+fn a_fork_of_a_fork_gets_the_cancelled_answer_too() {
+    let (sandbox, _mock, is_slow) = blocked("guard");
+    fork(&sandbox, guard_step(&sandbox), &["--name", "again"]).expect(0);
+    is_slow.store(false, Ordering::Relaxed);
+    let verdict = number_of(&sandbox, "again", |step| step["summary"] == "BLOCK");
+    let forked = fork(&sandbox, verdict, &["--branch", "again", "--reply", "FINE"]);
+    assert_eq!(forked.expect(0).rows()[0]["answer"], "x = 4");
+}
+
+#[test]
 fn a_call_that_timed_out_has_failed_and_times_out_again_in_a_replay() {
     let (sandbox, mock) = (Sandbox::observed(), Mock::new(|_| unfinished(String::new())));
     let command = program("impatient");
@@ -188,6 +207,13 @@ fn a_call_that_timed_out_has_failed_and_times_out_again_in_a_replay() {
     replay(&sandbox, &[]).expect(0);
     let failed = fork(&sandbox, 2, &[]).expect(1);
     assert!(failed.stderr.contains("the last call failed"), "{}", failed.stderr);
+}
+
+#[test]
+fn a_replay_does_not_wait_for_the_signal_that_ended_its_recording() {
+    let (sandbox, mock) = (Sandbox::observed(), Mock::new(|_| unfinished(String::new())));
+    sandbox.run(&record_args(FILE, &mock, &program("interrupted"))).expect(130);
+    assert_eq!(replay(&sandbox, &[]).rows()[0]["ending"]["code"], 3);
 }
 
 #[test]
