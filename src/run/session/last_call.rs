@@ -43,6 +43,7 @@ impl LastCall {
         if is_choice && received.status < 300 {
             step.mark(attribute::CANCELLED, true);
             step.summary = format!("cancelled: {}", step.summary);
+            step.error = step.error.as_ref().map(|why| format!("cancelled: {why}"));
         }
     }
 

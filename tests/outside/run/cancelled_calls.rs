@@ -157,6 +157,8 @@ fn a_call_that_a_guard_cancelled_is_cancelled_again_in_a_replay() {
     let (sandbox, mock, _) = blocked("own");
     let outcome = replay(&sandbox, &["--strict"]).expect(0).rows().remove(0);
     assert_eq!((&outcome["replayed_calls"], mock.take().len()), (&json!(2), 0));
+    let errors: Vec<_> = steps(&sandbox, "main").iter().map(|step| step["error"].clone()).collect();
+    assert!(errors.iter().any(|it| it.as_str().is_some_and(|it| it.starts_with("cancelled: "))));
     let suspects = sandbox.run(&["diagnose", FILE]).text();
     assert!(!suspects.contains("call failed"), "{suspects}");
 }
