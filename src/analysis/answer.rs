@@ -21,7 +21,7 @@ const ANSWER_PREFIX: &str = "final_result_";
 /// Pydantic AI gives an answer tool this description, whatever the user has named the tool.
 const ANSWER_DESCRIPTION: &str = "The final response which ends this conversation";
 /// The event by which a program says that a guardrail has rejected what came before.
-const REJECTED_EVENT: &str = "guardrail-tripped";
+const GUARDRAIL_TRIPPED: &str = "guardrail-tripped";
 /// So many earlier calls are searched for one that ran side by side with the last.
 const MOST_SIDE_BY_SIDE: usize = 16;
 
@@ -101,11 +101,11 @@ fn last_reply(trace: &Trace, branch: &Branch) -> Result<Option<(usize, Arc<Step>
     let is_root_call = |step: &Step| step.kind == Kind::Model && !step.agent.contains('/');
     let has_root = backwards().any(|(_, step)| is_root_call(&step));
     let mut calls = backwards()
-        .take_while(|(_, step)| step.kind != Kind::Event || step.name != REJECTED_EVENT)
+        .take_while(|(_, step)| step.kind != Kind::Event || step.name != GUARDRAIL_TRIPPED)
         .filter(|(_, step)| if has_root { is_root_call(step) } else { step.kind == Kind::Model });
     let Some((mut number, mut last)) = calls.next() else { return Ok(None) };
     for (earlier_number, earlier) in calls.take(MOST_SIDE_BY_SIDE) {
-        if has_last_word(trace, &earlier, &last) {
+        if outranks_later_call(trace, &earlier, &last) {
             (number, last) = (earlier_number, earlier);
         }
     }
@@ -116,7 +116,7 @@ fn last_reply(trace: &Trace, branch: &Branch) -> Result<Option<(usize, Arc<Step>
 }
 
 /// Whether a call's reply counts in place of that of a `later` one, which began while it ran.
-fn has_last_word(trace: &Trace, call: &Step, later: &Step) -> bool {
+fn outranks_later_call(trace: &Trace, call: &Step, later: &Step) -> bool {
     if call.origin() == later.origin() {
         return false;
     }

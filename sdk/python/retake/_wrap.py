@@ -178,19 +178,24 @@ class _Resumable:
 
 def observed(function: F, after: Callable[[Bound, Any], object]) -> F:
     """Calls `after` with the arguments and the result of each call that returns."""
-    read = _reader(function, lambda _: None)
+    return surrounded(function, lambda bound: functools.partial(after, bound))
 
-    def finish(args: Any, kwargs: Any, result: T) -> T:
-        if bound := read(args, kwargs)[0]:
+
+def surrounded(function: F, around: Callable[[Bound], Callable[[Any], object] | None]) -> F:
+    """Calls `around` before each call. The function that it gives, if any, gets the result."""
+    read = _reader(function, around)
+
+    def finish(after: Callable[[Any], object] | None, result: T) -> T:
+        if after:
             with tolerating(function):
-                after(bound, result)
+                after(result)
         return result
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return finish(args, kwargs, function(*args, **kwargs))
+        return finish(read(args, kwargs)[1], function(*args, **kwargs))
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return finish(args, kwargs, await function(*args, **kwargs))
+        return finish(read(args, kwargs)[1], await function(*args, **kwargs))
 
     return cast(F, functools.wraps(function)(call_async if _is_async(function) else call))
 

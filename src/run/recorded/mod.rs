@@ -30,11 +30,6 @@ impl RecordedStep {
     pub fn is_logged_call(&self) -> bool {
         self.step.kind == Kind::Model && self.step.http.is_none()
     }
-
-    /// When it was under way, in milliseconds since the epoch.
-    pub fn time_span(&self) -> Option<Range<i64>> {
-        self.step.time_span()
-    }
 }
 
 pub struct RecordedBranch {
@@ -384,7 +379,7 @@ impl RecordedBranch {
     pub fn independent_of(&self, opening: usize) -> HashSet<usize> {
         let (own, others): (Vec<_>, Vec<_>) =
             self.model_calls_after(0).partition(|call| self.opening_of(call.number) == opening);
-        let own_spans: Vec<_> = own.iter().filter_map(RecordedStep::time_span).collect();
+        let own_spans: Vec<_> = own.iter().filter_map(|it| it.step.time_span()).collect();
         let agent = own.first().map(|call| &call.step.agent);
         let name = own.first().and_then(|call| call.step.conversation.as_ref());
         let has_own_call_in = |numbers: Range<usize>| {
@@ -409,7 +404,7 @@ impl RecordedBranch {
             if is_other_user
                 || has_same_agent
                 || takes_turns
-                || call.time_span().is_some_and(overlaps)
+                || call.step.time_span().is_some_and(overlaps)
             {
                 independent.insert(other);
             }

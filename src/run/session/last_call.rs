@@ -28,18 +28,20 @@ impl LastCall {
     }
 
     /// Marks a model call's step if the agent gave it up, and if it did so by choice.
-    /// `cancels_by_habit` says that it needs no new answer for that.
+    /// `is_known_to_cancel` says whether this agent cancels calls even without a new answer.
     pub fn mark_if_given_up(
         &self,
         step: &mut Step,
         received: &Received,
-        cancels_by_habit: impl FnOnce(&Step) -> bool,
+        is_known_to_cancel: impl FnOnce(&Step) -> bool,
         now: Instant,
     ) {
         let Some(silence) = received.silence_before_hang_up else { return };
         step.mark(attribute::GIVEN_UP, true);
-        let follows_answer = self.last_new_answer.is_some_and(|then| now - then < LONGEST_REACTION);
-        let is_choice = follows_answer || (silence < LONGEST_REACTION && cancels_by_habit(step));
+        // An answer from before the call was made cannot be why it was given up.
+        let window = LONGEST_REACTION.min(Duration::from_millis(received.duration_ms));
+        let follows_answer = self.last_new_answer.is_some_and(|then| now - then < window);
+        let is_choice = follows_answer || (silence < LONGEST_REACTION && is_known_to_cancel(step));
         if is_choice && received.status < 300 {
             step.mark(attribute::CANCELLED, true);
             step.summary = format!("cancelled: {}", step.summary);
@@ -81,22 +83,24 @@ mod tests {
     #[test]
     fn a_call_that_is_given_up_was_cancelled_only_if_the_agent_had_a_reason() {
         let start = Instant::now();
-        for (status, silence, since_answer, by_habit, is_cancelled) in [
-            (0, MINUTE, MOMENT, false, true),
-            (200, MOMENT, MINUTE, true, true),
-            (200, MOMENT, MINUTE, false, false),
-            (200, MINUTE, MINUTE, true, false),
-            (0, SECOND, SECOND, true, false),
-            (500, MOMENT, MOMENT, true, false),
+        for (status, duration_ms, silence, since_answer, is_known, is_cancelled) in [
+            (0, 60_000, MINUTE, MOMENT, false, true),
+            (200, 60_000, MOMENT, MINUTE, true, true),
+            (200, 60_000, MOMENT, MINUTE, false, false),
+            (200, 60_000, MINUTE, MINUTE, true, false),
+            (0, 1000, SECOND, SECOND, true, false),
+            (0, 500, SECOND / 2, SECOND / 2 + MOMENT, false, false),
+            (500, 60_000, MOMENT, MOMENT, true, false),
         ] {
             let (mut last, mut step) = (LastCall::default(), failed_call());
             last.note_new_answer(start);
             let silence_before_hang_up = Some(silence);
-            let received = Received { status, silence_before_hang_up, ..Received::default() };
-            last.mark_if_given_up(&mut step, &received, |_| by_habit, start + since_answer);
+            let received =
+                Received { status, silence_before_hang_up, duration_ms, ..Received::default() };
+            last.mark_if_given_up(&mut step, &received, |_| is_known, start + since_answer);
             last.note_end(&step, start + since_answer);
             assert!(step.is(attribute::GIVEN_UP));
-            let case = format!("{status} {silence:?} {since_answer:?} {by_habit}");
+            let case = format!("{status} {silence:?} {since_answer:?} {is_known}");
             assert_eq!(last.error.is_none(), is_cancelled, "{case}");
         }
     }

@@ -185,12 +185,6 @@ impl Rerun {
         recorded.is_some_and(|recorded| call.replaces == Some(recorded.step.origin()))
     }
 
-    /// Whether the recorded agent of the live `call` cancelled calls too.
-    pub(super) fn has_cancelled_like(&self, call: &Step) -> bool {
-        let mut calls = self.recording.model_calls_after(0);
-        calls.any(|it| it.step.is(attribute::CANCELLED) && it.step.agent == call.agent)
-    }
-
     /// The time from the start of the rerun until now.
     pub(super) fn time(&self) -> RunTime {
         let now = clock::now();
@@ -265,17 +259,14 @@ impl Rerun {
         // A coding agent leaves out a call for itself when it has cached the answer, as Claude Code
         // does once it has tried which models Bedrock offers.
         let is_work = |step: &Step| step.kind == Kind::Model && step.agent != HELPER_AGENT;
-        let mut unused =
-            self.calls.unused().filter(|it| !given_up::was_cancelled_unanswered(&it.step));
-        let next_call = unused.find(|it| is_work(&it.step) && was_run(it));
+        let unmade =
+            || self.calls.unused().filter(|it| !given_up::was_cancelled_unanswered(&it.step));
+        let next_call = unmade().find(|it| is_work(&it.step) && was_run(it));
         let mut undone = next_call.filter(is_due);
         if undone.is_none() && self.options.strict {
             let is_read =
                 |call: &RecordedStep| call.step.agent_http().is_some_and(|it| it.method == "GET");
-            let writes = self
-                .calls
-                .unused()
-                .filter(|call| !is_read(call) && !given_up::was_cancelled_unanswered(&call.step));
+            let writes = unmade().filter(|call| !is_read(call));
             let tools = self.hooks.unused().filter(|hook| hook.step.kind == Kind::Tool);
             undone = writes.chain(tools).chain(unrun).filter(is_due).min_by_key(|it| it.number);
         }

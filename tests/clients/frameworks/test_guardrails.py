@@ -36,9 +36,17 @@ def test_a_check_judges_the_answer_and_not_a_call_after_it(retake, model, progra
     assert verdicts(retake, own, "not-contains:bought") == (0, 1, 0)
 
 
-def test_a_reply_that_a_guardrail_rejected_is_no_answer(retake, model, program):
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("guarded_with_openai_agents.py", "output"),
+        ("guarded_with_langchain.py", "output"),
+        ("guarded_with_langchain.py", "append"),
+    ],
+)
+def test_a_reply_that_a_guardrail_rejected_is_no_answer(retake, model, program, name, mode):
     model.rule = lambda request: "Block." if is_guard(request) else ANSWER
-    assert program.record("guarded_with_openai_agents.py", "output")["answer"] == "Refused."
+    assert program.record(name, mode)["answer"] == "Refused."
     own, _ = retake.steps(kind="model")
     assert verdicts(retake, own, "contains:bought") == (0, 0, 1)
 

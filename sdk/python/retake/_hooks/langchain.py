@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import sys
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Callable
 
 from .. import _conversation, _scope, _state, _values
 from .._api import retrieval
@@ -18,6 +19,7 @@ from .._wrap import (
     by_name,
     observed,
     patch,
+    surrounded,
     tolerating,
 )
 
@@ -179,6 +181,22 @@ def nodes(module: Any) -> None:
         agent = task.config.get("metadata", {}).get("lc_agent_name") or node
         return agent, middleware if hook in ("after_model", "after_agent") else None
 
+    def watch_reply(bound: Bound) -> Callable[[object], None] | None:
+        """Middleware that asks a model about the reply, and then replaces it, is a guardrail."""
+        task, middleware, scope = bound.arguments["task"], names(bound)[1], _scope.current.get()
+        if not (middleware and scope and task.input.get("messages")):
+            return None
+        reply = task.input["messages"][-1]
+        content = copy.deepcopy(reply.content)
+
+        def report(_: object) -> None:
+            adds_message = any(key == "messages" for key, _ in task.writes)
+            if scope.delegated and (adds_message or reply.content != content):
+                _scope.event(_scope.GUARDRAIL_TRIPPED, middleware)
+
+        return report
+
+    patch(module, "run_with_retry arun_with_retry", surrounded, watch_reply)
     patch(module, "run_with_retry arun_with_retry", as_sub_agent, names)
 
 

@@ -92,10 +92,9 @@ fn facts(run: &RunState, rerun: &Rerun, call: &ModelCall, effect: &Effect) -> Ca
         recorded: call.recorded().map(|recorded| RecordedCallFacts {
             position: rerun.fork_point.position_of(recorded.number),
             has_response: recorded.step.status != Status::Open,
-            is_given_up_after_fork: rerun
-                .fork_point
-                .first_step
-                .is_some_and(|first| given_up::is_after_step(&rerun.recording, recorded, first)),
+            is_given_up_after_fork: rerun.fork_point.first_step.is_some_and(|first| {
+                given_up::was_given_up_after(&rerun.recording, recorded, first)
+            }),
             reply_is_edited: run.edits.edits_reply(recorded.step.origin()),
         }),
         descent: descents.into_iter().find(|(holds, _)| *holds).map(|(_, descent)| descent),

@@ -91,12 +91,12 @@ pub fn replay(
         }
     }
     let served = run.writer.secrets.unmask_response(served);
-    if edits.is_empty() && given_up::will_recur(recording, recorded) {
+    if edits.is_empty() && given_up::will_be_given_up_again(recording, recorded) {
         // An error or an early end would make the agent try again, which it did not.
         let waited = Duration::from_millis(step.duration_ms.unwrap_or(0));
         return Ok(Verdict::ServeUnfinished { served, patience: waited + EXTRA_PATIENCE });
     }
-    run.pace.set_due(recorded.time_span().map(|span| span.end));
+    run.pace.set_due(recorded.step.time_span().map(|span| span.end));
     if !edits.is_empty() {
         run.tally.last_call.note_new_answer(Instant::now());
     }

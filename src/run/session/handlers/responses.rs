@@ -11,6 +11,7 @@ use crate::run::conversation::tracker::{CallNumber, ConversationId};
 use crate::run::edits::edit_reply;
 use crate::run::net::{Received, Served};
 use crate::run::output::steps;
+use crate::run::recorded::given_up;
 use crate::run::session::halt::Halt;
 use crate::run::session::live_calls::{CallKind, LiveCall};
 use crate::run::session::state::RunState;
@@ -47,12 +48,12 @@ pub fn response(
     let step = &mut call.step;
     let (body, reply) = steps::end_call(&mut run.writer, step, received);
     if step.kind == Kind::Model {
-        let by_habit = |step: &Step| match &run.rerun {
-            Some(rerun) => rerun.has_cancelled_like(step),
+        let is_known_to_cancel = |step: &Step| match &run.rerun {
+            Some(rerun) => given_up::has_cancelled_like(&rerun.recording, step),
             // An agent that leaves a flowing reply is taken to have read enough.
             None => !received.body.is_empty(),
         };
-        run.tally.last_call.mark_if_given_up(step, received, by_habit, Instant::now());
+        run.tally.last_call.mark_if_given_up(step, received, is_known_to_cancel, Instant::now());
     }
     if step.status == Status::Ok {
         run.tally.last_call.note_new_answer(Instant::now());

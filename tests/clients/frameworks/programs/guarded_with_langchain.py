@@ -1,4 +1,4 @@
-from broker import MODEL, TASK, TRADER, finish
+from broker import MODE, MODEL, TASK, TRADER, finish
 from langchain.agents import create_agent
 from langchain.agents.middleware import after_agent
 from langchain_openai import ChatOpenAI
@@ -8,7 +8,13 @@ model = ChatOpenAI(model=MODEL)
 
 @after_agent
 def safety(state, runtime):
-    model.invoke([("system", "You guard."), ("user", state["messages"][-1].content)])
+    reply = state["messages"][-1]
+    if model.invoke([("system", "You guard."), ("user", reply.content)]).content != "Block.":
+        return None
+    if MODE == "append":
+        return {"messages": [("assistant", "Refused.")]}
+    reply.content = "Refused."
+    return None
 
 
 agent = create_agent(model, system_prompt=TRADER, middleware=[safety])
